@@ -1,4 +1,4 @@
-import { isThenable } from "../flow/maybe.ts";
+import type { MaybePromise } from "../flow/maybe.ts";
 import type { Transactions } from "../transports/transport.ts";
 import { type Joinable, type Scope, scopes } from "./context.ts";
 
@@ -10,18 +10,18 @@ export function joining<Tx, Result>(
   parent: Scope,
   transactions: Transactions,
   tx: Tx,
-  work: (tx: Tx) => Result,
-): Result {
+  work: (tx: Tx) => MaybePromise<Result>,
+): MaybePromise<Result> {
   const transaction: Joinable = { transactions, tx, isOpen: true };
   const close = (): void => {
     transaction.isOpen = false;
   };
-  let result: Result | undefined;
+  const scope = parent.within(transaction);
+  // A query builder is a thenable that runs each time it is awaited, so it is made a promise once.
+  if (!transactions.isSync) return scopes.run(scope, async () => work(tx)).finally(close);
   try {
-    result = scopes.run(parent.within(transaction), work, tx);
-    return result;
+    return scopes.run(scope, work, tx);
   } finally {
-    if (isThenable(result) && !transactions.isSync) Promise.resolve(result).then(close, close);
-    else close();
+    close();
   }
 }

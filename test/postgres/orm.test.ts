@@ -212,6 +212,14 @@ describe.each(names)("with %s", (name) => {
     expect(await shop.delivered()).toEqual(["1 in attempt 2", "1 joined attempt 2"]);
   });
 
+  test("a query that a handler returns without awaiting runs once", async () => {
+    const handler = (id, { tx }) => shop.insert(tx, id);
+    const shop = await shopOn(name, { handler, subscription: { retry: { maxAttempts: 1 } } });
+    await shop.asked.publish(1);
+    await shop.bus.flush();
+    expect([await shop.ids(), (await shop.bus.status()).deadLetters]).toEqual([[1], 0]);
+  });
+
   test("handlers can share a transaction, and one that throws takes no other with it", async () => {
     const ids = Array.from({ length: 100 }, (_, id) => id);
     const handler = async (id, { tx }) => {

@@ -103,8 +103,7 @@ class Postgres<Tx> implements PostgresStore<Tx> {
 
   transaction<Result>(work: (tx: Tx) => Result | PromiseLike<Result>): Promise<Result> {
     const scope = currentScope();
-    // A query builder is a thenable that runs each time it is awaited, so it is made a promise once.
-    return this.#transactor.run((tx) => joining(scope, this.transactions, tx, async () => work(tx)));
+    return this.#transactor.run((tx) => joining(scope, this.transactions, tx, work));
   }
 
   async open(app: string): Promise<AppStore> {
