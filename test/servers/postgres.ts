@@ -6,6 +6,8 @@ import { createHome } from "./home.ts";
 export interface PostgresOptions {
   /** Server settings, such as `{ commit_delay: 1000 }`. The rest are PostgreSQL's defaults, so fsync is on. */
   readonly settings?: Readonly<Record<string, string | number | boolean>>;
+  /** Makes it a hot standby, which starts as a copy of that server and follows it. */
+  readonly standbyOf?: PostgresServer;
 }
 
 export interface PostgresServer {
@@ -25,7 +27,7 @@ export interface PostgresServer {
 }
 
 /** Starts a new cluster on 127.0.0.1. It ends with this process at the latest. */
-export async function startPostgres({ settings }: PostgresOptions = {}): Promise<PostgresServer> {
+export async function startPostgres({ settings, standbyOf }: PostgresOptions = {}): Promise<PostgresServer> {
   const postgres = binaryOf("postgres");
   const tool = (name: string): string => join(dirname(postgres), name);
   const port = await freePort();
@@ -34,12 +36,14 @@ export async function startPostgres({ settings }: PostgresOptions = {}): Promise
   const data = join(home.folder, "data");
   const flags = Object.entries({ ...settings, port, listen_addresses: "127.0.0.1", unix_socket_directories: "" });
   const args = ["-D", data, ...flags.flatMap(([name, value]) => ["-c", `${name}=${value}`])];
-  const start = (): Promise<void> => home.start(postgres, args, (log) => log.includes("ready to accept connections"));
+  const start = (): Promise<void> => home.start(postgres, args, (log) => /ready to accept .*connections/.test(log));
   const urlOf = (database: string): string => `postgres://postgres@127.0.0.1:${port}/${database}`;
   let databases = 0;
 
   try {
-    await home.run(tool("initdb"), ["-D", data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync"]);
+    await (standbyOf
+      ? home.run(tool("pg_basebackup"), ["-D", data, "-d", standbyOf.url, "-R", "-c", "fast", "--no-sync"])
+      : home.run(tool("initdb"), ["-D", data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync"]));
     await start();
   } catch (error) {
     await home.remove();
