@@ -20,7 +20,9 @@ export function checkSchema(subject: string, schema: unknown): void {
 /** Parses a value, or throws `invalid_data`. The result is a promise only when the schema is asynchronous. */
 export function parse<T>(schema: Schema<unknown, T>, value: unknown, subject: string): T | Promise<T> {
   const result = schema["~standard"].validate(value);
-  return result instanceof Promise ? result.then((settled) => unwrap(settled, subject)) : unwrap(result, subject);
+  // A thenable that is no Promise has no `issues` either, and would pass for a valid `undefined`.
+  if ("then" in result) return Promise.resolve(result).then((settled) => unwrap(settled, subject));
+  return unwrap(result, subject);
 }
 
 function unwrap<T>(result: StandardSchemaV1.Result<T>, subject: string): T {

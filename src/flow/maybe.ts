@@ -8,9 +8,17 @@ export function isThenable<T>(value: MaybePromise<T>): value is PromiseLike<T> {
   return typeof (value as Partial<PromiseLike<T>> | undefined)?.then === "function";
 }
 
+/**
+ * Makes a promise of a thenable, in the current async context. A query builder runs each time that its `then` is called,
+ * and that `then` may throw or return nothing, so only the promise is passed on.
+ */
+export function started<T>(value: MaybePromise<T>): T | Promise<T> {
+  return isThenable(value) ? Promise.resolve(value) : value;
+}
+
 /** Goes on with a value: at once if it is there, and later if it is a promise. */
 export function andThen<T, U>(value: MaybePromise<T>, next: (value: T) => MaybePromise<U>): MaybePromise<U> {
-  return isThenable(value) ? Promise.resolve(value).then(next) : next(value);
+  return isThenable(value) ? Promise.resolve(value).then(next) : started(next(value));
 }
 
 /** `andThen` for hot paths: `next` is given its state, so it need not be a new closure. */
@@ -19,7 +27,7 @@ export function step<T, State, U>(
   next: (value: T, state: State) => MaybePromise<U>,
   state: State,
 ): MaybePromise<U> {
-  return isThenable(value) ? later(value, next, state) : next(value, state);
+  return isThenable(value) ? later(value, next, state) : started(next(value, state));
 }
 
 function later<T, State, U>(

@@ -5,6 +5,7 @@ import type { Event } from "../contract/event.ts";
 import { canonicalName, checkName } from "../contract/names.ts";
 import type { AnyService } from "../contract/service.ts";
 import { type Logger, stderrLogger, withFields } from "../flow/logger.ts";
+import { started } from "../flow/maybe.ts";
 import type { AppReadiness, Transport } from "../transports/transport.ts";
 import type { Client, ClientOptions } from "./calling.ts";
 import { connect, type LinkedClientSettings } from "./client.ts";
@@ -58,6 +59,7 @@ export interface App<Key extends string = never> {
     options: SubscribeOptions<T, NoInfer<E>["keyed"], Transactional> & FaultCheck<NoInfer<E>, T>,
   ): void;
   /** Runs some work with a changed execution context, which follows whatever the work sends. */
+  withContext<Result>(changes: ContextChanges<Key>, work: () => PromiseLike<Result>): Promise<Result>;
   withContext<Result>(changes: ContextChanges<Key>, work: () => Result): Result;
   /** Checks every registration, reporting all problems at once, and then starts. A failed start undoes itself. */
   start(options?: StartOptions): Promise<void>;
@@ -107,13 +109,17 @@ export function createApp<const Key extends string = never>(options: AppOptions<
     return methods;
   }
 
+  function withContext(changes: ContextChanges, work: () => unknown): unknown {
+    return scopes.run(currentScope().with(changes, host.contextKeys), () => started(work()));
+  }
+
   return {
     name,
     serve: serveOn as App<Key>["serve"],
     client: client as App<Key>["client"],
     publisher: publisher as App<Key>["publisher"],
     subscribe: subscribe as unknown as App<Key>["subscribe"],
-    withContext: (changes, work) => scopes.run(currentScope().with(changes as ContextChanges, host.contextKeys), work),
+    withContext: withContext as App<Key>["withContext"],
     start: (startOptions) => lifecycle.start(startOptions),
     readiness: () => lifecycle.readiness(),
     stop: (stopOptions) => lifecycle.stop(stopOptions),

@@ -1,4 +1,4 @@
-import type { MaybePromise } from "../flow/maybe.ts";
+import { type MaybePromise, started } from "../flow/maybe.ts";
 import { currentScope, type Scope, scopes } from "./context.ts";
 import type { Context } from "./handler-context.ts";
 import { type HandlerInvocation, type Middleware, through } from "./middleware.ts";
@@ -12,6 +12,6 @@ export function wrapHandler(
   handle: () => MaybePromise<unknown>,
 ): Promise<unknown> {
   return through(middleware, { ...facts, side: "handler", messageId, headers, attempt }, () =>
-    scopes.run(scope.isRootOf(currentScope()) ? currentScope() : scope, handle),
+    scopes.run(scope.isRootOf(currentScope()) ? currentScope() : scope, () => started(handle())),
   );
 }

@@ -1,7 +1,7 @@
 import type { Body } from "../codec/codec.ts";
 import { WirepactError } from "../contract/errors.ts";
 import type { Cancellation } from "../flow/cancellation.ts";
-import { isThenable, type MaybePromise } from "../flow/maybe.ts";
+import { andThen, isThenable, type MaybePromise } from "../flow/maybe.ts";
 import type { ItemSink } from "../transports/calls.ts";
 import { currentScope, scopes } from "./context.ts";
 
@@ -32,7 +32,7 @@ export async function pump(
       const step = isThenable(next) ? await next : next;
       isDone = step.done === true;
       if (isDone) return;
-      const pending = write(step.value);
+      const pending = andThen(step.value, write);
       const body = isThenable(pending) ? await pending : pending;
       if (cancellation.isCancelled) return;
       const room = sink.write(body);

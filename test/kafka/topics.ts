@@ -1,6 +1,7 @@
 import { test } from "vitest";
 import { call, service } from "wirepact";
 import { gate } from "../support/apps.ts";
+import { lazyQuery } from "../support/lazy-query.ts";
 import { account, broker, keyedEvent, Note, plainEvent, range, rigOf, sorted, topicsLike, unique } from "./fixtures.ts";
 
 const deskOf = () => service(unique("desk"), { ask: call({ input: Note, output: Note }) });
@@ -87,7 +88,8 @@ export function topicScenarios() {
 
   test.concurrent("SASL lets the right password in, and refuses a wrong one without showing it", async (context) => {
     const [noted, rig] = [plainEvent(), rigOf(context, { brokers: broker.server.saslBrokers })];
-    const sasl = { mechanism: "PLAIN", username: account.username, password: async () => account.password };
+    const username = () => lazyQuery(() => account.username);
+    const sasl = { mechanism: "PLAIN", username, password: async () => account.password };
     const { handled } = await rig.subscriber(noted, { options: { sasl } });
     await (await rig.publisher(noted, { sasl })).publish({ n: 1 });
     await context.expect.poll(() => handled).toEqual([1]);

@@ -3,7 +3,7 @@ import { quote, WirepactError } from "../../contract/errors.ts";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
 
 /** A function is asked again for each connection, so a secret can rotate. */
-type Secret = string | (() => string | Promise<string>);
+type Secret = string | (() => string | PromiseLike<string>);
 
 export type KafkaSasl =
   | {
@@ -104,12 +104,15 @@ function saslOf(sasl: KafkaSasl): KafkaSasl {
   const mechanism = String(sasl?.mechanism).toUpperCase();
   if (!["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"].includes(mechanism))
     refuse(`sasl.mechanism must be PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER, not ${quote(sasl?.mechanism)}.`);
+  const secrets: Record<string, Secret> = {};
   for (const field of mechanism === "OAUTHBEARER" ? ["token"] : ["username", "password"]) {
     const secret: unknown = Reflect.get(sasl, field);
     if (typeof secret !== "function" && (typeof secret !== "string" || secret === ""))
       refuse(`sasl.${field} must be text, or a function that gives it.`);
+    // The driver chains on what `then` returns, which only a real promise makes safe.
+    if (typeof secret === "function") secrets[field] = async () => secret();
   }
-  return { ...sasl, mechanism } as KafkaSasl;
+  return { ...sasl, ...secrets, mechanism } as KafkaSasl;
 }
 
 function refuse(problem: string): never {
