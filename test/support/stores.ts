@@ -9,15 +9,21 @@ async function created(description) {
   return database;
 }
 
-/** The URL of an empty database, on the cluster that all test files share. It lasts for one test. */
-export async function postgresUrl() {
+/** An empty database, on the cluster that all test files share. */
+export async function clusterDatabase() {
   const response = await fetch(process.env.WIREPACT_TEST_CLUSTER);
   const cluster = await response.text();
   if (!response.ok) throw new Error(cluster);
   const name = `test_${randomBytes(8).toString("hex")}`;
   await query(cluster, `CREATE DATABASE ${name}`);
-  onTestFinished(() => query(cluster, `DROP DATABASE ${name} WITH (FORCE)`));
-  return new URL(name, cluster).href;
+  return { url: new URL(name, cluster).href, drop: () => query(cluster, `DROP DATABASE ${name} WITH (FORCE)`) };
+}
+
+/** The URL of such a database, which lasts for one test. */
+export async function postgresUrl() {
+  const { url, drop } = await clusterDatabase();
+  onTestFinished(drop);
+  return url;
 }
 
 export const postgresBackend = {
