@@ -62,9 +62,10 @@ export function openPool(config: PoolConfig): OwnPool {
 /** A pool that connects as the given one does, and shares no connection with it. */
 export function poolBeside(model: Pool, max: number, maxUses = model.options.maxUses): OwnPool {
   const { options } = model;
-  const limits = { max, maxUses, min: 0, connectionTimeoutMillis: connectMs, query_timeout: undefined };
+  const limits = { max, maxUses, min: 0, connectionTimeoutMillis: connectMs };
+  const timeouts = { query_timeout: undefined, statement_timeout: undefined, lock_timeout: undefined };
   // pg hides the password from a spread.
-  const own = openPool({ ...options, password: options.password, ...limits });
+  const own = openPool({ ...options, password: options.password, ...limits, ...timeouts });
   // Listeners set up a session, with SET ROLE for one.
   own.pool.on("connect", (client) => model.emit("connect", client));
   return own;

@@ -122,7 +122,8 @@ function toSighting(values: Values): Sighting {
 export function reportsOf(session: Session): Reports {
   return {
     async ping(): Promise<void> {
-      await session.query("SELECT FROM wirepact.apps WHERE id = $1");
+      // It locks no row and writes nothing, but a read-only server refuses it.
+      await session.query("SELECT FROM wirepact.apps WHERE id = $1 LIMIT 0 FOR KEY SHARE");
     },
 
     async status(): Promise<Status> {

@@ -18,6 +18,7 @@ import { guard, type OwnPool, openPool } from "./pools.ts";
 import { reportsOf } from "./reports.ts";
 import { routesOf } from "./routes.ts";
 import { type Enrolment, Session } from "./session.ts";
+import { checkSettings } from "./settings.ts";
 import { maxSharers, Sharing } from "./sharing.ts";
 import { Transactor } from "./transactions.ts";
 import { Turns } from "./turns.ts";
@@ -173,12 +174,8 @@ class Postgres<Tx> implements PostgresStore<Tx> {
   #enrol(app: string, connections: Connections): Promise<Enrolment> {
     const apps = `${schemaSql(this.#schema)}.apps`;
     return connections.transaction(async (run) => {
-      const [[isolation, encoding] = []] = await run(
-        "SELECT current_setting('default_transaction_isolation'), current_setting('server_encoding')",
-      );
-      if (encoding !== "UTF8" && encoding !== "SQL_ASCII") {
-        throw new WirepactError("invalid_config", `The database's encoding is ${encoding}. Wirepact needs UTF8.`);
-      }
+      await checkSettings(run);
+      const [[isolation] = []] = await run("SHOW default_transaction_isolation");
       connections.mustSetIsolation = isolation !== "read committed";
       await migrate(run, this.#schema, this.#mayMigrate);
       const knownSql = `SELECT id, store_id, current_database() FROM ${apps} WHERE name = $1`;

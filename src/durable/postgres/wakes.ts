@@ -1,6 +1,7 @@
 import type { Pool, PoolClient } from "pg";
 import { pause, Wakeup } from "../../flow/waiting.ts";
-import { bounded, runOn } from "./connections.ts";
+import { bounded, isWritable, runOn } from "./connections.ts";
+import { isPooled } from "./pooler.ts";
 import { type OwnPool, poolBeside } from "./pools.ts";
 import type { Session } from "./session.ts";
 
@@ -35,7 +36,7 @@ export class Wakes {
       let client: PoolClient | undefined;
       try {
         client = await this.#own.pool.connect();
-        if (await isPooled(client)) break;
+        if (await bounded(client, heartbeatMs, isPooled(client))) break;
         this.#session.isDirect = true;
         await this.#listen(client);
       } catch {
@@ -55,7 +56,12 @@ export class Wakes {
     client.on("notification", ({ channel, payload = "" }) => {
       if (channel === session.channel && !payload.startsWith(session.sender)) session.wake(payload);
     });
-    const listen = (): Promise<unknown> => bounded(client, heartbeatMs, client.query(`LISTEN ${session.channel}`));
+    const run = runOn(client);
+    const listen = async (): Promise<void> => {
+      // A primary that was made read-only still takes LISTEN, and has nothing more to tell.
+      if (!(await bounded(client, heartbeatMs, isWritable(run)))) throw new Error("The server is read-only.");
+      await bounded(client, heartbeatMs, run(`LISTEN ${session.channel}`));
+    };
     await listen();
     session.wake(everything);
     while (!signal.aborted) {
@@ -80,10 +86,4 @@ export class Wakes {
       await pause(Math.min(poll.maxMs, Math.max(poll.minMs, (performance.now() - foundAt) / 10)), signal);
     }
   }
-}
-
-/** A pooler makes up the process id that a client is told. LISTEN through one would stay on a shared connection. */
-async function isPooled(client: PoolClient): Promise<boolean> {
-  const [row] = await bounded(client, heartbeatMs, runOn(client)("SELECT pg_backend_pid()"));
-  return Number(row?.[0]) !== (client as { processID?: number }).processID;
 }

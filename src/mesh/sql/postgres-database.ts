@@ -34,7 +34,13 @@ END $$`;
  * connection that PgBouncer lends out again, a client that dies holds no lock, and the server gives up when the
  * client does. Such a message takes no parameters, so the driver quotes the values.
  */
-const preamble = `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = ${registryTimeoutMs};`;
+const preamble = `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = ${registryTimeoutMs};
+  DO $$ BEGIN IF current_setting('client_encoding') <> 'UTF8' THEN
+    RAISE 'its connections change client_encoding, which garbles text. Leave it at UTF8.';
+  END IF; END $$;
+  SHOW transaction_read_only;`;
+/** Every column is text, whatever type parsers the user has given pg. */
+const types = { getTypeParser: () => (text: string) => text };
 
 /** LISTEN does not work through PgBouncer in transaction mode, and records seldom change. */
 const pollMs = 500;
@@ -78,15 +84,17 @@ export class PostgresDatabase implements Database {
     try {
       const client = await this.#connect(signal);
       client.on("error", ignore);
-      let isSound = false;
+      let isKept = false;
       try {
         const running = execute(client, statement, values);
         if (!(await finishesBefore(running, signal))) throw signal.reason;
-        isSound = true;
-        return await running;
+        const { result, isWritable } = await running;
+        // After a failover, only a new connection follows the address to the primary.
+        isKept = isWritable;
+        return result;
       } finally {
-        client.release(!isSound);
-        if (isSound) client.off("error", ignore);
+        client.release(!isKept);
+        if (isKept) client.off("error", ignore);
       }
     } catch (cause) {
       signal.throwIfAborted();
@@ -105,11 +113,18 @@ export class PostgresDatabase implements Database {
   }
 }
 
-async function execute(client: Pg.PoolClient, statement: string, values: object): Promise<Pg.QueryResult> {
+interface Answer {
+  readonly result: Pg.QueryResult;
+  readonly isWritable: boolean;
+}
+
+async function execute(client: Pg.PoolClient, statement: string, values: object): Promise<Answer> {
+  const send = (sql: string): Promise<unknown> => client.query({ text: preamble + sql, types });
   const text = statement.replace(/@(\w+)/g, (_, name) => client.escapeLiteral(String(Reflect.get(values, name))));
-  const results: unknown = await client.query(preamble + text).catch((error: Pg.DatabaseError) => {
+  const results = await send(text).catch((error: Pg.DatabaseError) => {
     if (error.code !== undefinedTable) throw error;
-    return client.query(preamble + createTables).then(() => client.query(preamble + text));
+    return send(createTables).then(() => send(text));
   });
-  return (results as Pg.QueryResult[]).at(-1) as Pg.QueryResult;
+  const [shown, result] = (results as Pg.QueryResult[]).slice(-2) as [Pg.QueryResult, Pg.QueryResult];
+  return { result, isWritable: shown.rows[0].transaction_read_only === "off" };
 }
