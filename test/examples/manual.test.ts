@@ -1,23 +1,10 @@
-import { spawn, spawnSync } from "node:child_process";
-import { once } from "node:events";
+import { spawnSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { errorCodes } from "../../src/contract/errors.ts";
 import "../postgres/orm-prisma/generate.mjs";
 import { scratch } from "../support/scratch.ts";
-import { blocksOf, brokenLinksOf, pages, projectOf } from "./manual.ts";
-
-function run(cwd, file) {
-  const child = spawn(process.execPath, ["--import", "tsx", file], { cwd });
-  const ended = once(child, "close");
-  onTestFinished(async () => {
-    child.kill("SIGKILL");
-    await ended;
-  });
-  let output = "";
-  for (const stream of [child.stdout, child.stderr]) stream.setEncoding("utf8").on("data", (text) => (output += text));
-  return { ended, output: () => output };
-}
+import { blocksOf, brokenLinksOf, pages, projectOf, runProgram } from "./manual.ts";
 
 test("every TypeScript block in the manual compiles against the source", () => {
   // If the prelude's types failed to resolve, everything would compile, and so would this.
@@ -31,7 +18,7 @@ test.each([
   ["greeter.ts", "Hello, world"],
   ["shop.ts", "Packing order 1: teapot"],
 ])("the README's %s prints what the README says, and exits", async (file, line) => {
-  const example = run(projectOf(blocksOf("README.md")), `README.md/${file}`);
+  const example = runProgram(projectOf(blocksOf("README.md")), `README.md/${file}`);
   expect(await example.ended, example.output()).toEqual([0, null]);
   expect(example.output()).toBe(`${line}\n`);
   expect(readFileSync("README.md", "utf8")).toContain(`It prints \`${line}\``);

@@ -1,5 +1,8 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join, posix, resolve } from "node:path";
+import { onTestFinished } from "vitest";
 import { scratch } from "../support/scratch.ts";
 
 /** The Markdown files in a folder and below it, but for what is installed or built. */
@@ -52,7 +55,8 @@ export function blocksOf(page) {
   return [...text.matchAll(/^ *```(?:ts|typescript)\n(.*?)^ *```$/gms)].map(({ 1: code, index }) => {
     const line = text.slice(0, index).split("\n").length;
     const name = /^\/\/ ([\w-]+\.ts)\n/.exec(code)?.[1] ?? `line-${line}.ts`;
-    return { path: `${page}/${name}`, code: "\n".repeat(line) + code };
+    const heading = [...text.slice(0, index).matchAll(/^#+ (.*)/gm)].at(-1)?.[1];
+    return { page, heading, path: `${page}/${name}`, code: "\n".repeat(line) + code };
   });
 }
 
@@ -68,4 +72,21 @@ export function projectOf(blocks) {
     writeFileSync(join(folder, path), code, { flag: "wx" });
   }
   return folder;
+}
+
+/** Starts a block that is a whole program. It ends with the test at the latest. */
+export function runProgram(cwd, file, env = {}) {
+  const child = spawn(process.execPath, ["--import", "tsx", file], { cwd, env: { ...process.env, ...env } });
+  const ended = once(child, "close");
+  onTestFinished(async () => {
+    child.kill("SIGKILL");
+    await ended;
+  });
+  let output = "";
+  for (const stream of [child.stdout, child.stderr]) stream.setEncoding("utf8").on("data", (text) => (output += text));
+  const stop = () => {
+    child.kill();
+    return ended;
+  };
+  return { ended, stop, output: () => output };
 }
