@@ -58,6 +58,15 @@ test("the manual lists every import", () => {
   );
 });
 
+test("the manual gives each transaction library's peer range", () => {
+  const { peerDependencies, peerDependenciesMeta } = JSON.parse(readFileSync("package.json", "utf8"));
+  const page = readFileSync("docs/transactions.md", "utf8");
+  for (const name of ["better-sqlite3", "pg", "kysely", "drizzle-orm", "knex", "@prisma/client"]) {
+    expect(page).toContain(`| \`${name}\` \`${peerDependencies[name].replaceAll(" || ", "` or `")}\` |`);
+    expect(peerDependenciesMeta[name]).toEqual({ optional: true });
+  }
+});
+
 test("the architecture page names every layer, and no file that is gone", () => {
   const page = readFileSync("docs/architecture.md", "utf8");
   const layers = readdirSync("src").filter((name) => !name.includes("."));
