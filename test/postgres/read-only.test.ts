@@ -13,6 +13,8 @@ import { run } from "../tools/cli-inline.ts";
 
 const Placed = event("placed", z.number());
 const never = new AbortController().signal;
+/** pg closes any idle connection after 10 s. */
+const beforeIdleTimeout = { timeout: 8000 };
 const servers: Record<string, PostgresServer> = {};
 
 async function shopOn(url) {
@@ -91,7 +93,7 @@ describe.each(["a standby", "a fenced primary"])("when the address leads to %s",
     await Promise.all([bus.status(), bus.status(), bus.status()]);
 
     address.target = servers.primary;
-    await expect.poll(() => address.connectionsTo(servers[kind]), { timeout: 4000 }).toBe(0);
+    await expect.poll(() => address.connectionsTo(servers[kind]), beforeIdleTimeout).toBe(0);
     await Promise.all([1, 2, 3].map((id) => placed.publish(id)));
     await expect.poll(() => handled.toSorted()).toEqual([1, 2, 3]);
     expect((await app.readiness()).ready).toBe(true);
@@ -103,6 +105,7 @@ describe.each(["a standby", "a fenced primary"])("when the address leads to %s",
     const store = await postgres(address.url).open("shop");
     onTestFinished(() => store.close({ release: true }));
     expect(await store.reports.status()).toMatchObject({ app: "shop" });
+    await expect.poll(() => address.connectionsTo(servers[kind]), beforeIdleTimeout).toBe(0);
     address.target = servers.primary;
     await store.reports.ping();
   });
