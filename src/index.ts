@@ -10,7 +10,8 @@ export type { ClientInvocation, HandlerInvocation, Invocation, Middleware } from
 export type { DurablePublisher, DurablePublishOptions, Publisher, PublishOptions } from "./runtime/publishing.ts";
 export type { AuthRequest, CallContext, Handlers } from "./runtime/serving.ts";
 export type { HandlerContext, TransactionalContext } from "./runtime/subscribing.ts";
+export type { TransactionOptions } from "./runtime/transaction-scope.ts";
 export type { RetryPolicy } from "./transports/consumer.ts";
 export type { Headers, Priority } from "./transports/message.ts";
 export type { Requirements, Semantics } from "./transports/semantics.ts";
-export type { AppReadiness, Readiness, Transport } from "./transports/transport.ts";
+export type { AppReadiness, Isolation, Readiness, Transport } from "./transports/transport.ts";

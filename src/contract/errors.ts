@@ -8,6 +8,8 @@ export const errorCodes = [
   "not_found",
   "not_running",
   "not_in_transaction",
+  "in_transaction",
+  "transaction_ended",
   "async_callback",
   "commit_failed",
   "conflict",

@@ -41,6 +41,14 @@ export interface InboxRow extends Row {
   readonly crashes: number;
 }
 
+/** A row that this process has claimed. */
+export interface Held {
+  readonly row: InboxRow;
+  readonly owner: string;
+  /** By `performance.now()`. */
+  readonly claimedAt: number;
+}
+
 export interface Stranded extends Row {
   readonly stage: Stage;
   /** The destination or the group. */

@@ -1,9 +1,9 @@
 import { Cancellation } from "../flow/cancellation.ts";
 import { InFlight } from "../flow/in-flight.ts";
 import { Turn } from "../flow/turn.ts";
-import type { Handling, Held } from "./handling.ts";
+import type { Handling } from "./handling.ts";
 import type { Lease } from "./lease.ts";
-import { maxClaimBytes, type Settlement } from "./rows.ts";
+import { type Held, maxClaimBytes, type Settlement } from "./rows.ts";
 
 /** Rows are claimed ahead for about this much work, so a slow handler hoards none and a fast one saves commits. */
 const aheadMs = 50;

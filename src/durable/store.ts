@@ -1,6 +1,6 @@
 import type { Cancellation } from "../flow/cancellation.ts";
 import type { Logger } from "../flow/logger.ts";
-import type { Transactions } from "../transports/transport.ts";
+import type { Isolation, Transactions } from "../transports/transport.ts";
 import type { Owed, Subscription } from "./remote.ts";
 import type { Clues, DeadLetterRow, RowFilter, Sighting, Stage, Status, Traffic, WaitingRow } from "./reports.ts";
 import type { Burial, Claim, Claimed, Delivery, Lane, Outgoing, Parcel, Settlement, Stranded } from "./rows.ts";
@@ -23,8 +23,6 @@ export interface Store<Tx = unknown, Sync extends boolean = boolean> {
 export interface AppStore {
   /** Made once for this app in this database. */
   readonly id: string;
-  /** How many transactional handlers can run at once, if the store limits that. */
-  readonly maxTransactions?: number;
   /** Transactional handlers that wait at the same time share a commit, so it pays to start many. */
   readonly sharesTransactions?: boolean;
   readonly outbox: Outbox;
@@ -34,6 +32,8 @@ export interface AppStore {
   readonly instances: Instances;
   readonly deadLetters: DeadLetters;
   readonly reports: Reports;
+  /** For a store that limits its transactions: keeps room for a lane's handlers, and says how many can run at once. */
+  reserveTransactions?(lane: Lane): number;
   /**
    * Calls the listener soon after a commit, by any process, that may have made new work. A needless call is
    * harmless. With no `lane`, any lane of that stage may have work.
@@ -104,7 +104,9 @@ export interface Inbox {
   release(lane: Lane, owner: string, keep: readonly number[]): Promise<void>;
   /**
    * Runs a handler in a transaction that also settles its row. It rejects, with nothing committed, if the work throws
-   * or the signal aborts, and with `conflict` if the owner no longer holds the row.
+   * or the signal aborts, and with `conflict` if the owner no longer holds the row. It rejects with `commit_failed` if
+   * the work spoilt the commit, and `transaction_ended` if the work ended the transaction. Any other error of its own
+   * is taken for an outage, and spends no attempt.
    */
   transact(job: TransactionalJob): Promise<unknown>;
   /** Forgets a batch of dedup rows older than the window. Resolves to whether there may be more. */
@@ -116,6 +118,7 @@ export interface TransactionalJob {
   readonly owner: string;
   readonly seq: number;
   readonly timeoutMs: number;
+  readonly isolation?: Isolation | undefined;
   readonly cancellation: Cancellation;
   readonly work: (tx: unknown) => unknown;
 }

@@ -2,11 +2,11 @@ import { WirepactError } from "../contract/errors.ts";
 import { Loop } from "../flow/loop.ts";
 import { finishesBefore } from "../flow/waiting.ts";
 import type { Consumer } from "../transports/consumer.ts";
-import { Handling, type Held } from "./handling.ts";
+import { Handling } from "./handling.ts";
 import type { Lease, LeaseChange } from "./lease.ts";
 import { idleMs, type Pipeline } from "./pipeline.ts";
 import type { Quarantine } from "./quarantine.ts";
-import type { Claim, Lane, Settlement } from "./rows.ts";
+import type { Claim, Held, Lane, Settlement } from "./rows.ts";
 import { Slots } from "./slots.ts";
 
 /** Handlers that share a transaction run one by one in it, and more of them share a commit. */
@@ -48,9 +48,10 @@ export class Worker {
   constructor(pipeline: Pipeline, consumer: Consumer, lease: Lease, quarantine: Quarantine) {
     const isSharing = consumer.isTransactional && pipeline.store.sharesTransactions === true;
     const wanted = consumer.concurrency ?? defaultConcurrency[isSharing ? "sharing" : "ordinary"];
-    // A handler that waited for a connection would spend its timeout waiting.
-    const concurrency = consumer.isTransactional ? Math.min(wanted, pipeline.store.maxTransactions ?? wanted) : wanted;
     this.lane = laneOf(consumer);
+    // Rows that only waited for a connection would be better left to a replica.
+    const most = consumer.isTransactional ? pipeline.store.reserveTransactions?.(this.lane) : undefined;
+    const concurrency = Math.min(wanted, most ?? wanted);
     this.#pipeline = pipeline;
     this.#isForTransact = consumer.isTransactional;
     this.#lease = lease;

@@ -26,12 +26,15 @@ export interface ContextChanges<Key extends string = string>
     : ExecutionContext<Key>["values"];
 }
 
-/** The transaction of a transactional handler or of `store.transaction`, while its callback runs. */
-export interface Joinable {
+/** The transaction of a transactional handler or of `store.transaction`, as the code that it started sees it. */
+export interface ScopedTransaction {
   /** Identifies the store. */
   readonly transactions: Transactions;
-  readonly tx: unknown;
-  isOpen: boolean;
+  state: "open" | "committed" | "rolled-back";
+  /** The handle, while a synchronous callback runs. No stranger's code can run then, so `publish` may join. */
+  tx: unknown;
+  /** Resolves once the state has changed. */
+  ended: Promise<void> | undefined;
 }
 
 const traceparentPattern = /^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$/;
@@ -47,7 +50,7 @@ export const unnamed = "";
 
 /** The context of some running code. It is read from the headers on first use, which most handlers never make. */
 export class Scope {
-  transaction: Joinable | undefined;
+  transaction: ScopedTransaction | undefined;
   #messageId: string | undefined;
   readonly #received: Headers;
   readonly #keys: readonly string[];
@@ -83,7 +86,7 @@ export class Scope {
   }
 
   /** A scope for the same message and context, inside a transaction. */
-  within(transaction: Joinable): Scope {
+  within(transaction: ScopedTransaction): Scope {
     const scope = new Scope(this.messageId, this.#received, this.#keys);
     scope.#root = this.#root;
     scope.#context = this.#context;

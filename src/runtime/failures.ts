@@ -8,12 +8,14 @@ import { toWireError } from "../transports/wire-error.ts";
 export function failureOf(error: unknown, isUncertain: boolean): Failure {
   const verdict = error instanceof Verdict ? error : undefined;
   const cause = verdict?.cause ?? error;
+  const hasEnded = hasCode(error, "transaction_ended");
   return {
     kind: "failed",
     reason: messageOf(error),
-    isUncertain,
-    // Each further attempt of an asynchronous SQLite handler would let more writes escape.
-    isPermanent: verdict === undefined ? hasCode(error, "async_callback") : verdict.retryAfterMs === undefined,
+    isUncertain: isUncertain || hasEnded,
+    // After either of these, each further attempt would let more writes escape their transaction.
+    isPermanent:
+      verdict === undefined ? hasEnded || hasCode(error, "async_callback") : verdict.retryAfterMs === undefined,
     retryAfterMs: verdict?.retryAfterMs,
     refusal: cause instanceof Refusal ? toWireError(cause) : undefined,
   };

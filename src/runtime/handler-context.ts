@@ -21,6 +21,12 @@ export class Context implements HandlerContext {
     this.#cancellation = cancellation;
   }
 
+  /** Each transaction gets a `ctx` of its own, so that code left over from one cannot find the next one's handle. */
+  within(tx: unknown): Context {
+    const ctx = new Context(this.attempt, this.headers, this.#scope, this.#cancellation);
+    return Object.assign(ctx, { auth: this.auth, tx });
+  }
+
   get messageId(): string {
     return this.#scope.messageId as string;
   }

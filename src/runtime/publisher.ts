@@ -24,6 +24,7 @@ import type {
   ManyOptions,
 } from "./publishing.ts";
 import { checkSignal } from "./shared-signal.ts";
+import { outsideTransaction } from "./transaction-scope.ts";
 
 export interface PublisherSettings extends Demands, CommonPublisherSettings, DurablePublisherSettings {
   readonly via: Transport;
@@ -97,10 +98,17 @@ export class EventPublisher {
 
   #publish<T>(list: readonly unknown[], options: Options, ids: (prepared: Prepared) => T): Promise<T> {
     const { transaction } = currentScope();
-    if (transaction?.isOpen && transaction.transactions === this.#via.transactions) {
+    const { transactions } = this.#via;
+    const { standalone } = options;
+    if (transaction?.tx !== undefined && transaction.transactions === transactions && standalone !== true) {
       // A synchronous callback cannot await, so a failure must be thrown for its transaction to roll back.
       return Promise.resolve(this.#publishIn(transaction.tx, list, options, ids));
     }
+    if (transaction === undefined || transactions === undefined) return this.#sendAlone(list, options, ids);
+    return outsideTransaction("publish()", standalone, () => this.#sendAlone(list, options, ids));
+  }
+
+  #sendAlone<T>(list: readonly unknown[], options: Options, ids: (prepared: Prepared) => T): Promise<T> {
     return this.#send(list, options, ids, (link, { messages, dispatch }) =>
       link.publish?.(messages, { purpose: "event", signal: options.signal, timeoutMs: this.#timeoutMs, dispatch }),
     );
@@ -115,6 +123,12 @@ export class EventPublisher {
     const { transactions, name } = this.#via;
     if (transactions === undefined) {
       throw new WirepactError("invalid_argument", `${name} cannot join a transaction. Publish via durable().`);
+    }
+    if (options.standalone === true) {
+      throw new WirepactError(
+        "invalid_argument",
+        "publishIn always joins its transaction. For standalone, use publish().",
+      );
     }
     if (!transactions.isSync) {
       return this.#send(list, options, ids, (link, { messages, dispatch }) => link.publishIn?.(tx, messages, dispatch));

@@ -18,6 +18,8 @@ export interface DurablePublishOptions extends PublishOptions {
   readonly priority?: Priority;
   /** From publish. A message not started by then becomes a dead letter. Default: none. */
   readonly ttlMs?: number;
+  /** Says that `publish` commits on its own, even if it is called while a transaction's callback runs. */
+  readonly standalone?: boolean;
 }
 
 /** The options apply to every message, and `id` is a function of each. */
@@ -34,7 +36,10 @@ export interface Publisher<Input, Options = PublishOptions> {
 
 type Returned<T, Sync> = Sync extends true ? T : Promise<T>;
 
-/** `publish` resolves once the message is committed. Inside a transactional handler or `store.transaction` it joins. */
+/**
+ * `publish` resolves once the message is committed. Inside a transactional handler or `store.transaction` it joins on
+ * SQLite, and is refused on PostgreSQL, unless it is `standalone`.
+ */
 export interface DurablePublisher<Input, Tx, Sync extends boolean> extends Publisher<Input, DurablePublishOptions> {
   /** Commits or rolls back with the transaction. On SQLite it returns, and throws, synchronously. */
   publishIn(tx: Tx, data: Input, options?: DurablePublishOptions): Returned<string, Sync>;

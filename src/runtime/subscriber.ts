@@ -18,25 +18,26 @@ import {
   retryPolicyOf,
 } from "../transports/consumer.ts";
 import { headerNames, type Message } from "../transports/message.ts";
-import type { Transport } from "../transports/transport.ts";
+import type { Isolation, Transport } from "../transports/transport.ts";
 import { type Guard, guardOf } from "./authentication.ts";
 import { Checks, type Demands } from "./checks.ts";
-import { currentScope, Scope, scopes } from "./context.ts";
+import { Scope, scopes } from "./context.ts";
 import { Encoding } from "./encoding.ts";
 import { failureOf, loggable, refusalOfInput, refuseInput } from "./failures.ts";
 import { Context } from "./handler-context.ts";
 import { wrapHandler } from "./handler-middleware.ts";
 import type { Host, Registration } from "./host.ts";
-import { joining } from "./joining.ts";
 import { checkMiddleware, type Middleware } from "./middleware.ts";
 import type { ServeSettings } from "./serving.ts";
 import type { Subscribable } from "./subscribing.ts";
 import { supervise } from "./supervise.ts";
+import { checkIsolation, transactInScope } from "./transaction-scope.ts";
 
 export interface SubscriberSettings extends Demands, Pick<ServeSettings, "authenticate"> {
   readonly via: Transport;
   readonly group?: string;
   readonly transactional?: boolean;
+  readonly isolation?: Isolation;
   readonly concurrency?: number;
   readonly timeoutMs?: number;
   readonly retry?: Partial<RetryPolicy>;
@@ -49,6 +50,8 @@ interface Run {
   readonly attempt: Attempt;
   readonly ctx: Context;
   readonly scope: Scope;
+  /** When its transaction began, by `performance.now()`, or Infinity while it waits for one. */
+  beganAt: number | undefined;
 }
 
 const defaultTimeoutMs = 5 * 60_000;
@@ -65,6 +68,7 @@ export class EventSubscriber implements Consumer {
   readonly timeoutMs: number;
   readonly isOrdered: boolean;
   readonly isTransactional: boolean;
+  readonly isolation: Isolation | undefined;
   readonly #host: Host;
   readonly #event: Subscribable;
   readonly #handler: Handler;
@@ -83,6 +87,7 @@ export class EventSubscriber implements Consumer {
     if (typeof (settings.transactional ?? false) !== "boolean") {
       throw new WirepactError("invalid_config", "transactional must be true or false.");
     }
+    checkIsolation(settings.isolation, "invalid_config");
     this.channel = event.name;
     this.group = group === undefined ? undefined : checkName("group", group);
     this.pool = group === undefined ? undefined : `${host.name}.${group}`;
@@ -92,6 +97,7 @@ export class EventSubscriber implements Consumer {
     this.timeoutMs = wholeNumber("timeoutMs", timeoutMs, { max: maxTimerMs });
     this.isOrdered = (settings.require?.ordering ?? "none") !== "none";
     this.isTransactional = settings.transactional === true;
+    this.isolation = settings.isolation;
     this.registration = { via, problems, consumers: [this] };
     this.#host = host;
     this.#event = event;
@@ -106,9 +112,10 @@ export class EventSubscriber implements Consumer {
   attempt(attempt: Attempt): Promise<Outcome> {
     const scope = new Scope(attempt.message.id, attempt.message.headers, this.#host.contextKeys);
     const ctx = new Context(attempt.number, attempt.message.headers, scope, attempt.cancellation);
+    const run: Run = { attempt, ctx, scope, beganAt: undefined };
     try {
-      const result = scopes.run(scope, this.#enter, { attempt, ctx, scope });
-      return isThenable(result) ? this.#await(result, attempt) : alreadyHandled;
+      const result = scopes.run(scope, this.#enter, run);
+      return isThenable(result) ? this.#await(result, run) : alreadyHandled;
     } catch (error) {
       return Promise.resolve(this.#fail(error, attempt, false));
     }
@@ -136,22 +143,30 @@ export class EventSubscriber implements Consumer {
     return fault === undefined ? parsed : andThen(parsed, (data) => ({ ...fault, data }));
   }
 
-  readonly #run = (data: unknown, { attempt, ctx, scope }: Run): MaybePromise<unknown> => {
-    if (this.#middleware.length === 0) return this.#handle(data, ctx, attempt);
+  readonly #run = (data: unknown, run: Run): MaybePromise<unknown> => {
+    if (this.#middleware.length === 0) return this.#handle(data, run);
+    const { ctx, scope } = run;
     const { channel: name, group } = this;
     const facts = { kind: "event", name, via: this.#via.name, data, group, auth: ctx.auth } as const;
-    return wrapHandler(this.#middleware, facts, ctx, scope, () => this.#handle(data, ctx, attempt));
+    return wrapHandler(this.#middleware, facts, ctx, scope, () => this.#handle(data, run));
   };
 
-  #handle(data: unknown, ctx: Context, { transact }: Attempt): MaybePromise<unknown> {
+  #handle(data: unknown, run: Run): MaybePromise<unknown> {
+    const { transact } = run.attempt;
     const { transactions } = this.#via;
-    if (transact === undefined || transactions === undefined) return this.#handler(data, ctx);
-    const scope = currentScope();
-    return transact((tx) => joining(scope, transactions, tx, () => this.#handler(data, Object.assign(ctx, { tx }))));
+    if (transact === undefined || transactions === undefined) return this.#handler(data, run.ctx);
+    run.beganAt = Number.POSITIVE_INFINITY;
+    const begin = (tx: unknown): unknown => {
+      run.beganAt = performance.now();
+      return this.#handler(data, run.ctx.within(tx));
+    };
+    return transactInScope(transactions, transact, begin);
   }
 
-  #await(result: PromiseLike<unknown>, attempt: Attempt): Promise<Outcome> {
+  #await(result: PromiseLike<unknown>, run: Run): Promise<Outcome> {
+    const { attempt } = run;
     return supervise<unknown, Outcome>(result, attempt.cancellation, this.timeoutMs, {
+      graceMs: () => (run.beganAt === undefined ? 0 : this.timeoutMs - Math.max(0, performance.now() - run.beganAt)),
       done: () => handled,
       failed: (error) => this.#fail(error, attempt, false),
       timeoutError: () =>
@@ -204,6 +219,11 @@ function check(event: Subscribable, handler: Handler, settings: SubscriberSettin
     transactional === true && transactions?.isSync === true && isAsyncFunction(handler),
     "Its transactional handler is async, but this store's transactions are synchronous: writes after an await would escape.",
     "Remove async from the handler, or remove transactional.",
+  );
+  checks.refuse(
+    settings.isolation !== undefined && transactional !== true,
+    "It has isolation, but no transaction.",
+    "Add transactional: true, or remove isolation.",
   );
   return checks;
 }

@@ -1,7 +1,7 @@
 import type { Event, Fault, FaultEvent } from "../contract/event.ts";
 import type { RetryPolicy } from "../transports/consumer.ts";
 import type { Headers } from "../transports/message.ts";
-import type { Transport } from "../transports/transport.ts";
+import type { Isolation, Transport } from "../transports/transport.ts";
 import type { ExecutionContext } from "./context.ts";
 import type {
   FacetCheck,
@@ -68,9 +68,11 @@ export type SubscribeOptions<T extends Transport, Keyed extends boolean, Transac
   readonly transactional?: T extends HasTransactions
     ? Transactional
     : false | Refused<"Only durable() has transactions.">;
+  /** Of a transactional handler's transaction. Default: the database's. */
+  readonly isolation?: [Transactional] extends [false] ? Refused<"isolation needs transactional: true."> : Isolation;
   /** How many messages this process handles at once. The default is the transport's. */
   readonly concurrency?: number;
-  /** After this long an attempt fails and `ctx.signal` aborts. Default: 5 minutes. */
+  /** After this long an attempt fails and `ctx.signal` aborts. Waiting for a transaction does not count. Default: 5 minutes. */
   readonly timeoutMs?: number;
   /** Default: 20 attempts, with waits that double from 1 s to 6 minutes. */
   readonly retry?: T["semantics"]["delivery"] extends "at-most-once"

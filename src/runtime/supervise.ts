@@ -4,6 +4,8 @@ import type { Cancellation } from "../flow/cancellation.ts";
 export interface Endings<Value, Result> {
   done(value: Value): Result;
   failed(error: unknown): Result;
+  /** Asked when the time is up: how much longer the work gets, for waits that do not count. */
+  graceMs?(): number;
   /** The error that the work is cancelled with. */
   timeoutError(): unknown;
   timedOut(error: unknown): Result;
@@ -26,11 +28,16 @@ export function supervise<Value, Result>(
       return true;
     };
     const expire = (): void => {
+      const graceMs = endings.graceMs?.() ?? 0;
+      if (graceMs > 0) {
+        timer = setTimeout(expire, Math.ceil(graceMs));
+        return;
+      }
       const error = endings.timeoutError();
       if (isFirst()) resolve(endings.timedOut(error));
       cancellation.cancel(error);
     };
-    const timer = timeoutMs === undefined ? undefined : setTimeout(expire, Math.ceil(timeoutMs));
+    let timer = timeoutMs === undefined ? undefined : setTimeout(expire, Math.ceil(timeoutMs));
     cancellation.onCancel((reason) => isFirst() && resolve(endings.cancelled(reason)));
     work.then(
       (value) => isFirst() && resolve(endings.done(value)),

@@ -2,7 +2,7 @@ import { wholeNumber } from "../contract/numbers.ts";
 import { type Backoff, backoffMs } from "../flow/backoff.ts";
 import type { Cancellation } from "../flow/cancellation.ts";
 import type { Message } from "./message.ts";
-import type { Purpose } from "./transport.ts";
+import type { Isolation, Purpose } from "./transport.ts";
 import type { WireError } from "./wire-error.ts";
 
 export interface RetryPolicy extends Backoff {
@@ -41,6 +41,7 @@ export interface Consumer {
   /** The subscription requires the transport's ordering, so a retry must not let later messages pass. */
   readonly isOrdered: boolean;
   readonly isTransactional: boolean;
+  readonly isolation?: Isolation | undefined;
   /** Runs the handler once and logs a failure. It never rejects, and resolves promptly once cancelled. */
   attempt(attempt: Attempt): Promise<Outcome>;
 }

@@ -41,6 +41,9 @@ export interface Transactions<Tx = unknown, Sync extends boolean = boolean> {
   readonly handle?: Tx;
 }
 
+export const isolations = ["read committed", "repeatable read", "serializable"] as const;
+export type Isolation = (typeof isolations)[number];
+
 /** Everything that one app does on one transport. */
 export interface Plan {
   /** The app's canonical name. */

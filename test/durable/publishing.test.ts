@@ -177,16 +177,15 @@ describe.each(backends)("publishing on $name", (backend) => {
       inTurn(
         () => shop.database.write(tx, `${text} ${attempt}`),
         () => other.publishIn(tx, `named ${attempt}`),
-        // On a synchronous store, the promise of a joined publish is not waited for.
-        () =>
-          shop.store.transactions.isSync ? void other.publish(`joined ${attempt}`) : other.publish(`joined ${attempt}`),
+        // Only on a synchronous store does a plain publish join, and its promise is not waited for.
+        () => (shop.store.transactions.isSync ? void other.publish(`joined ${attempt}`) : undefined),
         () => attempt < 3 && fail(),
       );
     shop.on(Noted, "work", handler, { transactional: true, retry: quickly });
     const seen = shop.on(Other, "log");
     await shop.start();
     await noted.publish("a");
-    await becomes(seen, ["named 3", "joined 3"]);
+    await becomes(seen, shop.store.transactions.isSync ? ["named 3", "joined 3"] : ["named 3"]);
     expect(await shop.database.rows()).toEqual(["a 3"]);
     expect(await shop.group("work")).toMatchObject({ waiting: 0 });
   });

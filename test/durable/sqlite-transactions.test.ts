@@ -113,7 +113,9 @@ describe("shared commits", () => {
 
   test("store.transaction refuses to nest", async () => {
     const { store } = await startedShop(scratch()("shop.db"));
-    await expect(store.transaction(() => void store.transaction(() => {}))).rejects.toThrow("cannot nest");
+    await expect(store.transaction(() => void store.transaction(() => {}))).rejects.toMatchObject({
+      code: "in_transaction",
+    });
   });
 });
 

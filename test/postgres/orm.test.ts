@@ -1,6 +1,6 @@
 import { inspect } from "node:util";
 import pg from "pg";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { event, permanent } from "wirepact";
 import { durable } from "wirepact/durable";
 import { drizzleAdapter, knexAdapter, kyselyAdapter, postgres, prismaAdapter } from "wirepact/postgres";
@@ -107,11 +107,7 @@ describe.each(names)("with %s", (name) => {
   test("publishes that are awaited together keep their order", async () => {
     const shop = await shopOn(name);
     const notes = Array.from({ length: 20 }, (_, index) => `note ${index}`);
-    const warned = vi.spyOn(process, "emitWarning");
-    onTestFinished(() => warned.mockRestore());
     await shop.transaction((tx) => Promise.all(notes.map((note) => shop.noted.publishIn(tx, note))));
-    // Knex and Prisma own their client's queue.
-    if (!["Knex", "Prisma"].includes(name)) expect(warned).not.toHaveBeenCalled();
     expect(await shop.delivered()).toEqual(notes);
   });
 
@@ -170,12 +166,12 @@ describe.each(names)("with %s", (name) => {
     expect(inspect(error, { depth: 10 })).not.toMatch(/(\w{6,12})\1{10}/);
   });
 
-  test("store.transaction gives the library's transaction, which publish joins", async () => {
+  test("store.transaction gives the library's transaction", async () => {
     const shop = await shopOn(name);
     const place = (id, end) =>
       shop.store.transaction(async (tx) => {
         await shop.insert(tx, id);
-        await shop.noted.publish(`order ${id}`);
+        await shop.noted.publishIn(tx, `order ${id}`);
         return end();
       });
     await expect(place(1, () => Promise.reject(undo))).rejects.toBe(undo);
@@ -200,7 +196,6 @@ describe.each(names)("with %s", (name) => {
       async handler(id, { tx, attempt }) {
         await shop.insert(tx, id);
         await shop.noted.publishIn(tx, `${id} in attempt ${attempt}`);
-        await shop.noted.publish(`${id} joined attempt ${attempt}`);
         if (id === 2) throw permanent(undo);
         if (attempt === 1) throw undo;
       },
@@ -209,7 +204,7 @@ describe.each(names)("with %s", (name) => {
     await expect.poll(async () => (await shop.bus.deadLetters.list()).items.length).toBe(1);
     await expect.poll(shop.ids).toEqual([1]);
     expect((await shop.bus.inspect(handled)).map(({ stage }) => stage)).toEqual(["ingress"]);
-    expect(await shop.delivered()).toEqual(["1 in attempt 2", "1 joined attempt 2"]);
+    expect(await shop.delivered()).toEqual(["1 in attempt 2"]);
   });
 
   test("a query that a handler returns without awaiting runs once", async () => {

@@ -44,11 +44,7 @@ test("publishing goes on after the user's code drops a connection's prepared sta
   const noted = node.publisher(Noted);
   const seen = node.on(Noted, "work");
   await node.start();
-  const preparedAfterPublishing = async () => {
-    await node.store.transaction((tx) => noted.publishIn(tx, "before"));
-    return (await source.query("SELECT FROM pg_prepared_statements")).rowCount;
-  };
-  await expect.poll(preparedAfterPublishing).toBe(1);
+  await node.store.transaction((tx) => noted.publishIn(tx, "before"));
   await source.query("DISCARD ALL");
   await node.store.transaction((tx) => noted.publishIn(tx, "after"));
   await expect.poll(() => seen).toContain("after");
@@ -67,7 +63,7 @@ test("a transaction on another database is refused, whether or not Wirepact is t
 test("a transaction whose failed statement was swallowed rejects", async () => {
   const { node, noted, seen } = await noting();
   const swallowing = node.transaction(async (tx) => {
-    await noted.publish("no");
+    await noted.publishIn(tx, "no");
     await tx.query("SELECT 1 / 0").catch(() => {});
   });
   await expect(swallowing).rejects.toMatchObject({ code: "commit_failed" });

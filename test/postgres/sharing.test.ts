@@ -51,7 +51,7 @@ test("handlers that wait for a connection share a transaction, and each takes ef
 
 test("a handler that throws leaves nothing behind, not even what it published, and the others commit", async () => {
   const { done, dead, node, url } = await sharing(async (text, { tx }, noted) => {
-    if (text === "7") await noted.publish("echo");
+    if (text === "7") await noted.publishIn(tx, "echo");
     if (text === "7") throw permanent(new Error("No."));
     if (text === "8") await tx.query("SELECT 1 / 0");
   });
@@ -66,7 +66,7 @@ test("a handler that throws leaves nothing behind, not even what it published, a
 
 test.each([
   ["spoils the commit", ({ tx }) => tx.query("INSERT INTO once VALUES (1), (1)"), "could not commit"],
-  ["swallows a failed statement", ({ tx }) => tx.query("SELECT 1 / 0").catch(() => {}), "could not commit"],
+  ["swallows a failed statement", ({ tx }) => tx.query("SELECT 1 / 0").catch(() => {}), "nothing was committed"],
   ["never ends", (ctx) => aborted(ctx), "timeoutMs"],
   ["loses its connection", ({ tx }) => tx.query("SELECT pg_terminate_backend(pg_backend_pid())"), "terminat"],
 ])("a handler that %s is the only one to spend an attempt", async (_, misbehave, reason) => {

@@ -6,25 +6,36 @@ export interface Statement {
   readonly before: string;
   readonly parameter: string;
   readonly after: string;
-  /** A name under which it may stay prepared on the connection. */
-  readonly name?: string;
-  /** It may be sent with the transaction's next statement, whose failure its own then becomes. */
-  readonly mayWait?: boolean;
 }
 
 /** Lets Wirepact work inside the transactions of one database library. `Tx` is that library's transaction handle. */
 export interface Adapter<Tx> {
   readonly name: string;
+  /** The size of the pool that its transactions come from, if that is the library's own and the library tells. */
+  readonly poolSize?: number | undefined;
   /**
-   * Runs work in a new transaction, which commits if the work resolves and rolls back if it rejects. It rejects with
-   * the work's own error, or the commit's. The library must not end the transaction before `timeoutMs`, if given.
+   * Begins a transaction, in which the statements of `opening` have run. If it rejects, it holds no connection. The
+   * library must not end the transaction by itself before `timeoutMs`, if that is given.
    */
-  transaction<Result>(work: (tx: Tx) => Promise<Result>, timeoutMs: number | undefined): Promise<Result>;
+  begin(opening: readonly string[], timeoutMs: number | undefined): Promise<OpenTransaction<Tx>>;
   /**
    * Runs a statement in a transaction or a savepoint of it, in order with the handle's other statements. It rejects
    * with `not_in_transaction`, having run nothing, for any other handle, and for a transaction that has ended.
    */
   execute(tx: unknown, statement: Statement): Promise<void>;
-  /** Drops an open transaction's connection. A library needs this if its handles still work after a rollback. */
-  abandon?(tx: Tx): void;
+}
+
+/**
+ * A transaction that Wirepact has begun. The first call of a method says that the user's code is over. From then on,
+ * a statement on the handle is either refused or shares the transaction's fate, and none reaches the connection later.
+ * Its statements have no parameters and no result.
+ */
+export interface OpenTransaction<Tx> {
+  readonly handle: Tx;
+  /** Runs statements after those of the handle. It rejects with `transaction_ended` if the library knows that to be so. */
+  run(statements: readonly string[]): Promise<void>;
+  /** Runs statements, commits and frees the connection. If it rejects, the caller rolls back. */
+  commit(closing: readonly string[]): Promise<void>;
+  /** Frees the connection. It never rejects. */
+  rollBack(): Promise<void>;
 }

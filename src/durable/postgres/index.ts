@@ -1,4 +1,4 @@
-export type { Adapter, Statement } from "./adapter.ts";
+export type { Adapter, OpenTransaction, Statement } from "./adapter.ts";
 export { type DrizzleLike, drizzleAdapter } from "./adapters/drizzle.ts";
 export { type KnexLike, knexAdapter } from "./adapters/knex.ts";
 export { type KyselyLike, kyselyAdapter } from "./adapters/kysely.ts";

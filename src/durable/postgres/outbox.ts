@@ -1,14 +1,13 @@
 import { WirepactError } from "../../contract/errors.ts";
 import { Fifo } from "../../flow/fifo.ts";
 import { pause } from "../../flow/waiting.ts";
-import { isTimed } from "../bundles.ts";
 import { maxBatch } from "../remote.ts";
 import type { Outgoing } from "../rows.ts";
 import type { Outbox } from "../store.ts";
 import type { Commits } from "./commits.ts";
 import { answerMs } from "./connections.ts";
 import { sqlStateOf, wasRaised } from "./failures.ts";
-import { bundleBytes, numberOf, pack, packBundles } from "./packing.ts";
+import { bundleBytes, numberOf, packBundles } from "./packing.ts";
 import type { Session } from "./session.ts";
 import type { Transactor } from "./transactions.ts";
 
@@ -24,29 +23,9 @@ export function outboxOf<Tx>(session: Session, transactor: Transactor<Tx>, commi
   // A copy of the database has the same store id, so its name counts too.
   const whose = `${appId}\t${storeId}\t${Buffer.from(database).toString("hex")}`;
   const appends = new Appends(session);
-  // Columns are computed in order, so the transaction has its id before the row has its number, as raise_mark needs.
-  const insertOne = {
-    before: `INSERT INTO ${session.schema}.outbox (app, lines) SELECT CASE WHEN pg_current_xact_id() IS NOT NULL THEN ${appId} END, `,
-    after: "::text",
-    name: `${session.channel}_${appId}`,
-  };
-  const appendMany = {
-    before: `SELECT ${session.schema}.append(${appId}, `,
-    after: "::text)",
-    name: `${session.channel}_append`,
-  };
+  // Prisma cannot read a column of type void.
+  const publish = { before: `SELECT ${session.schema}.publish(`, after: "::text) IS NULL" };
   let lingerUntil = 0;
-
-  /** A prepared statement costs far less than a call of `publish`, whose check a pool of the store's own does not need. */
-  function insertDirectly(tx: unknown, messages: readonly Outgoing[]): Promise<void> | undefined {
-    const [only] = messages;
-    if (!session.isDirect) return undefined;
-    const isPlain = only !== undefined && messages.length === 1 && !isTimed(only);
-    const statement = isPlain
-      ? { ...insertOne, parameter: pack([only]) }
-      : { ...appendMany, parameter: packBundles(messages) };
-    return transactor.executeIfOwn(tx, statement);
-  }
 
   return {
     async append(messages, routing): Promise<void> {
@@ -61,8 +40,7 @@ export function outboxOf<Tx>(session: Session, transactor: Transactor<Tx>, commi
       const isSeen = transactor.onCommit(tx, commits.committed);
       const head = isSeen ? whose : `${whose}\t${commits.lock}`;
       try {
-        await (insertDirectly(tx, messages) ??
-          transactor.execute(tx, session, "publish", `${head}\v${packBundles(messages)}`));
+        await transactor.adapter.execute(tx, { ...publish, parameter: `${head}\v${packBundles(messages)}` });
       } catch (cause) {
         if (!wasRaised(cause, "wirepact_other_database") && !missingStates.includes(sqlStateOf(cause) ?? ""))
           throw cause;

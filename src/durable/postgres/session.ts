@@ -29,16 +29,13 @@ export class Session {
   listener: Listener | undefined;
   /** No pooler is in the way, so a statement can stay prepared. It is false until that is known. */
   isDirect = false;
-  /** Each of these connections is new, and serves one statement. */
-  readonly probes: Connections;
   readonly #connections: Connections;
 
-  constructor(app: string, schema: string, enrolment: Enrolment, connections: Connections, probes: Connections) {
+  constructor(app: string, schema: string, enrolment: Enrolment, connections: Connections) {
     this.app = app;
     this.schema = schema;
     this.enrolment = enrolment;
     this.channel = `wirepact_${enrolment.storeId.replaceAll("-", "")}`;
-    this.probes = probes;
     this.#connections = connections;
   }
 

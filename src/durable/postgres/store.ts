@@ -1,25 +1,24 @@
 import type { Pool, PoolClient } from "pg";
 import { WirepactError } from "../../contract/errors.ts";
 import { finishesBefore } from "../../flow/waiting.ts";
-import { currentScope } from "../../runtime/context.ts";
-import { joining } from "../../runtime/joining.ts";
-import type { AppStore, Inbox, Store } from "../store.ts";
+import { storeTransaction, type TransactionOptions } from "../../runtime/transaction-scope.ts";
+import type { AppStore, Store } from "../store.ts";
 import type { Adapter } from "./adapter.ts";
+import { pgAdapter } from "./adapters/pg.ts";
 import { Commits } from "./commits.ts";
 import { Connections, longAnswerMs } from "./connections.ts";
 import { deadLettersOf } from "./dead-letters.ts";
 import { deliveriesOf } from "./deliveries.ts";
-import { inboxOf, laneName } from "./inbox.ts";
+import { Handlers } from "./handlers.ts";
+import { inboxOf } from "./inbox.ts";
 import { instancesOf } from "./instances.ts";
 import { defaultSchema, migrate, schemaSql } from "./migrations.ts";
 import { outboxOf } from "./outbox.ts";
-import { pgAdapter } from "./pg-adapter.ts";
 import { guard, type OwnPool, openPool } from "./pools.ts";
 import { reportsOf } from "./reports.ts";
 import { routesOf } from "./routes.ts";
 import { type Enrolment, Session } from "./session.ts";
 import { checkSettings } from "./settings.ts";
-import { maxSharers, Sharing } from "./sharing.ts";
 import { Transactor } from "./transactions.ts";
 import { Turns } from "./turns.ts";
 import { Wakes } from "./wakes.ts";
@@ -39,7 +38,7 @@ export interface PostgresStore<Tx = PoolClient> extends Store<Tx, false> {
   /** The pool, for your own tables. One that the store opened closes with its last app, and reopens if used. */
   readonly pool: Pool;
   /** Runs a callback in a transaction, and resolves with its result once that is committed. If it throws, nothing is. */
-  transaction<Result>(work: (tx: Tx) => Result | PromiseLike<Result>): Promise<Result>;
+  transaction<Result>(work: (tx: Tx) => Result | PromiseLike<Result>, options?: TransactionOptions): Promise<Result>;
   /** Closes a pool that the store opened and no app is using. An app's `stop()` does this too. */
   close(): Promise<void>;
 }
@@ -56,7 +55,7 @@ export function postgres<Tx = PoolClient>(source: string | Pool, options: Postgr
       : typeof source?.connect === "function" && typeof source.options?.max === "number";
   if (!isUsable) throw new WirepactError("invalid_config", "postgres() takes a postgres:// URL or a pg Pool.");
   const { adapter } = options;
-  if (adapter !== undefined && typeof adapter?.execute !== "function") {
+  if (adapter !== undefined && typeof adapter?.begin !== "function") {
     throw new WirepactError(
       "invalid_config",
       "The adapter is not one. Call the adapter's function with your database.",
@@ -78,7 +77,6 @@ class Postgres<Tx> implements PostgresStore<Tx> {
   readonly #transactor: Transactor<Tx>;
   #own: OwnPool | undefined;
   #apps = 0;
-  #latest: Session | undefined;
 
   constructor(source: string | Pool, options: PostgresOptions<Tx>) {
     const { adapter, schema = defaultSchema, migrate = true, shareTransactions = false } = options;
@@ -87,13 +85,7 @@ class Postgres<Tx> implements PostgresStore<Tx> {
     this.#schema = schema;
     this.#mayMigrate = migrate;
     this.#shares = shareTransactions;
-    this.#transactor = new Transactor(
-      adapter ??
-        (pgAdapter(
-          () => this.pool,
-          () => this.#latest?.isDirect === true,
-        ) as Adapter<unknown> as Adapter<Tx>),
-    );
+    this.#transactor = new Transactor(adapter ?? (pgAdapter(() => this.pool) as Adapter<unknown> as Adapter<Tx>));
   }
 
   get pool(): Pool {
@@ -102,9 +94,12 @@ class Postgres<Tx> implements PostgresStore<Tx> {
     return this.#own.pool;
   }
 
-  transaction<Result>(work: (tx: Tx) => Result | PromiseLike<Result>): Promise<Result> {
-    const scope = currentScope();
-    return this.#transactor.run((tx) => joining(scope, this.transactions, tx, work));
+  transaction<Result>(
+    work: (tx: Tx) => Result | PromiseLike<Result>,
+    options: TransactionOptions = {},
+  ): Promise<Result> {
+    const transact = (enter: (tx: Tx) => unknown): Promise<unknown> => this.#transactor.run(enter, options.isolation);
+    return storeTransaction(this.transactions, transact, work, options) as Promise<Result>;
   }
 
   async open(app: string): Promise<AppStore> {
@@ -117,27 +112,27 @@ class Postgres<Tx> implements PostgresStore<Tx> {
       throw error;
     });
     renewals.mustSetIsolation = work.mustSetIsolation;
-    const probes = new Connections(pool, 1, 1);
-    const session = new Session(app, schemaSql(this.#schema), enrolment, work, probes);
-    this.#latest = session;
+    const session = new Session(app, schemaSql(this.#schema), enrolment, work);
     const commits = new Commits(session);
-    const turns = Turns.of(pool);
+    const turns = Turns.of(pool, this.#transactor.adapter.poolSize ?? pool.options.max);
+    const handlers = new Handlers(session, this.#transactor, turns, this.#shares);
     let wakes: Wakes | undefined;
     let closed: Promise<void> | undefined;
 
     const close = async (release: boolean): Promise<void> => {
       session.listener = undefined;
+      handlers.close();
       await finishesBefore(commits.stop(), AbortSignal.timeout(lastWakeMs));
       this.#apps--;
-      await Promise.all([wakes?.stop(), work.close(), renewals.close(), probes.close(), release && this.close()]);
+      await Promise.all([wakes?.stop(), work.close(), renewals.close(), release && this.close()]);
     };
     return {
       id: enrolment.storeId,
-      maxTransactions: turns.limit * (this.#shares ? maxSharers : 1),
+      reserveTransactions: handlers.reserve,
       sharesTransactions: this.#shares,
       outbox: outboxOf(session, this.#transactor, commits),
       deliveries: deliveriesOf(session),
-      inbox: inboxOf(session, this.#transact(session, turns)),
+      inbox: inboxOf(session, handlers.transact),
       routes: routesOf(session),
       instances: instancesOf(session, renewals),
       deadLetters: deadLettersOf(session),
@@ -158,17 +153,6 @@ class Postgres<Tx> implements PostgresStore<Tx> {
     const own = this.#own;
     this.#own = undefined;
     await own?.close();
-  }
-
-  #transact(session: Session, turns: Turns): Inbox["transact"] {
-    if (!this.#shares) return (job) => this.#transactor.handle(session, turns, job);
-    const byLane = new Map<string, Sharing<Tx>>();
-    return (job) => {
-      const lane = laneName(job.lane);
-      const sharing = byLane.get(lane) ?? new Sharing(session, this.#transactor, turns);
-      byLane.set(lane, sharing);
-      return sharing.transact(job);
-    };
   }
 
   #enrol(app: string, connections: Connections): Promise<Enrolment> {

@@ -3,9 +3,8 @@ import { randomUUID } from "node:crypto";
 import type { Database } from "better-sqlite3";
 import { WirepactError } from "../../contract/errors.ts";
 import { isAsyncFunction } from "../../flow/maybe.ts";
-import { currentScope } from "../../runtime/context.ts";
-import { joining } from "../../runtime/joining.ts";
 import type { NotPromise } from "../../runtime/subscribing.ts";
+import { storeTransaction, type TransactionOptions } from "../../runtime/transaction-scope.ts";
 import type { AppStore, Store } from "../store.ts";
 import { asyncRefusal, Commits } from "./commits.ts";
 import { Connection } from "./connection.ts";
@@ -32,7 +31,10 @@ export interface SqliteStore extends Store<Database, true> {
    * Runs a synchronous callback atomically, and resolves with its result once that is committed. Callbacks queued
    * together share one commit; one that throws undoes only itself.
    */
-  transaction<Result>(work: (tx: Database) => Result & NotPromise<Result>): Promise<Result>;
+  transaction<Result>(
+    work: (tx: Database) => Result & NotPromise<Result>,
+    options?: TransactionOptions,
+  ): Promise<Result>;
   /** Closes a connection that the store opened and no app is using. An app's `stop()` does this too. */
   close(): void;
 }
@@ -62,18 +64,15 @@ class Sqlite implements SqliteStore {
     return this.#connect().sql.db;
   }
 
-  transaction<Result>(work: (tx: Database) => Result): Promise<Result> {
+  transaction<Result>(work: (tx: Database) => Result, options: TransactionOptions = {}): Promise<Result> {
     if (isAsyncFunction(work)) return Promise.reject(asyncRefusal());
-    const { sql, commits } = this.#connect();
-    if (commits.memo !== undefined) {
-      throw new WirepactError("invalid_argument", "store.transaction() cannot nest. Use the tx that you already have.");
-    }
-    // The callback runs later, beside other callers', and must still see its own caller's context.
-    const caller = new AsyncResource("WirepactTransaction");
-    const scope = currentScope();
-    return commits.write(
-      () => caller.runInAsyncScope(joining, undefined, scope, this.transactions, sql.db, work) as Result,
-    );
+    const transact = (enter: (tx: Database) => unknown): Promise<unknown> => {
+      const { sql, commits } = this.#connect();
+      // The callback runs later, beside other callers', and must still see its own caller's context.
+      const caller = new AsyncResource("WirepactTransaction");
+      return commits.write(() => caller.runInAsyncScope(enter, undefined, sql.db));
+    };
+    return storeTransaction(this.transactions, transact, work, options) as Promise<Result>;
   }
 
   async open(app: string): Promise<AppStore> {

@@ -29,7 +29,7 @@ export function linkWithCalls(via: Transport, plan: Plan): Link {
     publish: link.publish?.bind(link),
     call(request) {
       // A handler must not run inside its caller's transaction.
-      const reply = currentScope().transaction?.isOpen ? undefined : link.shortcut?.(request);
+      const reply = currentScope().transaction?.state === "open" ? undefined : link.shortcut?.(request);
       if (reply === undefined) return requester.call(request);
       return isThenable(reply) ? requester.untilClosed(reply) : reply;
     },

@@ -1,8 +1,10 @@
-import type { Pool, PoolClient } from "pg";
+import type { Pool } from "pg";
+import { WirepactError } from "../../../contract/errors.ts";
 import type { Adapter } from "../adapter.ts";
-import { executeOn } from "../pg-adapter.ts";
-import { cut, guard } from "../pools.ts";
+import { guard } from "../pools.ts";
+import { type DrizzleSession, handleOver, openClientOf, sessionOf, watchTransactions } from "./drizzle-session.ts";
 import { adapterOf, demandRoot } from "./library.ts";
+import { beginOn, executeOn } from "./pg.ts";
 
 /** A database of `drizzle-orm/node-postgres`, whose transactions are `Tx`. */
 export interface DrizzleLike<Tx> {
@@ -10,55 +12,31 @@ export interface DrizzleLike<Tx> {
   transaction<Result>(work: (tx: Tx) => Promise<Result>): Promise<Result>;
 }
 
-interface Handle {
-  readonly _: { readonly session: Session };
-  readonly rollback: unknown;
-}
-
-/** A transaction and its savepoints share one. */
-interface Session {
-  readonly client?: Partial<Pool> | PoolClient;
-  transaction(work: (tx: Handle) => unknown, config: unknown): Promise<unknown>;
-}
-
-const watched = new WeakSet<Session>();
-const open = new WeakSet<Session>();
-
 /** Makes `publishIn` take, and `ctx.tx` be, a Drizzle transaction with your schema. */
 export function drizzleAdapter<Tx>(db: DrizzleLike<Tx>): Adapter<Tx> {
-  const root = db?._?.session as Session | undefined;
+  const root = sessionOf(db) as DrizzleSession;
   demandRoot(typeof root?.transaction === "function" && !("rollback" in db), "drizzleAdapter", "a Drizzle database");
-  watch(root as Session);
-  // Drizzle does not listen to a connection that it has borrowed, and a cancelled handler's is ended.
-  if (typeof root?.client?.on === "function") guard(root.client as Pool);
-  const adapter = adapterOf<Tx, Handle>({
+  const pool = root.client as Pool;
+  if (typeof pool?.options?.max !== "number") {
+    throw new WirepactError(
+      "invalid_config",
+      "drizzleAdapter() needs a database of drizzle-orm/node-postgres, made from a pg Pool or a URL. " +
+        "On a single Client, transactions would run inside one another.",
+    );
+  }
+  watchTransactions(root);
+  guard(pool);
+  return adapterOf<Tx, object>({
     name: "Drizzle",
     opener: "db.transaction(), on the db given to drizzleAdapter(),",
-    begin: (work) => db.transaction(work),
-    isTransaction: (tx) => typeof tx.rollback === "function" && open.has(tx._?.session as Session),
+    poolSize: pool.options.max,
+    async begin(opening) {
+      const open = await beginOn(pool, opening);
+      return { ...open, handle: (await handleOver(root, open.handle)) as Tx };
+    },
+    isTransaction: (tx) => openClientOf(tx) !== undefined,
     // Drizzle's own errors and log would quote the parameter, which holds the payload.
-    run: (tx, statement) => executeOn(tx._.session.client, statement),
+    run: (tx, statement) => executeOn(openClientOf(tx), statement),
     saysEnded: () => false,
   });
-  return { ...adapter, abandon: (tx) => cut((tx as Handle)._.session.client as PoolClient) };
-}
-
-/**
- * Drizzle's handle keeps working after its transaction, on a connection that may by then be in someone else's. Nothing
- * on the handle shows this, so the only way to refuse it is to see each callback start and end.
- */
-function watch(root: Session): void {
-  if (watched.has(root)) return;
-  watched.add(root);
-  const begin = root.transaction.bind(root);
-  root.transaction = (work, config) =>
-    begin(async (tx) => {
-      const { session } = tx._;
-      open.add(session);
-      try {
-        return await work(tx);
-      } finally {
-        open.delete(session);
-      }
-    }, config);
 }

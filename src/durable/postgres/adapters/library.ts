@@ -1,23 +1,18 @@
 import { WirepactError } from "../../../contract/errors.ts";
-import type { Adapter, Statement } from "../adapter.ts";
-import { sqlStateOf } from "../failures.ts";
+import type { Adapter, OpenTransaction, Statement } from "../adapter.ts";
 
 /** What differs between database libraries. `Handle` is the part of a transaction that Wirepact itself calls. */
-export interface Library<Tx, Handle> {
-  readonly name: string;
+export interface Library<Tx, Handle> extends Omit<Adapter<Tx>, "execute"> {
   /** The call that starts a transaction, for error messages. */
   readonly opener: string;
-  begin<Result>(work: (tx: Tx) => Promise<Result>, timeoutMs: number | undefined): PromiseLike<Result>;
   isTransaction(handle: Partial<Handle>): boolean;
   run(tx: Handle, statement: Statement): PromiseLike<unknown>;
   /** Whether the library refused a statement because its transaction is over. */
   saysEnded(error: Error): boolean;
 }
 
-const probe: Statement = { before: "SELECT ", parameter: "", after: "::text" };
-
 export function adapterOf<Tx, Handle>(library: Library<Tx, Handle>): Adapter<Tx> {
-  const { name, opener } = library;
+  const { name, opener, poolSize, begin } = library;
   const refusal = (problem: string): WirepactError =>
     new WirepactError("not_in_transaction", `${problem} Use the handle of ${opener} while it runs, or use publish().`);
 
@@ -32,35 +27,63 @@ export function adapterOf<Tx, Handle>(library: Library<Tx, Handle>): Adapter<Tx>
     }
   }
 
-  async function transaction<Result>(work: (tx: Tx) => Promise<Result>, timeoutMs?: number): Promise<Result> {
-    let failure: { readonly error: unknown } | undefined;
-    try {
-      return await library.begin(async (tx) => {
-        try {
-          const result = await work(tx);
-          // If the work swallowed a failed statement, COMMIT rolls back without an error, and libraries report success.
-          await execute(tx, probe).catch(explainAbort);
-          return result;
-        } catch (error) {
-          failure = { error };
-          throw error;
-        }
-      }, timeoutMs);
-    } catch (error) {
-      // On a broken connection, some libraries throw the rollback's error in place of the work's.
-      throw failure === undefined ? error : failure.error;
-    }
-  }
-
-  return { name, transaction, execute };
+  return { name, poolSize, begin, execute };
 }
 
-function explainAbort(error: unknown): never {
-  if (sqlStateOf(error) !== "25P02") throw error;
-  throw new WirepactError(
-    "commit_failed",
-    "An earlier statement failed, so nothing was committed. Let its error through, or run it in a savepoint.",
-  );
+/** A library whose transactions last as long as a callback, and whose handles refuse statements after it. */
+export interface CallbackTransactions<Tx> {
+  transact(callback: (tx: Tx) => Promise<void>): PromiseLike<unknown>;
+  /** Sends text of several statements. */
+  send(tx: Tx, sql: string): PromiseLike<unknown>;
+  /** Stops the handle, and waits for what it has under way, if the library does not. */
+  stop?(): Promise<void>;
+}
+
+/** Begins such a transaction, and keeps its callback waiting until it is told how to end. */
+export async function beginInCallback<Tx>(
+  library: CallbackTransactions<Tx>,
+  opening: readonly string[],
+): Promise<OpenTransaction<Tx>> {
+  let callback: { resolve(): void; reject(reason: Error): void };
+  let ended: Promise<unknown>;
+  // A handle may be a function or a proxy, which a promise would ask for `then`.
+  const { handle } = await new Promise<{ handle: Tx }>((begun, failed) => {
+    const wait = (handle: Tx): Promise<void> =>
+      new Promise((resolve, reject) => {
+        callback = { resolve, reject };
+        begun({ handle });
+      });
+    ended = Promise.resolve(library.transact(wait));
+    ended.catch(failed);
+  });
+  const send = async (statements: readonly string[]): Promise<void> => {
+    if (statements.length > 0) await library.send(handle, statements.join("; "));
+  };
+  const run = async (statements: readonly string[]): Promise<void> => {
+    await library.stop?.();
+    await send(statements);
+  };
+  const rollBack = async (): Promise<void> => {
+    await library.stop?.();
+    callback.reject(new Error("Wirepact rolled the transaction back."));
+    await ended.catch(() => {});
+  };
+  try {
+    await send(opening);
+  } catch (error) {
+    await rollBack();
+    throw error;
+  }
+  return {
+    handle,
+    run,
+    rollBack,
+    async commit(closing): Promise<void> {
+      await run(closing);
+      callback.resolve();
+      await ended;
+    },
+  };
 }
 
 /** Refuses, at start-up, a value that is not the library's root instance. */
