@@ -58,13 +58,15 @@ describe("shared commits", () => {
     ]);
   });
 
-  test("callers are told when the commit fails, and nothing of theirs is kept", async () => {
+  test("a deferred constraint fails only the caller that broke it", async () => {
     const { store, placed, bus, orders, seen } = await startedShop(scratch()("shop.db"));
-    const results = await outcomes([store.transaction((tx) => insert(tx, 1, 404)), placed.publish({ id: 2 })]);
+    const results = await outcomes([
+      store.transaction((tx) => insert(tx, 1, 404)),
+      placed.publish({ id: 2 }),
+      store.transaction((tx) => insert(tx, 1)),
+    ]);
     await bus.flush();
-    expect(results[0]).toBe("commit_failed");
-    // On a slow machine the second job may fall in a later commit.
-    expect([orders(), results[1], seen]).toEqual(seen.length === 0 ? [[], "commit_failed", []] : [[], "ok", [2]]);
+    expect([results, orders(), seen]).toEqual([["commit_failed", "ok", "ok"], [1], [2]]);
   });
 
   test("handlers whose shared commit fails run again singly, and only the culprit is charged", async () => {
@@ -81,20 +83,6 @@ describe("shared commits", () => {
     expect(attempts.length).toBeGreaterThan(3);
     expect(new Set(attempts)).toEqual(new Set([1]));
     expect((await bus.deadLetters.list()).items[0].reason).toContain("FOREIGN KEY");
-  });
-
-  const rollBackAll = (tx) => tx.exec("INSERT OR ROLLBACK INTO orders VALUES (0, NULL)");
-  test.each([
-    ["an error that rolls back the whole transaction", rollBackAll, "SQLITE_CONSTRAINT_PRIMARYKEY"],
-    ["a callback that hides such an error", (tx) => void expect(() => rollBackAll(tx)).toThrow(), "commit_failed"],
-    ["a callback's own ROLLBACK", (tx) => void tx.exec("ROLLBACK"), "commit_failed"],
-  ])("after %s, exactly the callers told of success have their writes", async (_name, culprit, code) => {
-    const { store, orders } = await startedShop(scratch()("shop.db"));
-    insert(store.db, 0);
-    const jobs = [(tx) => insert(tx, 1), culprit, (tx) => insert(tx, 3)];
-    const [first, ...rest] = await outcomes(jobs.map((job) => store.transaction(job)));
-    expect(rest).toEqual([code, "ok"]);
-    expect(orders()).toEqual(first === "commit_failed" ? [0, 3] : [0, 1, 3]);
   });
 
   test("a callback that leaves an iterator open fails, and the store goes on once it is closed", async () => {

@@ -1,18 +1,10 @@
-import { hasCode, messageOf, WirepactError } from "../../contract/errors.ts";
-import { isThenable } from "../../flow/maybe.ts";
+import { messageOf, WirepactError } from "../../contract/errors.ts";
 import { pause } from "../../flow/waiting.ts";
 import { type Connection, isBusy } from "./connection.ts";
+import { type Job, SharedCommit } from "./shared-commit.ts";
 
-/** A renewal goes first, so handlers cannot starve it. A handler whose shared commit fails is run again, alone. */
-export type JobKind = "ordinary" | "renewal" | "handler" | "alone";
-
-interface Job {
-  readonly work: () => unknown;
-  readonly kind: JobKind;
-  readonly resolve: (value: never) => void;
-  readonly reject: (error: unknown) => void;
-  value?: unknown;
-}
+/** A renewal goes first, so handlers cannot starve it. */
+export type JobKind = "ordinary" | "renewal";
 
 /** A commit takes no more jobs after this long, so the event loop and other processes get their turn. */
 const sliceMs = 25;
@@ -23,10 +15,7 @@ const lockWaitMs = 30_000;
  */
 const turn = { ms: 100, minGapMs: 3, maxGapMs: 15 };
 
-/**
- * Runs queued synchronous jobs in shared transactions. Each job has its own savepoint, so one that throws undoes only
- * itself, and none resolves before the commit.
- */
+/** Queues synchronous jobs, and runs those that wait together in one shared commit. */
 export class Commits {
   /** Facts read in the current shared transaction, which no other process can change before it ends. */
   memo: Map<string, unknown> | undefined;
@@ -45,7 +34,7 @@ export class Commits {
 
   write<T>(work: () => T, kind: JobKind = "ordinary"): Promise<T> {
     return new Promise((resolve, reject) => {
-      const job = { work, kind, resolve, reject };
+      const job = { work, resolve, reject };
       if (kind === "renewal") this.#jobs.unshift(job);
       else this.#jobs.push(job);
       this.#schedule(0);
@@ -123,58 +112,30 @@ export class Commits {
       );
       return true;
     }
-    const done: Job[] = [];
-    let taken = 0;
+    const memo = new Map<string, unknown>();
+    const taken: Job[] = [];
+    let again: Job[] = [];
+    this.memo = memo;
     try {
-      const endsAt = performance.now() + sliceMs;
-      this.memo = new Map();
-      for (const job of this.#jobs) {
-        if (taken > 0 && (job.kind === "alone" || performance.now() > endsAt)) break;
-        taken++;
-        this.#run(job, done);
-        if (job.kind === "alone") break;
-      }
-      connection.run("COMMIT");
+      again = new SharedCommit(connection, () => memo.clear()).run(this.#slice(taken));
     } catch (cause) {
-      connection.rollBack();
-      this.#jobs.splice(0, taken, ...this.#failShared(done, cause));
-      return true;
-    } finally {
-      this.memo = undefined;
+      const message = `SQLite cannot end a transaction, which may have committed: ${messageOf(cause)}.`;
+      for (const job of taken) job.reject(new WirepactError("unavailable", message, { cause }));
     }
-    this.#jobs.splice(0, taken);
-    for (const job of done) job.resolve(job.value as never);
+    this.memo = undefined;
+    this.#jobs = again.concat(this.#jobs.slice(taken.length));
     this.#afterCommit();
     return true;
   }
 
-  /** Throws only if the whole transaction is gone, which some errors cause. */
-  #run(job: Job, done: Job[]): void {
-    const connection = this.#connection;
-    done.push(job);
-    connection.run("SAVEPOINT wirepact_job");
-    try {
-      job.value = job.work();
-      if (isThenable(job.value)) {
-        job.value.then(undefined, () => {});
-        throw asyncRefusal();
-      }
-    } catch (error) {
-      done.pop();
-      job.reject(error);
-      if (!connection.db.inTransaction) throw error;
-      this.memo?.clear();
-      connection.run("ROLLBACK TO wirepact_job");
+  /** The jobs of one commit, each of which is added to `taken` as its turn comes. */
+  *#slice(taken: Job[]): Iterable<Job> {
+    const endsAt = performance.now() + sliceMs;
+    for (const job of this.#jobs) {
+      taken.push(job);
+      yield job;
+      if (job.isLast || performance.now() > endsAt) return;
     }
-    if (!connection.db.inTransaction) throw endedByCallback();
-    connection.run("RELEASE wirepact_job");
-  }
-
-  /** Tells the jobs whose commit failed, and returns those that are to run again. */
-  #failShared(done: readonly Job[], cause: unknown): Job[] {
-    const error = hasCode(cause, "commit_failed") ? cause : commitFailure(cause);
-    for (const job of done) if (job.kind !== "handler") job.reject(error);
-    return done.filter(({ kind }) => kind === "handler").map((job) => ({ ...job, kind: "alone", value: undefined }));
   }
 
   #rejectAll(error: WirepactError): void {
@@ -183,31 +144,6 @@ export class Commits {
     this.#blockedSince = undefined;
     for (const job of jobs) job.reject(error);
   }
-}
-
-export function asyncRefusal(): WirepactError {
-  return new WirepactError(
-    "async_callback",
-    "A SQLite transaction's callback must be synchronous: its writes after an await would escape the transaction. " +
-      "Do the asynchronous work before or after it.",
-  );
-}
-
-function commitFailure(cause: unknown): WirepactError {
-  return new WirepactError(
-    "commit_failed",
-    `The SQLite transaction that this work shared did not commit: ${messageOf(cause)}. Run it again.`,
-    { cause },
-  );
-}
-
-/** The connection does not tell a callback's COMMIT from its ROLLBACK, so this promises neither. */
-function endedByCallback(): WirepactError {
-  return new WirepactError(
-    "commit_failed",
-    "A callback ended the SQLite transaction that this work shared: it ran COMMIT or ROLLBACK, or hid an error that " +
-      "rolled back. Check whether the work was kept, and let callbacks only return or throw.",
-  );
 }
 
 function lockedOut(): WirepactError {

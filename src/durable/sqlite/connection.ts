@@ -2,19 +2,30 @@ import type BetterSqlite3 from "better-sqlite3";
 import type { Database, Statement } from "better-sqlite3";
 import { messageOf, quote, WirepactError } from "../../contract/errors.ts";
 import { loadDriver } from "../../flow/driver.ts";
+import { handleOf } from "./handle.ts";
 
 export function loadSqlite(): typeof BetterSqlite3 {
   return loadDriver("better-sqlite3", "sqlite()", "better-sqlite3@12");
 }
 
+/** It is in the connection's temporary database, so it commits with a transaction and nothing of it is flushed. */
+const markTableSql = "CREATE TEMP TABLE IF NOT EXISTS wirepact_mark (id INTEGER PRIMARY KEY, mark INTEGER)";
+
+/** Several stores may share a connection, so no two transactions of a process have the same mark. */
+let lastMark = 0;
+
 /** One SQLite connection, which Wirepact shares with the user's own code. */
 export class Connection {
   readonly db: Database;
+  /** What callbacks are given in place of `db`. */
+  readonly tx: Database;
   readonly #statements = new Map<string, Statement<unknown[]>>();
   #isConfigured = false;
+  #mark = 0;
 
   private constructor(db: Database) {
     this.db = db;
+    this.tx = handleOf(db);
     // If another process has the file just now, the first transaction does this instead.
     if (!db.inTransaction) this.#tryWithoutWaiting(() => {});
   }
@@ -69,7 +80,24 @@ export class Connection {
 
   /** Begins a write transaction, unless the user's own is open or another process has the lock. */
   tryBegin(): boolean {
-    return !this.db.inTransaction && this.#tryWithoutWaiting(() => this.run("BEGIN IMMEDIATE"));
+    if (this.db.inTransaction) return false;
+    return this.#tryWithoutWaiting(() => {
+      // Setting temp_store drops temporary tables, and the user may do that at any time.
+      this.db.exec(markTableSql);
+      this.run("BEGIN IMMEDIATE");
+      this.#mark = ++lastMark;
+      try {
+        this.run("REPLACE INTO temp.wirepact_mark VALUES (1, ?)", this.#mark);
+      } catch (error) {
+        this.rollBack();
+        throw error;
+      }
+    });
+  }
+
+  /** Whether the last transaction of `tryBegin` was committed, whoever ended it. The driver does not tell. */
+  wasCommitted(): boolean {
+    return this.value<number>("SELECT mark FROM temp.wirepact_mark") === this.#mark;
   }
 
   /** Ends the open transaction, if there is one, even when a callback has left an iterator open in it. */

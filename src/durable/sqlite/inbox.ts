@@ -19,6 +19,7 @@ import {
   toRow,
   unclaim,
 } from "./session.ts";
+import { commitFailure, synchronous } from "./shared-commit.ts";
 
 const laneSql = "SELECT id FROM wirepact_lanes WHERE app = ? AND event = ? AND grp = ?";
 const firstDueIn = (queue: number): string =>
@@ -30,7 +31,8 @@ const dueSql = `SELECT ${rowColumns}, crashes FROM wirepact_inbox WHERE lane = ?
   ORDER BY available_at, seq LIMIT ? + 0`;
 const claimSql = `UPDATE wirepact_inbox SET owner = ?, queue = NULL WHERE ${seqIn}`;
 const deleteSql = `DELETE FROM wirepact_inbox WHERE ${seqIn} AND +owner = ?`;
-const deleteOneSql = "DELETE FROM wirepact_inbox WHERE seq = ? AND +owner = ?";
+const holdsSql = "SELECT 1 FROM wirepact_inbox WHERE seq = ? AND +owner = ?";
+const deleteOneSql = "DELETE FROM wirepact_inbox WHERE seq = ?";
 const releaseSql = `UPDATE wirepact_inbox SET ${unclaim} WHERE seq = ? AND +owner = ?`;
 const retrySql = `UPDATE wirepact_inbox SET owner = NULL, queue = priority, crashes = 0, attempts = attempts + 1,
   available_at = ?, reason = ? WHERE seq = ? AND +owner = ?`;
@@ -61,7 +63,7 @@ export function inboxOf(session: Session): Inbox {
         sql.run(releaseOthersSql, instanceOf(session, owner), laneIdOf(session, lane), JSON.stringify(keep));
       }),
 
-    transact: (job) => commits.write(() => transact(session, job), "handler"),
+    transact: (job) => commits.write(() => transact(session, job)),
 
     async forget(olderThanMs): Promise<boolean> {
       const hasStale = (await commits.read(() => staleBundles(session))).length > 0;
@@ -134,12 +136,20 @@ function claimRows(session: Session, lane: number | undefined, instance: number,
   return { rows, hasSuspects: suspectMs === 0, nextDueMs: Math.min(...othersMs) };
 }
 
-/** Deleting the row first is the fence: if the handler throws, its savepoint brings the row back. */
+/** The row goes after the work, so that a handler's own COMMIT leaves it to become a dead letter. */
 function transact(session: Session, { lane, owner, seq, cancellation, work }: TransactionalJob): unknown {
+  const { sql, wakes } = session;
   if (cancellation.isCancelled) throw cancellation.reason;
-  if (session.sql.run(deleteOneSql, seq, instanceOf(session, owner)) === 0) {
+  if (sql.value(holdsSql, seq, instanceOf(session, owner)) === undefined) {
     throw new WirepactError("conflict", "This process no longer holds the message.");
   }
-  session.wakes.note("inbox", lane.group);
-  return work(session.sql.db);
+  const result = synchronous(work(sql.tx));
+  try {
+    if (sql.db.inTransaction) sql.run(deleteOneSql, seq);
+  } catch (cause) {
+    // The handler may be the cause, as when it leaves an iterator open, so this spends an attempt.
+    throw commitFailure(cause);
+  }
+  wakes.note("inbox", lane.group);
+  return result;
 }

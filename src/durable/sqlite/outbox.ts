@@ -4,6 +4,7 @@ import { maxBatch } from "../remote.ts";
 import type { Outgoing } from "../rows.ts";
 import type { Outbox, Routing } from "../store.ts";
 import { addDeliveries } from "./delivery-rows.ts";
+import { refuseLeftover } from "./handle.ts";
 import { ingress, lanesOf } from "./ingress.ts";
 import {
   parcelColumns,
@@ -36,7 +37,9 @@ export function outboxOf(session: Session): Outbox {
     append: (messages, routing) => commits.write(() => append(session, messages, routing)),
 
     appendIn(tx, messages, routing): void {
-      if (tx !== sql.db || !sql.db.inTransaction) throw notInTransaction(tx === sql.db);
+      const isOwn = tx === sql.tx || tx === sql.db;
+      if (tx === sql.tx) refuseLeftover();
+      if (!isOwn || !sql.db.inTransaction) throw notInTransaction(isOwn);
       if (commits.memo === undefined) sql.run(lockSql);
       sql.run("SAVEPOINT wirepact_publish");
       try {

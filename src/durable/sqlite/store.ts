@@ -6,7 +6,7 @@ import { isAsyncFunction } from "../../flow/maybe.ts";
 import type { NotPromise } from "../../runtime/subscribing.ts";
 import { storeTransaction, type TransactionOptions } from "../../runtime/transaction-scope.ts";
 import type { AppStore, Store } from "../store.ts";
-import { asyncRefusal, Commits } from "./commits.ts";
+import { Commits } from "./commits.ts";
 import { Connection } from "./connection.ts";
 import { deadLettersOf } from "./dead-letters.ts";
 import { deliveriesOf } from "./deliveries.ts";
@@ -17,6 +17,7 @@ import { outboxOf } from "./outbox.ts";
 import { reportsOf } from "./reports.ts";
 import { routesOf } from "./routes.ts";
 import type { Session } from "./session.ts";
+import { asyncRefusal } from "./shared-commit.ts";
 import { Wakes } from "./wakes.ts";
 
 export interface SqliteOptions {
@@ -70,7 +71,7 @@ class Sqlite implements SqliteStore {
       const { sql, commits } = this.#connect();
       // The callback runs later, beside other callers', and must still see its own caller's context.
       const caller = new AsyncResource("WirepactTransaction");
-      return commits.write(() => caller.runInAsyncScope(enter, undefined, sql.db));
+      return commits.write(() => caller.runInAsyncScope(enter, undefined, sql.tx));
     };
     return storeTransaction(this.transactions, transact, work, options) as Promise<Result>;
   }

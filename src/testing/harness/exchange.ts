@@ -2,11 +2,12 @@ import { setImmediate } from "node:timers/promises";
 import { WirepactError } from "../../contract/errors.ts";
 import { expiredReason } from "../../durable/burial.ts";
 import { rankOf } from "../../durable/envelope.ts";
-import { type Attempt, type Consumer, type Outcome, retryDelayMs } from "../../transports/consumer.ts";
+import { type Consumer, type Outcome, retryDelayMs } from "../../transports/consumer.ts";
 import type { Dispatch, Message } from "../../transports/message.ts";
 import type { Running } from "../../transports/running.ts";
 import type { Semantics } from "../../transports/semantics.ts";
 import type { Purpose } from "../../transports/transport.ts";
+import { attemptIn, type TransactingStore } from "./transacting.ts";
 
 export interface Sent {
   readonly origin: string;
@@ -34,7 +35,7 @@ export interface Death {
 export interface Rules {
   readonly semantics: Semantics;
   readonly duplicates: boolean;
-  readonly transact: Attempt["transact"];
+  readonly store: TransactingStore | undefined;
   bury(death: Death): void;
 }
 
@@ -135,7 +136,7 @@ export class Exchange {
       if (sent.pool !== undefined && sent.pool !== pool.name) continue;
       const isOrdered = pool.members[0]?.consumer.isOrdered && (ordering === "per-channel" || sent.purpose === "reply");
       // Only a store keeps a key's order across events.
-      const scope = this.#rules.transact === undefined ? channel : sent.origin;
+      const scope = this.#rules.store === undefined ? channel : sent.origin;
       const byKey = partitioning && key !== undefined ? JSON.stringify([pool.name, scope, key]) : undefined;
       const line = isOrdered ? pool : byKey;
       this.#deliveries.add({
@@ -181,17 +182,17 @@ export class Exchange {
     }
     const { consumer, running } = member;
     const cancellation = running.begin();
-    const transact = consumer.isTransactional ? this.#rules.transact : undefined;
+    const { store } = this.#rules;
+    const given = { message: delivery.sent.message, number: delivery.attempts + 1, cancellation };
+    const ending = store && consumer.isTransactional ? attemptIn(store, consumer, given) : consumer.attempt(given);
     delivery.isRunning = true;
-    const attempt = consumer
-      .attempt({ message: delivery.sent.message, number: delivery.attempts + 1, cancellation, transact })
-      .then((outcome) => {
-        delivery.isRunning = false;
-        running.end(cancellation);
-        this.#attempts.delete(attempt);
-        this.#settle(delivery, member, outcome);
-        this.#wake();
-      });
+    const attempt = ending.then((outcome) => {
+      delivery.isRunning = false;
+      running.end(cancellation);
+      this.#attempts.delete(attempt);
+      this.#settle(delivery, member, outcome);
+      this.#wake();
+    });
     this.#attempts.add(attempt);
   }
 

@@ -3,7 +3,6 @@ import { WirepactError } from "../../contract/errors.ts";
 import type { Event } from "../../contract/event.ts";
 import { wholeNumber } from "../../contract/numbers.ts";
 import { type Durable, durable } from "../../durable/durable.ts";
-import type { Store } from "../../durable/store.ts";
 import { linkWithCalls } from "../../runtime/emulation/link.ts";
 import { type Memory, memory } from "../../transports/memory/memory.ts";
 import type { Semantics } from "../../transports/semantics.ts";
@@ -12,6 +11,7 @@ import type { Commits } from "./commits.ts";
 import { Exchange, type Sent } from "./exchange.ts";
 import { faultFor } from "./faults.ts";
 import { type Bench, HarnessLink } from "./link.ts";
+import type { TransactingStore } from "./transacting.ts";
 
 export interface HarnessOptions {
   /** False stops an at-least-once harness from running each handler twice. Default: true. */
@@ -43,10 +43,6 @@ export type Harness<S extends Semantics = Memory["semantics"]> = Transport<S> & 
 export type DurableHarness<Tx, Sync extends boolean> = Harness<Durable["semantics"]> &
   Pick<Durable<Tx, Sync>, "transactions">;
 
-type TransactingStore<Tx, Sync extends boolean> = Store<Tx, Sync> & {
-  transaction(work: (tx: Tx) => never): Promise<unknown>;
-};
-
 /** A transport for unit tests that stands in for `durable`. Give it a store of its own, such as `sqlite(":memory:")`. */
 export function harness<Tx, Sync extends boolean>(
   options: HarnessOptions & { readonly store: TransactingStore<Tx, Sync> },
@@ -75,7 +71,7 @@ export function harness(
   const exchange: Exchange = new Exchange({
     semantics,
     duplicates,
-    transact: store && ((work) => store.transaction(work as (tx: unknown) => never)),
+    store,
     bury(death): void {
       const { sent, member, reason, attempts } = death;
       const { app, consumer } = member;

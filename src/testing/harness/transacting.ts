@@ -1,0 +1,42 @@
+import { hasCode, WirepactError } from "../../contract/errors.ts";
+import type { Store } from "../../durable/store.ts";
+import type { Cancellation } from "../../flow/cancellation.ts";
+import type { TransactionOptions } from "../../runtime/transaction-scope.ts";
+import { type Attempt, type Consumer, handled, hopeless, type Outcome } from "../../transports/consumer.ts";
+
+export type TransactingStore<Tx = unknown, Sync extends boolean = boolean> = Store<Tx, Sync> & {
+  transaction(work: (tx: Tx) => never, options?: TransactionOptions): Promise<unknown>;
+};
+
+/** One attempt of a transactional handler. As on `durable`, how its transaction ended counts above all else. */
+export async function attemptIn(store: TransactingStore, consumer: Consumer, attempt: Attempt): Promise<Outcome> {
+  const { cancellation } = attempt;
+  let verdict: Outcome | undefined;
+  let running: Promise<unknown> | undefined;
+
+  async function transact(work: (tx: unknown) => unknown): Promise<unknown> {
+    // Middleware may call `next` again.
+    if (verdict !== undefined) throw new WirepactError("conflict", "The message's transaction has already ended.");
+    const untilCancelled = (tx: unknown): unknown => {
+      if (cancellation.isCancelled) throw cancellation.reason;
+      return store.transactions.isSync ? work(tx) : Promise.race([work(tx), rejectionOn(cancellation)]);
+    };
+    try {
+      const result = await store.transaction(untilCancelled as () => never, { isolation: consumer.isolation });
+      verdict = handled;
+      return result;
+    } catch (error) {
+      if (hasCode(error, "transaction_ended")) verdict = { ...hopeless(error.message), isUncertain: true };
+      throw error;
+    }
+  }
+
+  const outcome = await consumer.attempt({ ...attempt, transact: (work) => (running = transact(work)) });
+  await Promise.allSettled([running]);
+  // A transaction that did not commit is known to have had no effect.
+  return verdict ?? (outcome.kind === "failed" ? { ...outcome, isUncertain: false } : outcome);
+}
+
+function rejectionOn(cancellation: Cancellation): Promise<never> {
+  return new Promise((_, reject) => cancellation.onCancel(reject));
+}
