@@ -89,7 +89,9 @@ export interface Survey {
   readonly version: number;
   /** The version that this code needs. */
   readonly wantedVersion: number;
-  /** The apps that have ever started on it, by name. They are read only if the versions agree. */
+  /** It has that version, and whatever else this release installs. */
+  readonly isCurrent: boolean;
+  /** The apps that have ever started on it, by name. They are read only if it is current. */
   readonly apps: readonly string[];
 }
 

@@ -22,7 +22,7 @@ async function start(node) {
 test("replicas that start together migrate once", async () => {
   const { url, replica } = await shop();
   await Promise.all(range(5).map(async () => start(await replica())));
-  expect(await query(url, "SELECT version FROM wirepact.schema_versions")).toEqual([{ version: 1 }]);
+  expect(await query(url, "SELECT version FROM wirepact.schema_versions")).toEqual([{ version: 1 }, { version: 2 }]);
 });
 
 test("migrate: false changes nothing, and accepts what migrationSql makes", async () => {
@@ -32,6 +32,16 @@ test("migrate: false changes nothing, and accepts what migrationSql makes", asyn
   expect(await query(url, "SELECT to_regnamespace('wirepact') AS found")).toEqual([{ found: null }]);
   await query(url, migrationSql());
   await delivers(await replica({ storeOptions }));
+});
+
+test("functions that are missing are installed with no migration, and another release's are left alone", async () => {
+  const { url, replica } = await shop();
+  const [ours] = /(?<=FUNCTION relay_)\w+/.exec(migrationSql());
+  await query(url, migrationSql().replaceAll(ours, "other"));
+  await expect(start(await replica({ storeOptions: { migrate: false } }))).rejects.toThrow(/lacks this release's/);
+  await delivers(await replica());
+  const relays = await query(url, "SELECT proname FROM pg_proc WHERE starts_with(proname, 'relay_')");
+  expect(relays.map(({ proname }) => proname).sort()).toEqual([`relay_${ours}`, "relay_other"]);
 });
 
 test("a role with only the documented grants publishes, handles, ends a handler and replays", async () => {

@@ -3,8 +3,8 @@ import type { DeadLetterRow, RowFilter, Stage } from "../reports.ts";
 import { maxClaimBytes } from "../rows.ts";
 import type { DeadLetters } from "../store.ts";
 import { longAnswerMs } from "./connections.ts";
+import { within } from "./functions/basics.ts";
 import { packBurial, toRow } from "./packing.ts";
-import { within } from "./schema/basics.ts";
 import type { Session } from "./session.ts";
 
 /** Tests a row's envelope and ids against an array of clues. */

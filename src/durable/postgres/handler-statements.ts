@@ -1,3 +1,4 @@
+import { installedName } from "./functions/index.ts";
 import { seqArray } from "./packing.ts";
 import { dropIfReadOnly } from "./transactions.ts";
 
@@ -31,7 +32,7 @@ export function closingOf(schema: string, seqs: readonly number[], owner: string
     `CLOSE ${guard}`,
     `SELECT set_config('wirepact.handler_role', current_setting('role'), true),
       set_config('role', current_setting('wirepact.role'), true)`,
-    `SELECT ${schema}.settle_handler(convert_from(decode('${held}', 'hex'), 'UTF8')) IS NULL,
+    `SELECT ${schema}.${installedName("settle_handler")}(convert_from(decode('${held}', 'hex'), 'UTF8')) IS NULL,
       set_config('role', current_setting('wirepact.handler_role'), true)`,
   ];
 }

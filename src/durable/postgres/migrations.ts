@@ -1,22 +1,12 @@
 import { quote, WirepactError } from "../../contract/errors.ts";
 import { checkSchemaVersion } from "../schema-version.ts";
 import type { Run } from "./connections.ts";
-import { basics } from "./schema/basics.ts";
-import { bundles } from "./schema/bundles.ts";
-import { deadLetters } from "./schema/dead-letters.ts";
-import { deliveries } from "./schema/deliveries.ts";
-import { inbox } from "./schema/inbox.ts";
-import { inboxBundles } from "./schema/inbox-bundles.ts";
-import { ingress } from "./schema/ingress.ts";
-import { instances } from "./schema/instances.ts";
-import { outbox } from "./schema/outbox.ts";
-import { routes } from "./schema/routes.ts";
-import { tables } from "./schema/tables.ts";
+import { functionsSql, installedName } from "./functions/index.ts";
+import { version1 } from "./tables/version-1.ts";
+import { version2 } from "./tables/version-2.ts";
 
-/** A released migration never changes: a new one is added after it. */
-export const migrations: readonly string[] = [
-  [tables, basics, bundles, ingress, outbox, inbox, inboxBundles, deliveries, instances, routes, deadLetters].join(""),
-];
+/** They hold tables only. A released one never changes: a new one is added after it. */
+export const migrations: readonly string[] = [version1, version2];
 
 export const defaultSchema = "wirepact";
 
@@ -29,7 +19,10 @@ export function schemaSql(name: string): string {
   );
 }
 
-/** The statements that take a database from a version (default: 0, empty) to the newest. Run them in one transaction. */
+/**
+ * The statements that take a database's tables from a version (default: 0, empty) to the newest, and install this
+ * release's functions. Run them in one transaction.
+ */
 export function migrationSql({ schema = defaultSchema, from = 0 }: { schema?: string; from?: number } = {}): string {
   const name = schemaSql(schema);
   const steps = migrations.map((sql, index) => `${sql}\nINSERT INTO schema_versions VALUES (${index + 1});\n`);
@@ -37,7 +30,7 @@ export function migrationSql({ schema = defaultSchema, from = 0 }: { schema?: st
   return `DO $$ BEGIN IF to_regnamespace('${name}') IS NULL THEN CREATE SCHEMA ${name}; END IF; END $$;
 SET LOCAL search_path = ${name}, pg_temp;
 CREATE TABLE IF NOT EXISTS schema_versions (version integer PRIMARY KEY);
-${steps.slice(from).join("").replaceAll("@schema@", name)}
+${[...steps.slice(from), functionsSql()].join("").replaceAll("@schema@", name)}
 SET LOCAL search_path TO DEFAULT;
 `;
 }
@@ -49,10 +42,23 @@ export async function versionOf(run: Run, schema: string): Promise<number> {
   return Number((await run(`SELECT max(version) FROM ${schemaSql(schema)}.schema_versions`))[0]?.[0]);
 }
 
+/** Whether this release's functions are installed. They come all together, so one stands for all. */
+export async function hasFunctions(run: Run, schema: string): Promise<boolean> {
+  const name = `${schemaSql(schema)}.${installedName("relay")}`;
+  return (await run("SELECT 1 WHERE to_regproc($1) IS NOT NULL", [name])).length > 0;
+}
+
 /** Brings the schema up to date, or only verifies it. It runs inside a transaction. */
 export async function migrate(run: Run, schema: string, mayMigrate: boolean): Promise<void> {
   await run("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", [`${schemaSql(schema)}.schema_versions`]);
   const from = await versionOf(run, schema);
   checkSchemaVersion(from, migrations.length, mayMigrate);
-  if (from < migrations.length) await run(migrationSql({ schema, from }));
+  if (from === migrations.length && (await hasFunctions(run, schema))) return;
+  if (!mayMigrate) {
+    throw new WirepactError(
+      "schema_version",
+      "The database lacks this release's Wirepact functions, and migrate is false. Run wirepact migrate first.",
+    );
+  }
+  await run(migrationSql({ schema, from }));
 }

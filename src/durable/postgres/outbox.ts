@@ -24,7 +24,7 @@ export function outboxOf<Tx>(session: Session, transactor: Transactor<Tx>, commi
   const whose = `${appId}\t${storeId}\t${Buffer.from(database).toString("hex")}`;
   const appends = new Appends(session);
   // Prisma cannot read a column of type void.
-  const publish = { before: `SELECT ${session.schema}.publish(`, after: "::text) IS NULL" };
+  const publish = { before: session.sqlOf("SELECT wirepact.publish("), after: "::text) IS NULL" };
   let lingerUntil = 0;
 
   return {

@@ -3,9 +3,9 @@ import { maxClaimBytes } from "../rows.ts";
 import type { Reports, WorkStage } from "../store.ts";
 import { longAnswerMs, type Values } from "./connections.ts";
 import { hasClue, isStorable } from "./dead-letters.ts";
-import { unpacked } from "./schema/basics.ts";
-import { seqStep } from "./schema/tables.ts";
+import { unpacked } from "./functions/basics.ts";
 import type { Session } from "./session.ts";
+import { seqStep } from "./tables/version-1.ts";
 
 const now = "(SELECT wirepact.now_ms())";
 const isDue = `(queue = 0 OR available_at <= ${now})`;

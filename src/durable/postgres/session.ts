@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import type { WorkStage } from "../store.ts";
 import { answerMs, type Connections, type Values } from "./connections.ts";
+import { withInstalledNames } from "./functions/index.ts";
 
 export type Listener = (stage: WorkStage, lane?: string) => void;
 
@@ -39,14 +40,18 @@ export class Session {
     this.#connections = connections;
   }
 
-  /** Runs a statement in which `$1` is the app, and `wirepact.` stands for the schema. */
+  /** Writes out a statement in which `wirepact.` stands for the schema, and functions have their plain names. */
+  sqlOf(text: string): string {
+    return withInstalledNames(text).replaceAll("wirepact.", `${this.schema}.`);
+  }
+
+  /** Runs such a statement, in which `$1` is the app. */
   query(
     text: string,
     values: unknown[] = [],
     { ms = answerMs, via = this.#connections, name }: CallOptions = {},
   ): Promise<Values[]> {
-    const sql = text.replaceAll("wirepact.", `${this.schema}.`);
-    return via.query(sql, [this.enrolment.appId, ...values], ms, this.isDirect ? name : undefined);
+    return via.query(this.sqlOf(text), [this.enrolment.appId, ...values], ms, this.isDirect ? name : undefined);
   }
 
   /** The rows of one of the schema's functions, whose first argument is the app. */

@@ -1,15 +1,15 @@
 import type { Pool } from "pg";
 import type { Survey } from "../reports.ts";
 import { answerMs, Connections, longAnswerMs, type Run } from "./connections.ts";
-import { migrate, migrations, schemaSql, versionOf } from "./migrations.ts";
+import { hasFunctions, migrate, migrations, schemaSql, versionOf } from "./migrations.ts";
 
 /** Looks into a schema, and changes nothing. */
 export function survey(pool: Pool, schema: string): Promise<Survey> {
   return once(pool, answerMs, async (run) => {
     const version = await versionOf(run, schema);
-    const isCurrent = version === migrations.length;
+    const isCurrent = version === migrations.length && (await hasFunctions(run, schema));
     const rows = isCurrent ? await run(`SELECT name FROM ${schemaSql(schema)}.apps ORDER BY name`) : [];
-    return { version, wantedVersion: migrations.length, apps: rows.map(([name]) => name as string) };
+    return { version, wantedVersion: migrations.length, isCurrent, apps: rows.map(([name]) => name as string) };
   });
 }
 

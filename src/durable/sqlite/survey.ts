@@ -9,7 +9,7 @@ export function survey(path: string): Survey {
     const version = versionOf(db);
     const isCurrent = version === migrations.length;
     const apps = isCurrent ? db.prepare<[], string>("SELECT app FROM wirepact_apps ORDER BY app").pluck().all() : [];
-    return { version, wantedVersion: migrations.length, apps };
+    return { version, wantedVersion: migrations.length, isCurrent, apps };
   } finally {
     db.close();
   }

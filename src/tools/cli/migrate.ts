@@ -1,5 +1,6 @@
 import { hasCode } from "../../contract/errors.ts";
 import * as postgres from "../../durable/postgres/migrations.ts";
+import type { Survey } from "../../durable/reports.ts";
 import { checkSchemaVersion } from "../../durable/schema-version.ts";
 import * as sqlite from "../../durable/sqlite/migrations.ts";
 import type { Address } from "../system/address.ts";
@@ -35,7 +36,8 @@ export const migrate: Command = {
       if (!line.has("sql")) return apply(line, databases);
       forbid(databases.length > 1, "--sql takes one database.");
       for (const database of databases) {
-        printSql(database.address.kind, database.schema, await versionOf(database, false));
+        const { version, isCurrent } = await stateOf(database, false);
+        printSql(database.address.kind, database.schema, version, isCurrent);
       }
     });
   },
@@ -50,24 +52,27 @@ function printForStore(line: CommandLine): void {
   if (kind !== "sqlite" && kind !== "postgres") {
     throw new Failure("usage", `--store is sqlite or postgres.${suggestion(kind, Object.keys(stores))}`);
   }
-  printSql(kind, line.text("schema"), line.number("from", 0, { min: 0, max: stores[kind].migrations.length }));
+  const newest = stores[kind].migrations.length;
+  const from = line.number("from", 0, { min: 0, max: newest });
+  // On PostgreSQL a release may bring new functions for the same tables.
+  printSql(kind, line.text("schema"), from, from === newest && kind === "sqlite");
 }
 
-function printSql(kind: Address["kind"], schema: string | undefined, from: number): void {
-  if (from === stores[kind].migrations.length) tell(`Version ${from} is the newest, so there is nothing to run.`);
+function printSql(kind: Address["kind"], schema: string | undefined, from: number, isCurrent: boolean): void {
+  if (isCurrent) tell(`Version ${from} is the newest, so there is nothing to run.`);
   else print((kind === "sqlite" ? sqlite.migrationSql(from) : postgres.migrationSql({ schema, from })).trimEnd());
 }
 
 /** Every database is looked at before any is changed. */
 async function apply(line: CommandLine, named: readonly Database[]): Promise<void> {
   const plans = [];
-  for (const database of named) plans.push({ database, from: await versionOf(database, line.has("create")) });
+  for (const database of named) plans.push({ database, ...(await stateOf(database, line.has("create"))) });
   const wanted = line.has("create") ? named : await withoutStrangers(named);
   const results = [];
-  for (const { database, from } of plans.filter((plan) => wanted.includes(plan.database))) {
+  for (const { database, version: from, isCurrent } of plans.filter((plan) => wanted.includes(plan.database))) {
     const { label, kind } = database.address;
     const to = stores[kind].migrations.length;
-    if (from < to) await withProgress(`Migrating ${label}`, () => database.migrate());
+    if (!isCurrent) await withProgress(`Migrating ${label}`, () => database.migrate());
     results.push({ database: label, from, to });
     if (line.has("json")) continue;
     print(from < to ? `${label}: migrated from version ${from} to ${to}.` : `${label}: up to date, at version ${to}.`);
@@ -75,14 +80,14 @@ async function apply(line: CommandLine, named: readonly Database[]): Promise<voi
   if (line.has("json")) printJson({ databases: results });
 }
 
-async function versionOf(database: Database, mayCreate: boolean): Promise<number> {
+async function stateOf(database: Database, mayCreate: boolean): Promise<Pick<Survey, "version" | "isCurrent">> {
   try {
-    const { version, wantedVersion } = await database.survey();
-    checkSchemaVersion(version, wantedVersion, true);
-    return version;
+    const survey = await database.survey();
+    checkSchemaVersion(survey.version, survey.wantedVersion, true);
+    return survey;
   } catch (error) {
     if (!hasCode(error, "not_found")) throw error;
-    if (mayCreate) return 0;
+    if (mayCreate) return { version: 0, isCurrent: false };
     throw new Failure("failed", `${error.message} To make it, run wirepact migrate with --create.`);
   }
 }

@@ -58,14 +58,14 @@ export class Database {
   /** The apps that it has now. */
   members(): Promise<Member[]> {
     return this.#naming(async () => {
-      const { version, wantedVersion, apps } = await this.#driver.survey();
+      const { version, wantedVersion, isCurrent, apps } = await this.#driver.survey();
       checkSchemaVersion(version, wantedVersion, true);
-      if (version < wantedVersion) {
+      if (!isCurrent) {
         const where = this.address.kind === "postgres" ? ` in the schema "${this.schema}"` : "";
         const fault =
           version === 0
             ? `It holds no Wirepact store${where}.`
-            : `Its schema is version ${version}, and this command needs ${wantedVersion}. Run: wirepact migrate`;
+            : `Its schema, at version ${version}, is older than this command. Run: wirepact migrate`;
         throw new WirepactError("schema_version", fault);
       }
       for (const app of apps) if (!this.#opened.has(app)) await this.#open(app);

@@ -167,14 +167,6 @@ BEGIN
   UPDATE instances SET fence = greatest(fence, p_number) WHERE owner = p_owner;
 END $$;
 
--- Opens a handler's transaction, given "timeout lock". The lock is how end_handler finds it.
-CREATE FUNCTION begin_handler(p_text text) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-  PERFORM set_config('statement_timeout', split_part(p_text, ' ', 1), true),
-    set_config('idle_in_transaction_session_timeout', split_part(p_text, ' ', 1), true),
-    pg_advisory_xact_lock(split_part(p_text, ' ', 2)::bigint);
-END $$;
-
 -- The last statement of a handler's transaction, given "seqs owner". That transaction may have an old snapshot, so
 -- it leaves unblocking the key to the next exchange.
 CREATE FUNCTION settle_handler(p_text text) RETURNS void ${entry} AS $$
@@ -193,11 +185,5 @@ BEGIN
     IF v_deleted + v_marked < cardinality(v_seqs) THEN RAISE 'wirepact_not_held'; END IF;
   END IF;
   PERFORM set_config('idle_in_transaction_session_timeout', '5000', true);
-END $$;
-
-CREATE FUNCTION end_handler(p_lock bigint) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-  PERFORM pg_terminate_backend(pid) FROM pg_locks
-  WHERE locktype = 'advisory' AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = p_lock;
 END $$;
 `;

@@ -1,5 +1,5 @@
+import { seqStep } from "../tables/version-1.ts";
 import { batchOf, entry } from "./basics.ts";
-import { seqStep } from "./tables.ts";
 
 const lane = "app = p_app AND destination = p_destination";
 

@@ -1,8 +1,8 @@
 import { inboxBundling } from "../../bundles.ts";
+import { seqStep } from "../tables/version-1.ts";
 import { chainOf, entry, parcel } from "./basics.ts";
 import { lineOf, linesOf, timesOf } from "./bundles.ts";
 import { appBundles, opening } from "./inbox-bundles.ts";
-import { seqStep } from "./tables.ts";
 
 /** The active lanes that want the message `m`. */
 export const wanting = "l.app = p_app AND l.is_active AND l.event = m.event AND (m.grp IS NULL OR m.grp = l.grp)";

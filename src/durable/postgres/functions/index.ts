@@ -1,0 +1,37 @@
+import { createHash } from "node:crypto";
+import { basics } from "./basics.ts";
+import { bundles } from "./bundles.ts";
+import { deadLetters } from "./dead-letters.ts";
+import { deliveries } from "./deliveries.ts";
+import { inbox } from "./inbox.ts";
+import { inboxBundles } from "./inbox-bundles.ts";
+import { ingress } from "./ingress.ts";
+import { instances } from "./instances.ts";
+import { outbox } from "./outbox.ts";
+import { routes } from "./routes.ts";
+
+/*
+ * Functions are installed beside the tables, with their version at the end of each name. So a change to them needs no
+ * migration, and two releases with the same tables run side by side. The source uses the plain names.
+ */
+
+const source = [basics, bundles, ingress, outbox, inbox, inboxBundles, deliveries, instances, routes, deadLetters].join(
+  "",
+);
+const version = createHash("sha256").update(source).digest("hex").slice(0, 8);
+const names = [...source.matchAll(/CREATE FUNCTION (\w+)/g)].map(([, name]) => name);
+const calls = new RegExp(`\\b(${names.join("|")})(?=\\()`, "g");
+
+/** The name that a function is installed under. */
+export function installedName(name: string): string {
+  return `${name}_${version}`;
+}
+
+/** Makes some SQL call this version's functions. */
+export function withInstalledNames(sql: string): string {
+  return sql.replace(calls, installedName);
+}
+
+export function functionsSql(): string {
+  return withInstalledNames(source).replaceAll("CREATE FUNCTION", "CREATE OR REPLACE FUNCTION");
+}
