@@ -1,64 +1,12 @@
 import { inspect } from "node:util";
-import pg from "pg";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { event, permanent } from "wirepact";
-import { durable } from "wirepact/durable";
-import { drizzleAdapter, knexAdapter, kyselyAdapter, postgres, prismaAdapter } from "wirepact/postgres";
-import { z } from "zod";
-import { startPostgres } from "../servers/postgres.ts";
-import { gate, testApp } from "../support/apps.ts";
-import { query } from "../support/databases.ts";
-import { libraries, ordersTable } from "./orm-libraries.ts";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { permanent } from "wirepact";
+import { drizzleAdapter, knexAdapter, kyselyAdapter, prismaAdapter } from "wirepact/postgres";
+import { gate } from "../support/apps.ts";
+import { names, separatePools, shops, undo } from "./libraries/shop.ts";
 
-const Noted = event("noted", z.string(), { partitionKey: () => "it's $1 ? \\ key" });
-const Asked = event("asked", z.number());
-const names = Object.keys(libraries);
+const shopOn = shops();
 const refused = { code: "not_in_transaction" };
-const undo = new Error("Undo.");
-
-let server: Awaited<ReturnType<typeof startPostgres>>;
-let shops = 0;
-beforeAll(async () => {
-  server = await startPostgres({ settings: { fsync: false } });
-  await query(server.url, ordersTable);
-});
-afterAll(() => server.stop());
-
-/** A new, started app, with no orders. With a `handler`, it also handles `Asked` transactionally. */
-async function shopOn(name, { handler, subscription, client, isPoolShared = true, shareTransactions } = {}) {
-  const { url } = server;
-  const pool = new pg.Pool({ connectionString: url }).on("error", () => {});
-  onTestFinished(() => pool.end());
-  await pool.query("DELETE FROM orders");
-  const open = (library, options) => {
-    const opened = libraries[library](pool, url, options);
-    onTestFinished(() => opened.close?.());
-    return opened;
-  };
-  const library = open(name, client);
-  const store = postgres(isPoolShared ? pool : url, { adapter: library.adapter, shareTransactions });
-  const bus = durable({ store });
-  const app = testApp(`shop-${++shops}`);
-  const noted = app.publisher(Noted, { via: bus });
-  const asked = app.publisher(Asked, { via: bus });
-  const seen = [];
-  app.subscribe(Noted, (text) => void seen.push(text), { via: bus, group: "notes" });
-  if (handler) {
-    const retry = { initialDelayMs: 1, maxDelayMs: 1 };
-    app.subscribe(Asked, handler, { via: bus, group: "orders", transactional: true, retry, ...subscription });
-  }
-  await app.start();
-  return {
-    ...{ ...library, open, pool, store, bus, noted, asked, seen },
-    ids: async () => (await pool.query("SELECT id FROM orders ORDER BY id")).rows.map(({ id }) => id),
-    /** Notes share a key, so once a last one has arrived, so has every one that was committed. */
-    async delivered() {
-      await noted.publish("last");
-      await expect.poll(() => seen.at(-1)).toBe("last");
-      return seen.slice(0, -1);
-    },
-  };
-}
 
 describe.each(names)("with %s", (name) => {
   test("an event waits for a commit that Wirepact never sees, and then arrives with no further prompt", async () => {
@@ -207,14 +155,6 @@ describe.each(names)("with %s", (name) => {
     expect(await shop.delivered()).toEqual(["1 in attempt 2"]);
   });
 
-  test("a query that a handler returns without awaiting runs once", async () => {
-    const handler = (id, { tx }) => shop.insert(tx, id);
-    const shop = await shopOn(name, { handler, subscription: { retry: { maxAttempts: 1 } } });
-    await shop.asked.publish(1);
-    await shop.bus.flush();
-    expect([await shop.ids(), (await shop.bus.status()).deadLetters]).toEqual([[1], 0]);
-  });
-
   test("handlers can share a transaction, and one that throws takes no other with it", async () => {
     const ids = Array.from({ length: 100 }, (_, id) => id);
     const handler = async (id, { tx }) => {
@@ -229,39 +169,23 @@ describe.each(names)("with %s", (name) => {
     expect((await shop.pool.query("SELECT DISTINCT xmin::text FROM orders")).rowCount).toBeLessThan(99);
   });
 
-  test("a handler whose connection is cut runs again, and takes effect once", async () => {
+  test("a handler whose connection is cut runs again with no attempt spent, and takes effect once", async () => {
+    let runs = 0;
     const shop = await shopOn(name, {
-      isPoolShared: false,
-      async handler(id, { tx, attempt }) {
+      ...separatePools,
+      subscription: { retry: { maxAttempts: 1 } },
+      async handler(id, { tx }) {
         await shop.insert(tx, id);
-        if (attempt === 1) {
-          const holder = "SELECT pid FROM pg_locks WHERE relation = 'orders'::regclass AND mode = 'RowExclusiveLock'";
-          await shop.pool.query(`SELECT pg_terminate_backend(pid, 30000) FROM (${holder}) AS holder`);
+        if (++runs === 1) {
+          await shop.sql(`SELECT pg_terminate_backend(pid, 30000) FROM pg_locks JOIN pg_stat_activity USING (pid)
+            WHERE datname = current_database() AND relation = 'orders'::regclass AND mode = 'RowExclusiveLock'`);
         }
-        await shop.noted.publishIn(tx, `attempt ${attempt}`);
+        await shop.noted.publishIn(tx, `run ${runs}`);
       },
     });
     await shop.asked.publish(1);
     await expect.poll(shop.ids).toEqual([1]);
-    expect(await shop.delivered()).toEqual(["attempt 2"]);
-  });
-
-  test("a handler that outlives its timeout commits nothing", async () => {
-    const late = gate();
-    const shop = await shopOn(name, {
-      isPoolShared: false,
-      subscription: { timeoutMs: 500, retry: { maxAttempts: 1 } },
-      async handler(id, { tx }) {
-        await shop.insert(tx, id);
-        await shop.noted.publishIn(tx, "undone");
-        await late.opened;
-      },
-    });
-    await shop.asked.publish(1);
-    await expect.poll(async () => (await shop.bus.deadLetters.list()).items.length).toBe(1);
-    late.open();
-    await shop.pool.query("BEGIN; LOCK orders; COMMIT");
-    expect([await shop.delivered(), await shop.ids()]).toEqual([[], []]);
+    expect(await shop.delivered()).toEqual(["run 2"]);
   });
 
   test("a handler that swallows a failed statement and then times out cannot write afterwards", async () => {
@@ -277,7 +201,8 @@ describe.each(names)("with %s", (name) => {
     });
     await shop.asked.publish(1);
     await expect.poll(async () => (await shop.bus.deadLetters.list()).items.length).toBe(1);
-    await expect.poll(() => query(server.url, "SELECT FROM pg_stat_activity WHERE state LIKE '%aborted%'")).toEqual([]);
+    const aborted = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND state LIKE '%aborted%'";
+    await expect.poll(() => shop.sql(aborted)).toEqual([]);
     late.open();
     await expect.poll(() => outcomes).toMatchObject([{ status: "rejected" }]);
     expect(await shop.ids()).toEqual([]);

@@ -15,6 +15,14 @@ export const names = Object.keys(libraries);
 export const undo = new Error("Undo.");
 export const never = () => new Promise(() => {});
 
+/** Options for a library on a pool that the store does not have. Kysely's then needs the listener that the docs give. */
+export const separatePools = {
+  isPoolShared: false,
+  prepare({ adapter, pool }) {
+    if (adapter?.name === "Kysely") pool.on("connect", (client) => client.on("error", () => {}));
+  },
+};
+
 /** Runs a function, lazy or not, and resolves to "done" or to the code of a Wirepact refusal, or else "failed". */
 export async function outcomeOf(work) {
   try {
@@ -37,6 +45,8 @@ export function shops(setup = "") {
 }
 
 export const tables = `${ordersTable}; ${entriesTable}`;
+/** Prisma's own limits would end a transaction that a busy machine has held up. */
+const patient = { transactionOptions: { maxWait: 30_000, timeout: 30_000 } };
 let count = 0;
 
 /**
@@ -55,7 +65,7 @@ export async function shopAt(url, name, options = {}) {
     onTestFinished(() => opened.close?.());
     return opened;
   };
-  const library = open(name, client);
+  const library = open(name, client ?? patient);
   const store = postgres(isPoolShared ? pool : url, { adapter: library.adapter, shareTransactions });
   const bus = durable({ store });
   const app = testApp(`shop-${++count}`);
