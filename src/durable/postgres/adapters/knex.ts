@@ -14,7 +14,7 @@ interface Handle {
   readonly isTransaction: boolean;
   isCompleted(): boolean;
   raw(sql: string, bindings?: readonly string[]): PromiseLike<unknown>;
-  commit(): PromiseLike<{ readonly command: string } | undefined>;
+  commit(): PromiseLike<{ readonly response?: { readonly command: string } } | undefined>;
 }
 
 /** Knex takes any question mark for a placeholder, even in a quoted name. */
@@ -33,7 +33,7 @@ export function knexAdapter<Tx>(db: KnexLike<Tx>): Adapter<Tx> {
       await answer;
     };
     await db.transaction(commitAfter, { doNotRejectOnRollback: false });
-    if ((await answer)?.command === "ROLLBACK") throw swallowedFailure();
+    if ((await answer)?.response?.command === "ROLLBACK") throw swallowedFailure();
   }
 
   const send = (tx: Tx, sql: string): PromiseLike<unknown> =>
