@@ -1,4 +1,15 @@
-import { type AppName, apps, type Fate, isDoomed, type Route, routes } from "./topology.ts";
+import { type Coverage, checkConduct, coverageOf } from "./conduct.ts";
+import type { Deed } from "./journal.ts";
+import {
+  type AppName,
+  apps,
+  doomOf,
+  type Fate,
+  type LibraryName,
+  type Route,
+  routes,
+  type StoreKind,
+} from "./topology.ts";
 
 interface Named {
   readonly origin: string;
@@ -12,26 +23,31 @@ export interface Sent {
   readonly seq: number | null;
   readonly fate: Fate;
   readonly sentAt: number;
+  readonly library: LibraryName;
 }
 
 export interface DeadLetter extends Named {
   readonly reason: string;
+  readonly outcome: "failed" | "unknown";
 }
 
 export interface AppHistory {
   readonly sent: readonly Sent[];
   /** In the order of writing. */
-  readonly handled: readonly (Named & { readonly at: number })[];
+  readonly handled: readonly (Named & { readonly at: number; readonly library: LibraryName })[];
   readonly faults: readonly (Named & { readonly subscriber: string })[];
   readonly deadLetters: readonly DeadLetter[];
+  /** What misbehaving handlers wrote or published on the side, and took effect. */
+  readonly asides: readonly { readonly uid: string }[];
+  readonly deeds: readonly Deed[];
 }
 
 export type History = Readonly<Record<AppName, AppHistory>>;
 
-export const violationKinds = ["lost", "ghosts", "duplicated", "reordered", "misdirected"] as const;
+export const violationKinds = ["lost", "ghosts", "duplicated", "reordered", "misdirected", "misjudged"] as const;
 export type ViolationKind = (typeof violationKinds)[number];
 
-export interface Findings {
+export interface Findings extends Coverage {
   readonly committed: number;
   /** Faults that reached their origin. */
   readonly faultsReturned: number;
@@ -41,23 +57,28 @@ export interface Findings {
   readonly violations: Readonly<Record<ViolationKind, readonly string[]>>;
 }
 
-type Note = (kind: ViolationKind, sentence: string) => void;
+export type Note = (kind: ViolationKind, sentence: string) => void;
 
 /** Judges the history of a system that has drained. */
-export function check(history: History): Findings {
+export function check(history: History, store: StoreKind): Findings {
   const violations: Record<ViolationKind, string[]> = {
     lost: [],
     ghosts: [],
     duplicated: [],
     reordered: [],
     misdirected: [],
+    misjudged: [],
   };
   const note: Note = (kind, sentence) => void violations[kind].push(sentence);
-  for (const app of apps) checkAddresses(history, app, note);
+  for (const app of apps) {
+    checkAddresses(history, app, note);
+    checkConduct(history, app, store, note);
+  }
   return {
     committed: sum(apps.map((app) => history[app].sent.length)),
-    repeats: sum(routes.map((route) => checkRoute(history, route, note))),
+    repeats: sum(routes.map((route) => checkRoute(history, route, store, note))),
     faultsReturned: sum(apps.map((app) => history[app].faults.filter(({ origin }) => origin === app).length)),
+    ...coverageOf(history, store),
     violations,
   };
 }
@@ -76,12 +97,18 @@ function checkAddresses(history: History, app: AppName, note: Note): void {
 }
 
 /** Gives the number of allowed repeats. */
-function checkRoute(history: History, { origin, subscriber, isTransactional }: Route, note: Note): number {
+function checkRoute(
+  history: History,
+  { origin, subscriber, isTransactional }: Route,
+  store: StoreKind,
+  note: Note,
+): number {
   const isOurs = (row: Named): boolean => row.origin === origin;
   const sent = new Map(history[origin].sent.map((message) => [message.uid, message]));
   const handled = tally(history[subscriber].handled.filter(isOurs));
   const letters = history[subscriber].deadLetters.filter(isOurs);
   const dead = tally(letters);
+  const letterOf = new Map(letters.map((letter) => [letter.uid, letter]));
   const faults = tally(history[origin].faults.filter((fault) => isOurs(fault) && fault.subscriber === subscriber));
   let repeats = 0;
 
@@ -91,15 +118,23 @@ function checkRoute(history: History, { origin, subscriber, isTransactional }: R
 
   for (const { uid, fate } of sent.values()) {
     const [effects, deaths, returns] = [handled.get(uid) ?? 0, dead.get(uid) ?? 0, faults.get(uid) ?? 0];
-    if (isDoomed(fate)) {
-      if (effects > 0) note("ghosts", `${subscriber} kept the write of a handler that failed on ${uid}.`);
+    const [doom, letter] = [doomOf(fate, isTransactional), letterOf.get(uid)];
+    if (doom !== undefined) {
+      // Nothing can stop a COMMIT on SQLite.
+      const mayKeep = fate === "commit" && store === "sqlite";
+      if (effects > 0 && !mayKeep)
+        note("ghosts", `${subscriber} kept the write of a handler that failed on ${uid} (${fate}).`);
+      // A handler that is not transactional may have had an effect elsewhere, so its outcome may be either.
+      if (isTransactional && letter !== undefined && letter.outcome !== doom) {
+        note("misjudged", `${uid} (${fate}) died at ${subscriber} as ${letter.outcome}, not ${doom}: ${letter.reason}`);
+      }
       if (deaths === 0) note("lost", `${uid} is not among the dead letters of ${subscriber}.`);
     } else if (effects === 0) {
-      const reason = deaths > 0 ? ` It is a dead letter: ${letters.find((letter) => letter.uid === uid)?.reason}` : "";
-      note("lost", `${subscriber} never handled ${uid}.${reason}`);
+      const reason = letter === undefined ? "" : ` It is a dead letter: ${letter.reason}`;
+      note("lost", `${subscriber} never handled ${uid} (${fate}).${reason}`);
     } else if (deaths > 0) note("duplicated", `${subscriber} both handled ${uid} and gave up on it.`);
 
-    if (effects > 1 && isTransactional) note("duplicated", `${subscriber} handled ${uid} ${effects} times.`);
+    if (effects > 1 && isTransactional) note("duplicated", `${subscriber} handled ${uid} (${fate}) ${effects} times.`);
     else if (effects > 1) repeats += effects - 1;
     if (deaths > 1 || returns > 1) note("duplicated", `${uid} has ${deaths} dead letters and ${returns} faults.`);
     if (deaths > 0 && returns === 0) note("lost", `The fault of ${uid} at ${subscriber} never reached ${origin}.`);

@@ -1,9 +1,10 @@
 import { parseArgs } from "node:util";
+import type { StoreKind } from "./topology.ts";
 
 export interface Options {
   readonly seed: number;
   readonly seconds: number;
-  readonly store: "sqlite" | "postgres";
+  readonly store: StoreKind;
   readonly remote: "mesh" | "rabbitmq" | "kafka";
   /** Only the mesh has one. */
   readonly registry: "local" | "postgres" | "consul" | undefined;

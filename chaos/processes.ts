@@ -2,7 +2,7 @@ import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Command, type Conditions, type ReplicaSettings, refusedToStart, type Usage } from "./replica/protocol.ts";
-import type { AppName } from "./topology.ts";
+import type { AppName, LibraryName } from "./topology.ts";
 
 const startMs = 120_000;
 /** Twice what `stop()` allows its handlers, and a stall on top. */
@@ -16,18 +16,21 @@ export interface Stage {
   onCrash(what: string): void;
 }
 
+/** Each process takes the next of the libraries. */
+type Place = Omit<ReplicaSettings, "library"> & { readonly libraries: readonly LibraryName[] };
+
 /** One of an app's two places, and the process that fills it at the moment. */
 export class Replica {
   readonly app: AppName;
   readonly name: string;
   readonly #stage: Stage;
-  #settings: ReplicaSettings;
+  #settings: Place;
   #starts = 0;
   /** It is cleared before the process is ended on purpose. */
   #child: ChildProcess | undefined;
   readonly #alive = new Set<ChildProcess>();
 
-  constructor(settings: ReplicaSettings, stage: Stage) {
+  constructor(settings: Place, stage: Stage) {
     this.app = settings.app;
     this.name = settings.name;
     this.#settings = settings;
@@ -91,8 +94,10 @@ export class Replica {
 
   #spawn(): ChildProcess {
     const { program, log, onCrash } = this.#stage;
+    const { libraries, ...settings } = this.#settings;
+    const library = libraries[this.#starts % libraries.length];
     const name = `${this.name}.${++this.#starts}`;
-    const child = fork(program, [JSON.stringify({ ...this.#settings, name })], {
+    const child = fork(program, [JSON.stringify({ ...settings, name, library })], {
       execArgv: ["--expose-gc"],
       stdio: ["ignore", log, log, "ipc"],
     });

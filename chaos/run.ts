@@ -21,12 +21,13 @@ export async function run(system: System, options: Options): Promise<{ readonly 
   const drained = await system.drain();
 
   const history = await system.history();
-  const { committed, violations, ...findings } = check(history);
+  const { committed, violations, ...findings } = check(history, options.store);
   const recoveries = (kills: readonly Kill[]): number[] => recoveriesMs(history, kills);
   const [lone, overlapped] = [recoveries(injector.loneKills), recoveries(injector.overlappedKills)];
   const growing = trends.filter(({ isLevel }) => !isLevel).map(({ of, figure }) => `${figure} of ${of}`);
   const problems = [
     ...violationKinds.flatMap((kind) => violations[kind].slice(0, examples)),
+    ...findings.untried.map((name) => `The run never tried "${name}".`),
     ...system.crashes,
     ...growing.map((name) => `The ${name} did not level off.`),
     ...(drained ? [] : ["The system did not drain."]),

@@ -8,7 +8,8 @@ import type { History } from "./checker.ts";
 import { Infrastructure } from "./infrastructure.ts";
 import type { Options } from "./options.ts";
 import { Replica } from "./processes.ts";
-import { type AppName, apps, routes } from "./topology.ts";
+import { Random } from "./random.ts";
+import { type AppName, apps, librariesOn, routes } from "./topology.ts";
 
 const drainMs = 60_000;
 /** Short enough for the table of received ids to reach its full size early in a soak. */
@@ -34,24 +35,32 @@ export class System {
   }
 
   async start(): Promise<void> {
-    const { seed, soak, rate } = this.#options;
+    const { seed, soak, rate, store: kind } = this.#options;
     const onCrash = (what: string): void => {
       this.log(what);
       this.crashes.push(what);
     };
-    const stage = { program: await buildReplica(this.#folder), log: this.#log, onCrash };
+    const stage = { program: await buildReplica(this.#folder, kind), log: this.#log, onCrash };
     const remoteOf = await this.infrastructure.addRemote();
     const common = { seed, rate: 0, skewMs: 0, dedupWindowMs: soak ? soakDedupWindowMs : undefined };
+    const order = new Random(`${seed} libraries`).shuffle(librariesOn(kind));
     for (const app of apps) {
       const { direct, proxied: store } = await this.infrastructure.addStore(app);
-      this.books.set(app, await Books.open(app, direct));
+      const journal = join(this.#folder, `${app}.journal`);
+      this.books.set(app, await Books.open(app, direct, journal));
       for (const name of [`${app}-1`, `${app}-2`]) {
-        this.replicas.push(new Replica({ ...common, app, name, store, remote: await remoteOf(name) }, stage));
+        // Each place begins one library further on, so that six of them use all five from the start.
+        const first = this.replicas.length % order.length;
+        const libraries = [...order.slice(first), ...order.slice(0, first)];
+        const remote = await remoteOf(name);
+        this.replicas.push(new Replica({ ...common, app, name, store, libraries, journal, remote }, stage));
       }
     }
     await Promise.all(this.replicas.map((replica) => replica.start()));
     const publishers = this.replicas.filter(({ app }) => app !== "hub");
     for (const replica of publishers) replica.set({ rate: rate / publishers.length });
+    // An early kill would otherwise end a library's turn before it had done anything.
+    await eventually(drainMs, () => this.#hasUsed(order));
   }
 
   /** Writes among the replicas' own lines. */
@@ -72,7 +81,9 @@ export class System {
   async drain(): Promise<boolean> {
     for (const replica of this.replicas) replica.set({ rate: 0 });
     const isDrained = async (): Promise<boolean> =>
-      (await this.#backlog()) === 0 && (await this.#hasArrived(0, Date.now()));
+      (await this.#hasArrived(0, Date.now())) &&
+      (await this.#backlog()) === 0 &&
+      (await Promise.all([...this.books.values()].map((books) => books.hasAllAsides()))).every(Boolean);
     let hasDrained = false;
     // A slow machine gets more time, for as long as the backlog shrinks.
     for (let before = Number.POSITIVE_INFINITY; !hasDrained; ) {
@@ -107,11 +118,18 @@ export class System {
     return (await this.#statuses()).reduce((total, status) => total + backlogOf(status), 0);
   }
 
+  async #hasUsed(libraries: readonly string[]): Promise<boolean> {
+    const used = await Promise.all([...this.books.values()].map((books) => books.libraries()));
+    return libraries.every((library) => used.flat().includes(library));
+  }
+
   async #hasArrived(since: number, through: number): Promise<boolean> {
     const period = `sent_at > ${since} AND sent_at <= ${through}`;
-    for (const { origin, subscriber } of routes) {
+    for (const { origin, subscriber, isTransactional } of routes) {
       const [from, to] = [this.books.get(origin), this.books.get(subscriber)] as [Books, Books];
-      const handled = await to.count("DISTINCT uid", `handled WHERE origin = '${origin}' AND ${period}`);
+      // A handler that commits by itself may leave a row as well as a fault.
+      const kept = isTransactional ? "AND fate <> 'commit'" : "";
+      const handled = await to.count("DISTINCT uid", `handled WHERE origin = '${origin}' AND ${period} ${kept}`);
       const returned = await from.count("DISTINCT uid", `faults WHERE subscriber = '${subscriber}' AND ${period}`);
       if (handled + returned < (await from.count("*", `sent WHERE ${period}`))) return false;
     }

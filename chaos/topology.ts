@@ -19,21 +19,65 @@ export const routes: readonly Route[] = [
   { origin: "hub", subscriber: "south", isTransactional: false },
 ];
 
-/** What handlers do with a message: take it, fail once, fail on every attempt, or refuse it as permanent. */
-export const fates = ["ok", "flaky", "failing", "refused"] as const;
-export type Fate = (typeof fates)[number];
+export type StoreKind = "sqlite" | "postgres";
 
-export function isDoomed(fate: Fate): boolean {
-  return fate === "failing" || fate === "refused";
+const postgresLibraries = ["pg", "Kysely", "Drizzle", "Knex", "Prisma"] as const;
+export type LibraryName = (typeof postgresLibraries)[number] | "better-sqlite3";
+
+export function librariesOn(store: StoreKind): readonly LibraryName[] {
+  return store === "sqlite" ? ["better-sqlite3"] : postgresLibraries;
 }
 
-/** The business tables. Only the publishers' counters have a unique column, so a duplicate shows as a second row. */
-export function tables(id: string): string {
+/** The ways in which a transactional handler misbehaves, as docs/guarantees.md lists them. Other handlers do not. */
+const sqliteMisdeeds = ["publish", "nested", "batcher", "commit", "rollback", "veto"] as const;
+const misdeeds = [...sqliteMisdeeds, "lazy", "sibling", "contest", "role"] as const;
+export type Misdeed = (typeof misdeeds)[number];
+
+export function misdeedsOn(store: StoreKind): readonly Misdeed[] {
+  return store === "sqlite" ? sqliteMisdeeds : misdeeds;
+}
+
+/** What handlers do with a message: take it, fail once, fail on every attempt, refuse it as permanent, or misbehave. */
+export const fates = ["ok", "flaky", "failing", "refused", ...misdeeds] as const;
+export type Fate = (typeof fates)[number];
+
+export function isMisdeed(fate: Fate): fate is Misdeed {
+  return misdeeds.some((misdeed) => misdeed === fate);
+}
+
+/** The outcome of the dead letter that a message must become, if it must become one. */
+export function doomOf(fate: Fate, isTransactional: boolean): "failed" | "unknown" | undefined {
+  if (fate === "failing" || fate === "refused") return "failed";
+  if (!isTransactional) return undefined;
+  if (fate === "commit" || fate === "rollback") return "unknown";
+  return fate === "veto" ? "failed" : undefined;
+}
+
+/** Names what a misdeed writes or publishes besides the handler's own row. */
+export function asideOf(misdeed: Misdeed, uid: string): string {
+  return `${misdeed}/${uid}`;
+}
+
+/** A row of `vetoes` makes its transaction fail at the commit, on PostgreSQL with the SQLSTATE that it holds. */
+const vetoes = {
+  sqlite: "CREATE TABLE vetoes (state text REFERENCES contests DEFERRABLE INITIALLY DEFERRED);",
+  postgres: `CREATE TABLE vetoes (state text);
+    CREATE FUNCTION veto() RETURNS trigger LANGUAGE plpgsql AS $$
+      BEGIN RAISE 'This failure is part of the load.' USING ERRCODE = NEW.state; END $$;
+    CREATE CONSTRAINT TRIGGER veto AFTER INSERT ON vetoes INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION veto();`,
+};
+
+/** The business tables. Those that the checker reads have no unique column, so a duplicate shows as a second row. */
+export function tables(store: StoreKind, id: string): string {
   return `
-    CREATE TABLE IF NOT EXISTS counters (key text PRIMARY KEY, seq integer);
-    CREATE TABLE IF NOT EXISTS sent (uid text, key text, seq integer, fate text, sent_at double precision);
-    CREATE TABLE IF NOT EXISTS handled (${id}, origin text, uid text, sent_at double precision, at double precision);
-    CREATE TABLE IF NOT EXISTS faults (origin text, uid text, subscriber text, sent_at double precision);
-    CREATE INDEX IF NOT EXISTS sent_by_time ON sent (sent_at);
-    CREATE INDEX IF NOT EXISTS handled_by_time ON handled (sent_at);`;
+    CREATE TABLE counters (key text PRIMARY KEY, seq integer);
+    CREATE TABLE sent (uid text, key text, seq integer, fate text, sent_at double precision, library text);
+    CREATE TABLE handled (
+      ${id}, origin text, uid text, fate text, sent_at double precision, at double precision, library text);
+    CREATE TABLE faults (origin text, uid text, subscriber text, sent_at double precision);
+    CREATE TABLE asides (uid text);
+    CREATE TABLE contests (uid text PRIMARY KEY);
+    ${vetoes[store]}
+    CREATE INDEX sent_by_time ON sent (sent_at);
+    CREATE INDEX handled_by_time ON handled (sent_at);`;
 }

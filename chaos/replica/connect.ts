@@ -2,15 +2,8 @@ import { consul } from "wirepact/consul";
 import type { DurableOptions } from "wirepact/durable";
 import { kafka } from "wirepact/kafka";
 import { localRegistry, mesh, postgresRegistry } from "wirepact/mesh";
-import { postgres } from "wirepact/postgres";
 import { rabbitmq } from "wirepact/rabbitmq";
-import { sqlite } from "wirepact/sqlite";
-import { type Database, onPostgres, onSqlite } from "../../examples/orders/database.ts";
-import type { RemoteAddress, StoreAddress } from "./protocol.ts";
-
-export function databaseAt({ kind, at }: StoreAddress, shareTransactions = false): Database {
-  return kind === "sqlite" ? onSqlite(sqlite(at)) : onPostgres(postgres(at, { shareTransactions }));
-}
+import type { RemoteAddress } from "./protocol.ts";
 
 export function remoteAt(address: RemoteAddress): DurableOptions["remote"] {
   if (address.kind !== "mesh") {

@@ -1,7 +1,10 @@
-import { after, type Database } from "../../examples/orders/database.ts";
+import { after } from "../../examples/orders/database.ts";
 import type { Random } from "../random.ts";
-import { fateOf, type Note, plannedFailure, type Send } from "./business.ts";
+import type { Fate } from "../topology.ts";
+import type { Note, Send } from "./business.ts";
 import { trueNow } from "./clock.ts";
+import type { ReplicaDatabase } from "./database.ts";
+import { dealer, plannedFailure } from "./fates.ts";
 import type { ReplicaSettings } from "./protocol.ts";
 
 const tickMs = 20;
@@ -12,21 +15,23 @@ const countSql = `INSERT INTO counters VALUES ($1, $2)
 /** Publishes orders at a steady rate. What cannot be published within a second of its time is skipped. */
 export class Load {
   rate = 0;
-  readonly #db: Database;
+  readonly #db: ReplicaDatabase;
   readonly #send: Send;
   readonly #settings: ReplicaSettings;
   readonly #random: Random;
+  readonly #nextFate: () => Fate;
   readonly #open = new Set<Promise<unknown>>();
   #count = 0;
   #due = 0;
   #tickedAt = performance.now();
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(db: Database, send: Send, settings: ReplicaSettings, random: Random) {
+  constructor(db: ReplicaDatabase, send: Send, settings: ReplicaSettings, random: Random) {
     this.#db = db;
     this.#send = send;
     this.#settings = settings;
     this.#random = random;
+    this.#nextFate = dealer(settings.store.kind, random);
   }
 
   start(): void {
@@ -62,7 +67,7 @@ export class Load {
     const key = `k${random.between(1, keys)}`;
     const delayMs = random.chance(0.03) ? random.between(1, 1000) : undefined;
     const rollsBack = random.chance(0.03);
-    const drafts = Array.from({ length: size }, () => ({ uid: `${name}:${++this.#count}`, fate: fateOf(random) }));
+    const drafts = Array.from({ length: size }, () => ({ uid: `${name}:${++this.#count}`, fate: this.#nextFate() }));
     return this.#db.transaction((tx) => {
       const sent = after(this.#db.insert(tx, countSql, key, size), (last) => {
         const notes = drafts.map((draft, index): Note => {

@@ -2,9 +2,11 @@ import { readdirSync } from "node:fs";
 import { createApp, type Logger } from "wirepact";
 import { durable } from "wirepact/durable";
 import { Random } from "../random.ts";
-import { plannedFailure, register } from "./business.ts";
+import { register } from "./business.ts";
 import { setSkew, trueNow } from "./clock.ts";
-import { databaseAt, remoteAt } from "./connect.ts";
+import { remoteAt } from "./connect.ts";
+import { openDatabase } from "./database.ts";
+import { plannedFailure } from "./fates.ts";
 import { Load } from "./load.ts";
 import { type Command, type ReplicaSettings, type Report, refusedToStart } from "./protocol.ts";
 
@@ -16,12 +18,12 @@ setSkew(settings.skewMs);
 function log(fields: object, message: string): void {
   const details = JSON.stringify(fields, (_, value) => (value instanceof Error ? value.message : value));
   if (details.includes(plannedFailure.message)) return;
-  console.log(new Date(trueNow()).toISOString(), settings.name, message, details);
+  console.log(new Date(trueNow()).toISOString(), settings.name, settings.library, message, details);
 }
 
 const logger: Logger = { debug() {}, info: log, warn: log, error: log };
 const random = new Random(`${settings.seed} ${settings.name}`);
-const db = databaseAt(settings.store, settings.seed % 2 === 0);
+const db = await openDatabase(settings);
 const bus = durable({ store: db.store, remote: remoteAt(settings.remote), dedupWindowMs: settings.dedupWindowMs });
 const app = createApp({ name: settings.app, logger });
 const load = new Load(db, register(app, bus, db, settings, random), settings, random);
@@ -31,6 +33,7 @@ process.on("message", async (command: Command) => {
   if (command === "stop") {
     await load.stop();
     await app.stop();
+    await db.close();
     // Nothing else ends the process, so whatever `stop()` leaves open makes it overstay.
     process.channel?.unref();
   } else if (command === "measure") {

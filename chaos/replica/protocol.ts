@@ -1,6 +1,6 @@
-import type { AppName } from "../topology.ts";
+import type { AppName, LibraryName, StoreKind } from "../topology.ts";
 
-export type StoreAddress = { readonly kind: "sqlite" | "postgres"; readonly at: string };
+export type StoreAddress = { readonly kind: StoreKind; readonly at: string };
 
 export type RemoteAddress =
   | { readonly kind: "rabbitmq" | "kafka"; readonly at: string }
@@ -25,6 +25,9 @@ export interface ReplicaSettings extends Conditions {
   readonly name: string;
   readonly seed: number;
   readonly store: StoreAddress;
+  readonly library: LibraryName;
+  /** The file in which the app's handlers note their misdeeds. */
+  readonly journal: string;
   readonly remote: RemoteAddress;
   readonly dedupWindowMs: number | undefined;
 }
