@@ -9,7 +9,7 @@ const handled = (uid, origin = "north", at = 1000) => ({ origin, uid, at });
 
 /** North sends the hub two orders that succeed and one that is refused. The hub sends both others a receipt. */
 function soundHistory() {
-  const empty = () => ({ sent: [], handled: [], faults: [], deadLetters: [] });
+  const empty = () => ({ sent: [], handled: [], faults: [], deadLetters: [], asides: [], deeds: [] });
   return {
     north: {
       ...empty(),
@@ -22,18 +22,18 @@ function soundHistory() {
       ...empty(),
       sent: [sent("r", 4)],
       handled: [handled("a"), handled("b", "north", 3000)],
-      deadLetters: [{ origin: "north", uid: "bad", reason: "Refused." }],
+      deadLetters: [{ origin: "north", uid: "bad", reason: "Refused.", outcome: "failed" }],
     },
   };
 }
 
-const kindsIn = (history) => violationKinds.filter((kind) => check(history).violations[kind].length > 0);
+const kindsIn = (history) => violationKinds.filter((kind) => check(history, "sqlite").violations[kind].length > 0);
 
 test("a sound history passes, even when a handler that is not transactional runs again", () => {
   const history = soundHistory();
   history.south.handled.push(handled("r", "hub"));
   expect(kindsIn(history)).toEqual([]);
-  expect(check(history)).toMatchObject({ committed: 4, faultsReturned: 1, repeats: 1 });
+  expect(check(history, "sqlite")).toMatchObject({ committed: 4, faultsReturned: 1, repeats: 1 });
 });
 
 test.each([
