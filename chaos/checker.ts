@@ -128,7 +128,7 @@ function checkRoute(
       if (isTransactional && letter !== undefined && letter.outcome !== doom) {
         note("misjudged", `${uid} (${fate}) died at ${subscriber} as ${letter.outcome}, not ${doom}: ${letter.reason}`);
       }
-      if (deaths === 0) note("lost", `${uid} is not among the dead letters of ${subscriber}.`);
+      if (deaths === 0) note("lost", `${uid} (${fate}) is not among the dead letters of ${subscriber}.`);
     } else if (effects === 0) {
       const reason = letter === undefined ? "" : ` It is a dead letter: ${letter.reason}`;
       note("lost", `${subscriber} never handled ${uid} (${fate}).${reason}`);
