@@ -41,6 +41,19 @@ const roles = {
       );
     app.subscribe(Placed, handler, { via, group: "work", transactional: true });
   },
+  /** Dies right after its handler has run COMMIT. */
+  committer() {
+    const commit = (tx) => (store.transactions.isSync ? tx.exec("COMMIT") : tx.query("COMMIT").catch(() => {}));
+    const handler = (text, { tx }) =>
+      inTurn(
+        () => database.write(tx, text),
+        () => commit(tx),
+        die,
+      );
+    app.subscribe(Noted, handler, { via, group: "work", transactional: true });
+    const noted = app.publisher(Noted, { via });
+    return () => noted.publish("one");
+  },
   poisoned() {
     const handler = async (text) => {
       await new Promise(setImmediate);

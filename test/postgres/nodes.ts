@@ -32,14 +32,18 @@ export function poolOn(url, max) {
   return pool;
 }
 
-/** A line to the database that counts queries, and can stall: it then stays open and carries nothing. */
+/**
+ * A line to the database that counts queries, and can stall: it then stays open and carries nothing.
+ * With `cutsAt`, it drops each connection that sends that text.
+ */
 export async function lineTo(databaseUrl) {
   const url = new URL(databaseUrl);
   const port = Number(url.port);
   const sockets = new Set();
-  const line = { url: "", isStalled: false, sent: [] };
+  const line = { url: "", isStalled: false, cutsAt: undefined, sent: [] };
   const server = createServer((near) => {
     const far = connect(port, "127.0.0.1");
+    near.on("data", (bytes) => line.cutsAt !== undefined && bytes.includes(line.cutsAt) && near.destroy());
     for (const [from, to] of [
       [near, far],
       [far, near],

@@ -1,3 +1,4 @@
+import type { Statement } from "./adapter.ts";
 import { installedName } from "./functions/index.ts";
 import { seqArray } from "./packing.ts";
 import { dropIfReadOnly } from "./transactions.ts";
@@ -13,13 +14,13 @@ const savepoint = "wirepact_handler";
 const guard = "wirepact_guard";
 
 /** The timeouts are for a process that freezes. The lock is how `cancelSql` finds the connection. */
-export function openingOf(timeoutMs: number, lock: string): string[] {
+export function openingOf(schema: string, timeoutMs: number, lock: string): string[] {
   return [
     `SELECT ${dropIfReadOnly}, pg_advisory_xact_lock(${lock}) IS NULL,
       set_config('statement_timeout', coalesce(nullif(current_setting('statement_timeout'), '0'), '${timeoutMs}'), true),
       set_config('idle_in_transaction_session_timeout', '${timeoutMs}', true),
       set_config('wirepact.role', current_setting('role'), true)`,
-    `DECLARE ${guard} CURSOR WITH HOLD FOR SELECT current_setting('a transactional handler must not commit')`,
+    `DECLARE ${guard} CURSOR WITH HOLD FOR SELECT ${schema}.${installedName("refuse_commit")}()`,
     `SAVEPOINT ${savepoint}`,
   ];
 }
@@ -36,6 +37,13 @@ export function closingOf(schema: string, seqs: readonly number[], owner: string
       set_config('role', current_setting('wirepact.handler_role'), true)`,
   ];
 }
+
+/** It fails once a handler has ended the transaction, since the setting ends with that. */
+export const stillOpen: Statement = {
+  before: "SELECT 1 / length(current_setting(",
+  parameter: "wirepact.role",
+  after: "::text))",
+};
 
 export const undoing = [`ROLLBACK TO ${savepoint}`];
 

@@ -24,7 +24,7 @@ export interface Job extends Omit<TransactionalJob, "seq"> {
 /** Runs a handler's transaction, and rejects as `Inbox.transact` does. */
 export async function runHandler<Tx>(transactor: Transactor<Tx>, session: Session, job: Job): Promise<unknown> {
   const lock = newLock();
-  const open = await begin(transactor, job, lock);
+  const open = await begin(transactor, session, job, lock);
   const undo = (error: unknown): Promise<unknown> => undoHandler(open, session, lock, error);
   try {
     const result = await unlessCancelled(job.cancellation, async () => job.work(open.handle)).catch(async (error) => {
@@ -40,12 +40,17 @@ export async function runHandler<Tx>(transactor: Transactor<Tx>, session: Sessio
   }
 }
 
-async function begin<Tx>(transactor: Transactor<Tx>, job: Job, lock: string): Promise<OpenTransaction<Tx>> {
+async function begin<Tx>(
+  transactor: Transactor<Tx>,
+  session: Session,
+  job: Job,
+  lock: string,
+): Promise<OpenTransaction<Tx>> {
   const timeoutMs = Math.min(job.timeoutMs + serverSlackMs, maxTimerMs);
   let beginning: Promise<OpenTransaction<Tx>> | undefined;
   try {
     return await unlessCancelled(job.cancellation, () => {
-      beginning = transactor.begin(job.isolation, openingOf(timeoutMs, lock), timeoutMs);
+      beginning = transactor.begin(job.isolation, openingOf(session.schema, timeoutMs, lock), timeoutMs);
       return beginning;
     });
   } catch (cause) {

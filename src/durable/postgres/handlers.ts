@@ -1,9 +1,10 @@
 import type { Lane } from "../rows.ts";
 import type { TransactionalJob } from "../store.ts";
-import { type Job, runHandler } from "./handler-transaction.ts";
+import { stillOpen } from "./handler-statements.ts";
+import { runHandler } from "./handler-transaction.ts";
 import { laneName } from "./inbox.ts";
 import type { Session } from "./session.ts";
-import { maxSharers, Sharing } from "./sharing.ts";
+import { maxSharers, type Runner, Sharing } from "./sharing.ts";
 import type { Transactor } from "./transactions.ts";
 import type { Share, Turns } from "./turns.ts";
 
@@ -14,13 +15,20 @@ interface Subscription {
 
 /** Runs one app's transactional handlers, each subscription's in its share of the pool. */
 export class Handlers<Tx> {
-  readonly #run: (job: Job) => Promise<unknown>;
+  readonly #runner: Runner;
   readonly #turns: Turns;
   readonly #isSharing: boolean;
   readonly #subscriptions = new Map<string, Subscription>();
 
   constructor(session: Session, transactor: Transactor<Tx>, turns: Turns, isSharing: boolean) {
-    this.#run = (job) => runHandler(transactor, session, job);
+    this.#runner = {
+      run: (job) => runHandler(transactor, session, job),
+      isSound: (tx) =>
+        transactor.adapter.execute(tx, stillOpen).then(
+          () => true,
+          () => false,
+        ),
+    };
     this.#turns = turns;
     this.#isSharing = isSharing;
   }
@@ -44,9 +52,9 @@ export class Handlers<Tx> {
 
   #subscribe(): Subscription {
     const share = this.#turns.join();
-    const sharing = this.#isSharing ? new Sharing(this.#run, this.#turns, share) : undefined;
+    const sharing = this.#isSharing ? new Sharing(this.#runner, this.#turns, share) : undefined;
     const alone = (job: TransactionalJob): Promise<unknown> =>
-      this.#turns.run(share, () => this.#run({ ...job, seqs: () => [job.seq] }), job.cancellation);
+      this.#turns.run(share, () => this.#runner.run({ ...job, seqs: () => [job.seq] }), job.cancellation);
     return { share, transact: (job) => sharing?.transact(job) ?? alone(job) };
   }
 }

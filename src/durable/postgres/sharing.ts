@@ -16,6 +16,12 @@ const restMs = 30_000;
 /** Another replica may handle a row that is noted here, so the oldest notes are dropped. */
 const maxLoners = 10_000;
 
+export interface Runner {
+  run(job: Job): Promise<unknown>;
+  /** False if the transaction has failed or ended, which its commit will then report. */
+  isSound(tx: unknown): Promise<boolean>;
+}
+
 interface Sharer {
   readonly job: TransactionalJob;
   resolve(result: unknown): void;
@@ -30,7 +36,7 @@ interface Sharer {
  * savepoint could not undo just one: its handle would stay usable, and its failure may come of another's writes.
  */
 export class Sharing {
-  readonly #run: (job: Job) => Promise<unknown>;
+  readonly #runner: Runner;
   readonly #turns: Turns;
   readonly #share: Share;
   readonly #waiting = new Set<Sharer>();
@@ -39,8 +45,8 @@ export class Sharing {
   #turnsAsked = 0;
   #restsUntil = 0;
 
-  constructor(run: (job: Job) => Promise<unknown>, turns: Turns, share: Share) {
-    this.#run = run;
+  constructor(runner: Runner, turns: Turns, share: Share) {
+    this.#runner = runner;
     this.#turns = turns;
     this.#share = share;
   }
@@ -85,9 +91,12 @@ export class Sharing {
     const work = async (tx: unknown): Promise<void> => {
       const closesAt = performance.now() + Math.min(openMs, patienceOf(first.job) / 4);
       results.set(first, await first.job.work(tx));
-      while (results.size < maxSharers && performance.now() < closesAt && !cancellation.isCancelled) {
+      while (results.size < maxSharers && performance.now() < closesAt && this.#followerOf(first) !== undefined) {
+        // After a handler that has ended the transaction, the next one's writes would commit by themselves.
+        if (!(await this.#runner.isSound(tx))) break;
         const follower = this.#followerOf(first);
-        if (follower === undefined) break;
+        if (follower === undefined || cancellation.isCancelled) break;
+        this.#waiting.delete(follower);
         board(follower);
         patience ??= setTimeout(giveUp, patienceOf(first.job));
         results.set(follower, await follower.job.work(tx));
@@ -97,7 +106,7 @@ export class Sharing {
     board(first);
     const seqs = (): number[] => [...results.keys()].map(({ job }) => job.seq);
     try {
-      await this.#run({ ...first.job, cancellation, work, seqs });
+      await this.#runner.run({ ...first.job, cancellation, work, seqs });
       for (const [{ job, resolve }, result] of results) {
         this.#loners.delete(job.seq);
         resolve(result);
@@ -112,12 +121,15 @@ export class Sharing {
     // Shared transactions take locks in no order, so a deadlock need not be the fault even of a handler that is alone.
     const isDeadlock = sqlStateOf(error) === sqlStates.deadlock;
     if (isDeadlock) this.#restsUntil = performance.now() + restMs;
-    // Once a handler has ended the transaction, any of them may have written outside it.
-    const isBlameless = sharers.length > 1 && !hasCode(error, "transaction_ended");
-    for (const { job, reject } of sharers) {
+    const culprit = sharers.length === 1 || hasCode(error, "transaction_ended") ? sharers.at(-1) : undefined;
+    for (const sharer of sharers) {
+      const { job, reject } = sharer;
       this.#noteLoner(job.seq);
-      if (isBlameless) job.cancellation.cancel(undone());
-      reject(isDeadlock ? new Setback("contention", error) : error);
+      if (sharer === culprit) reject(isDeadlock ? new Setback("contention", error) : error);
+      else {
+        job.cancellation.cancel(undone());
+        reject(job.cancellation.reason);
+      }
     }
   }
 
@@ -125,7 +137,6 @@ export class Sharing {
     const [next] = this.#waiting;
     if (next?.job.owner !== job.owner || performance.now() < this.#restsUntil) return undefined;
     if (this.#loners.has(job.seq) || this.#loners.has(next.job.seq)) return undefined;
-    this.#waiting.delete(next);
     return next;
   }
 

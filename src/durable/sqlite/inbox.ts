@@ -19,7 +19,7 @@ import {
   toRow,
   unclaim,
 } from "./session.ts";
-import { commitFailure, synchronous } from "./shared-commit.ts";
+import { commitFailure, endedByCallback, synchronous } from "./shared-commit.ts";
 
 const laneSql = "SELECT id FROM wirepact_lanes WHERE app = ? AND event = ? AND grp = ?";
 const firstDueIn = (queue: number): string =>
@@ -31,6 +31,9 @@ const dueSql = `SELECT ${rowColumns}, crashes FROM wirepact_inbox WHERE lane = ?
   ORDER BY available_at, seq LIMIT ? + 0`;
 const claimSql = `UPDATE wirepact_inbox SET owner = ?, queue = NULL WHERE ${seqIn}`;
 const deleteSql = `DELETE FROM wirepact_inbox WHERE ${seqIn} AND +owner = ?`;
+/** Only a handler's own COMMIT can make this last, which is how that is still known after a crash. */
+const begun = "'Its handler committed its own transaction.'";
+const beginSql = `UPDATE wirepact_inbox SET reason = ${begun} WHERE seq = ? AND +owner = ? AND reason IS NOT ${begun}`;
 const holdsSql = "SELECT 1 FROM wirepact_inbox WHERE seq = ? AND +owner = ?";
 const deleteOneSql = "DELETE FROM wirepact_inbox WHERE seq = ?";
 const releaseSql = `UPDATE wirepact_inbox SET ${unclaim} WHERE seq = ? AND +owner = ?`;
@@ -140,7 +143,9 @@ function claimRows(session: Session, lane: number | undefined, instance: number,
 function transact(session: Session, { lane, owner, seq, cancellation, work }: TransactionalJob): unknown {
   const { sql, wakes } = session;
   if (cancellation.isCancelled) throw cancellation.reason;
-  if (sql.value(holdsSql, seq, instanceOf(session, owner)) === undefined) {
+  const instance = instanceOf(session, owner);
+  if (sql.run(beginSql, seq, instance) === 0) {
+    if (sql.value(holdsSql, seq, instance) !== undefined) throw endedByCallback(undefined);
     throw new WirepactError("conflict", "This process no longer holds the message.");
   }
   const result = synchronous(work(sql.tx));

@@ -118,7 +118,7 @@ export function commitFailure(cause: unknown): WirepactError {
   return new WirepactError("commit_failed", `The SQLite transaction did not commit: ${messageOf(cause)}.`, { cause });
 }
 
-function endedByCallback(cause: unknown): WirepactError {
+export function endedByCallback(cause: unknown): WirepactError {
   return new WirepactError(
     "transaction_ended",
     "The callback ended its own SQLite transaction, by COMMIT, ROLLBACK or a conflict that rolls back" +

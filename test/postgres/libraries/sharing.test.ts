@@ -9,8 +9,7 @@ const culprit = 20;
 const others = ids.flatMap((id) => (id === culprit ? [] : `${id}`)).sort();
 
 describe.each(names)("with %s, among handlers that share transactions", (name) => {
-  // Nothing shows which of a transaction's handlers ended it, so all of them are set aside.
-  test.each(["COMMIT", "ROLLBACK"])("one that runs %s doubles no row, and loses no message", async (statement) => {
+  test.each(["COMMIT", "ROLLBACK"])("one that runs %s is the only one to be set aside", async (statement) => {
     const runs = [];
     const shop = await shopOn(name, {
       max: 2,
@@ -23,11 +22,8 @@ describe.each(names)("with %s, among handlers that share transactions", (name) =
     });
     const sent = await shop.asked.publishMany(ids);
     const { rows } = await shop.effects();
-    const dead = (await shop.deadLetters()).filter(({ outcome }) => outcome === "unknown");
-    const unknown = dead.map(({ messageId }) => sent.indexOf(messageId));
-    expect(unknown).toContain(culprit);
-    expect(rows).toEqual([...new Set(rows)]);
-    expect(ids.filter((id) => !rows.includes(`${id}`) && !unknown.includes(id))).toEqual([]);
+    expect(await shop.deadLetters()).toMatchObject([{ messageId: sent[culprit], outcome: "unknown" }]);
+    expect(rows.map(Number).sort((a, b) => a - b)).toEqual(ids.filter((id) => id !== culprit));
     expect(runs.filter((id) => id === culprit)).toEqual([culprit]);
   });
 

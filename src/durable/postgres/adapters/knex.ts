@@ -28,6 +28,8 @@ export function knexAdapter<Tx>(db: KnexLike<Tx>): Adapter<Tx> {
   async function transact(callback: (tx: Tx) => Promise<void>): Promise<void> {
     let answer: ReturnType<Handle["commit"]> | undefined;
     const commitAfter = async (tx: Tx): Promise<void> => {
+      // Knex calls back even if BEGIN has failed, and then rejects with that error.
+      if ((tx as Handle).isCompleted()) return;
       await callback(tx);
       answer = (tx as Handle).commit();
       await answer;

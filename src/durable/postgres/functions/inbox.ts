@@ -167,6 +167,12 @@ BEGIN
   UPDATE instances SET fence = greatest(fence, p_number) WHERE owner = p_owner;
 END $$;
 
+-- What a handler's own COMMIT runs into.
+CREATE FUNCTION refuse_commit() RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+  RAISE invalid_transaction_termination USING MESSAGE = 'A transactional handler must not COMMIT. Let it only return or throw.';
+END $$;
+
 -- The last statement of a handler's transaction, given "seqs owner". That transaction may have an old snapshot, so
 -- it leaves unblocking the key to the next exchange.
 CREATE FUNCTION settle_handler(p_text text) RETURNS void ${entry} AS $$
