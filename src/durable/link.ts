@@ -2,6 +2,7 @@ import type { Codec } from "../codec/codec.ts";
 import { messageOf, WirepactError } from "../contract/errors.ts";
 import { Outage } from "../flow/loop.ts";
 import { finishesBefore } from "../flow/waiting.ts";
+import { onAbort } from "../runtime/shared-signal.ts";
 import type { Dispatch, Message } from "../transports/message.ts";
 import type { Backlog, Link, Plan, PublishControl, Readiness } from "../transports/transport.ts";
 import { rankOf, seal } from "./envelope.ts";
@@ -19,6 +20,7 @@ export class DurableLink implements Link, Subject {
   readonly #plan: Plan;
   readonly #settings: Settings;
   readonly #onClosed: () => void;
+  readonly #closing = new AbortController();
   #pipeline: Pipeline | undefined;
   #workers: Workers | undefined;
   #hasStarted = false;
@@ -44,7 +46,7 @@ export class DurableLink implements Link, Subject {
   async open(): Promise<void> {
     const { app, logger, workers } = this.#plan;
     const settings = this.#settings;
-    const store = await settings.store.open(app, logger);
+    const store = await settings.store.open(app, logger, this.#closing.signal);
     this.#pipeline = { app, store, settings, logger, outage: new Outage(`The ${settings.store.name} store`, logger) };
     this.#hasStarted = !workers;
   }
@@ -81,6 +83,7 @@ export class DurableLink implements Link, Subject {
   }
 
   async close(deadline: AbortSignal): Promise<void> {
+    this.#closing.abort();
     try {
       await this.#workers?.close(deadline);
     } finally {
@@ -90,8 +93,19 @@ export class DurableLink implements Link, Subject {
     }
   }
 
-  publish(messages: readonly Message[], { dispatch }: PublishControl): Promise<void> {
-    return this.pipeline.store.outbox.append(this.#outgoing(messages, dispatch), this.#workers?.routing);
+  publish(messages: readonly Message[], { dispatch, signal }: PublishControl): Promise<void> {
+    const written = this.pipeline.store.outbox.append(
+      this.#outgoing(messages, dispatch),
+      this.#workers?.routing,
+      signal,
+    );
+    if (signal === undefined) return written;
+    return new Promise((resolve, reject) => {
+      const message = "The publish was cancelled while it waited for the store. If its write had begun, it may commit.";
+      const cancel = (): void => reject(new WirepactError("cancelled", message, { cause: signal.reason }));
+      if (signal.aborted) cancel();
+      written.then(resolve, reject).finally(onAbort(signal, cancel));
+    });
   }
 
   publishIn(tx: unknown, messages: readonly Message[], dispatch: Dispatch): void | Promise<void> {

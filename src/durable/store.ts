@@ -16,8 +16,8 @@ import type { Burial, Claim, Claimed, Delivery, Lane, Outgoing, Parcel, Settleme
 export interface Store<Tx = unknown, Sync extends boolean = boolean> {
   readonly name: string;
   readonly transactions: Transactions<Tx, Sync>;
-  /** Migrates or verifies the schema, and gives one app its view. */
-  open(app: string, logger: Logger): Promise<AppStore>;
+  /** Migrates or verifies the schema, and gives one app its view. It gives up waiting when the signal aborts. */
+  open(app: string, logger: Logger, signal?: AbortSignal): Promise<AppStore>;
 }
 
 export interface AppStore {
@@ -53,8 +53,11 @@ export interface Routing {
 }
 
 export interface Outbox {
-  /** Given `routing`, the store may fan out at once, provided that no due message is still in the outbox. */
-  append(messages: readonly Outgoing[], routing: Routing | undefined): Promise<void>;
+  /**
+   * Given `routing`, the store may fan out at once, provided that no due message is still in the outbox. Messages that
+   * still wait to be written when the signal aborts are not written.
+   */
+  append(messages: readonly Outgoing[], routing: Routing | undefined, signal?: AbortSignal): Promise<void>;
   /** The same, all or nothing, inside the user's transaction. A synchronous store returns and throws synchronously. */
   appendIn(tx: unknown, messages: readonly Outgoing[], routing: Routing | undefined): void | Promise<void>;
   /**

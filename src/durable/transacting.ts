@@ -42,14 +42,14 @@ export class Transacting {
 
   async attempt(held: Held, attempt: Attempt): Promise<TransactedOutcome> {
     const progress: Progress = { running: undefined, isCommitted: false, endedBy: undefined, restMs: 0 };
-    const transact = (work: (tx: unknown) => unknown): Promise<unknown> => {
+    const transact: Attempt["transact"] = (work, cancellation) => {
       // Middleware may call `next` again.
       if (progress.endedBy !== undefined) return Promise.reject(progress.endedBy);
-      progress.running = this.#transact(held, attempt.cancellation, work, progress);
+      progress.running = this.#transact(held, cancellation, work, progress);
       return progress.running;
     };
     const outcome = await this.#consumer.attempt({ ...attempt, transact });
-    if (attempt.cancellation.isCancelled && progress.running !== undefined) {
+    if (outcome.kind !== "handled" && progress.running !== undefined) {
       await finishesBefore(Promise.allSettled([progress.running]), AbortSignal.timeout(endingMs));
     }
     if (progress.restMs > 0) await pause(progress.restMs);

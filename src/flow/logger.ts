@@ -1,3 +1,6 @@
+import { messageOf } from "../contract/errors.ts";
+import { recover } from "./maybe.ts";
+
 export type LogFields = Readonly<Record<string, unknown>>;
 
 /** The part of pino's interface that Wirepact calls. An error is passed as the field `err`. */
@@ -16,12 +19,19 @@ export const stderrLogger: Logger = {
   error: (fields, message) => write("error", fields, message),
 };
 
-/** A logger that adds the same fields to every line. */
+/**
+ * A logger that adds the same fields to every line, and never fails its caller. A line that the user's logger throws on,
+ * as one may on a circular error, goes to stderr instead.
+ */
 export function withFields(logger: Logger, shared: LogFields): Logger {
   const at =
     (level: keyof Logger) =>
-    (fields: LogFields, message: string): void =>
-      logger[level]({ ...shared, ...fields }, message);
+    (own: LogFields, message: string): void => {
+      const fields = { ...shared, ...own };
+      const rescue = (failure: unknown): void =>
+        stderrLogger[level]({ ...fields, loggerFailed: messageOf(failure) }, message);
+      void recover(() => logger[level](fields, message), rescue);
+    };
   return { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };
 }
 

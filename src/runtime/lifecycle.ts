@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { WirepactError } from "../contract/errors.ts";
 import { maxTimerMs, wholeNumber } from "../contract/numbers.ts";
+import { finishesBefore } from "../flow/waiting.ts";
 import type { AppReadiness, Link, Plan, Transport } from "../transports/transport.ts";
 import { faultProblems, startRefusal, twiceServedProblems } from "./checks.ts";
 import { scopes } from "./context.ts";
@@ -13,7 +14,7 @@ export interface StartOptions {
 }
 
 export interface StopOptions {
-  /** How long running handlers get before they are interrupted. Closing adds at most 2 s. Default: 10 s. */
+  /** How long running handlers, or a start in progress, get before they are interrupted. Closing adds at most 2 s. Default: 10 s. */
   readonly timeoutMs?: number;
 }
 
@@ -29,6 +30,8 @@ export class Lifecycle {
   #phase: Phase = "idle";
   #starting: Promise<void> | undefined;
   #stopping: Promise<void> | undefined;
+  /** Aborts when a stop has waited as long as it may for the start. */
+  readonly #overdue = new AbortController();
 
   constructor(host: Host) {
     this.#host = host;
@@ -66,7 +69,7 @@ export class Lifecycle {
 
   async stop({ timeoutMs = 10_000 }: StopOptions = {}): Promise<void> {
     wholeNumber("timeoutMs", timeoutMs, { min: 0, max: maxTimerMs, code: "invalid_argument" });
-    this.#stopping ??= Promise.allSettled([this.#starting]).then(() => this.#shutDown(timeoutMs));
+    this.#stopping ??= this.#stop(timeoutMs);
     await this.#stopping;
   }
 
@@ -89,14 +92,32 @@ export class Lifecycle {
     try {
       this.#phase = "opening";
       for (const [via, plan] of plans) this.#links.set(via, linkWithTelemetry(via, plan));
-      await this.#onAll((link) => link.open());
+      await this.#step((link) => link.open());
       this.#phase = "listening";
-      if (workers) await this.#onAll((link) => link.listen());
+      if (workers) await this.#step((link) => link.listen());
       this.#phase = "running";
     } catch (error) {
       await this.#shutDown(0);
       throw error;
     }
+  }
+
+  /** A step of the start. One that a stop cuts short may still open something, so its links are closed again after it. */
+  async #step(step: (link: Link) => Promise<void>): Promise<void> {
+    const links = [...this.#links.values()];
+    const stepped = onAll(links, step);
+    if (await finishesBefore(stepped, this.#overdue.signal)) return;
+    const closeAgain = (): Promise<void> => this.#within(links, 0, (link, deadline) => link.close(deadline));
+    stepped.then(closeAgain, closeAgain);
+    throw new WirepactError("cancelled", `App "${this.#host.name}" was stopped before it had started.`);
+  }
+
+  async #stop(timeoutMs: number): Promise<void> {
+    const endsAt = performance.now() + timeoutMs;
+    const timer = setTimeout(() => this.#overdue.abort(), timeoutMs);
+    await Promise.allSettled([this.#starting]);
+    clearTimeout(timer);
+    await this.#shutDown(Math.max(0, endsAt - performance.now()));
   }
 
   #plans(workers: boolean): [Transport, Plan][] {
@@ -116,29 +137,35 @@ export class Lifecycle {
 
   async #shutDown(timeoutMs: number): Promise<void> {
     const endsAt = performance.now() + timeoutMs;
+    const links = [...this.#links.values()];
+    if (links.length === 0) return;
     this.#phase = "draining";
-    await this.#within(timeoutMs, (link, deadline) => link.drain(deadline));
+    await this.#within(links, timeoutMs, (link, deadline) => link.drain(deadline));
     this.#phase = "closing";
     const leftMs = Math.min(closeMs.max, Math.max(closeMs.min, endsAt - performance.now()));
-    await this.#within(leftMs, (link, deadline) => link.close(deadline));
+    await this.#within(links, leftMs, (link, deadline) => link.close(deadline));
     this.#links = new Map();
     this.#phase = "idle";
   }
 
   /** One link's failure to stop must not keep the others open. */
-  async #within(ms: number, step: (link: Link, deadline: AbortSignal) => Promise<void>): Promise<void> {
+  async #within(
+    links: readonly Link[],
+    ms: number,
+    step: (link: Link, deadline: AbortSignal) => Promise<void>,
+  ): Promise<void> {
     const deadline = new AbortController();
     setMaxListeners(0, deadline.signal);
     const timer = setTimeout(() => deadline.abort(new WirepactError("cancelled", "The app is stopping.")), ms);
-    await this.#onAll((link) => step(link, deadline.signal)).catch((err: unknown) =>
+    await onAll(links, (link) => step(link, deadline.signal)).catch((err: unknown) =>
       this.#host.logger.error({ err }, "A transport did not stop cleanly."),
     );
     clearTimeout(timer);
   }
+}
 
-  /** Waits for every link before it throws, so that none is still opening when the others are closed. */
-  async #onAll(step: (link: Link) => Promise<void>): Promise<void> {
-    const results = await Promise.allSettled([...this.#links.values()].map(async (link) => step(link)));
-    for (const result of results) if (result.status === "rejected") throw result.reason;
-  }
+/** Waits for every link before it throws, so that none is still opening when the others are closed. */
+async function onAll(links: readonly Link[], step: (link: Link) => Promise<void>): Promise<void> {
+  const results = await Promise.allSettled(links.map(async (link) => step(link)));
+  for (const result of results) if (result.status === "rejected") throw result.reason;
 }

@@ -4,12 +4,14 @@ import { checkName } from "../contract/names.ts";
 import { maxTimerMs, wholeNumber } from "../contract/numbers.ts";
 import { parse } from "../contract/schema.ts";
 import { permanent } from "../contract/verdicts.ts";
+import { Cancellation } from "../flow/cancellation.ts";
 import { andThen, isAsyncFunction, isThenable, type MaybePromise, recover, step } from "../flow/maybe.ts";
 import {
   type Attempt,
   alreadyHandled,
   type Consumer,
   defaultRetry,
+  type Failure,
   handled,
   type Outcome,
   once,
@@ -28,6 +30,7 @@ import { Context } from "./handler-context.ts";
 import { wrapHandler } from "./handler-middleware.ts";
 import type { Host, Registration } from "./host.ts";
 import { checkMiddleware, type Middleware } from "./middleware.ts";
+import { outwait, overrunMs } from "./overrun.ts";
 import type { ServeSettings } from "./serving.ts";
 import type { Subscribable } from "./subscribing.ts";
 import { supervise } from "./supervise.ts";
@@ -50,6 +53,10 @@ interface Run {
   readonly attempt: Attempt;
   readonly ctx: Context;
   readonly scope: Scope;
+  /** The handler's own, which follows the attempt's and is cancelled by a timeout too. */
+  readonly cancellation: Cancellation;
+  /** A transactional handler's result. Its transaction may end before it does. */
+  handling: unknown;
   /** When its transaction began, by `performance.now()`, or Infinity while it waits for one. */
   beganAt: number | undefined;
 }
@@ -111,8 +118,9 @@ export class EventSubscriber implements Consumer {
 
   attempt(attempt: Attempt): Promise<Outcome> {
     const scope = new Scope(attempt.message.id, attempt.message.headers, this.#host.contextKeys);
-    const ctx = new Context(attempt.number, attempt.message.headers, scope, attempt.cancellation);
-    const run: Run = { attempt, ctx, scope, beganAt: undefined };
+    const cancellation = new Cancellation();
+    const ctx = new Context(attempt.number, attempt.message.headers, scope, cancellation);
+    const run: Run = { attempt, ctx, scope, cancellation, handling: undefined, beganAt: undefined };
     try {
       const result = scopes.run(scope, this.#enter, run);
       return isThenable(result) ? this.#await(result, run) : alreadyHandled;
@@ -158,25 +166,42 @@ export class EventSubscriber implements Consumer {
     run.beganAt = Number.POSITIVE_INFINITY;
     const begin = (tx: unknown): unknown => {
       run.beganAt = performance.now();
-      return this.#handler(data, run.ctx.within(tx));
+      const result = this.#handler(data, run.ctx.within(tx));
+      if (transactions.isSync) return result;
+      run.handling = Promise.resolve(result);
+      return run.handling;
     };
-    return transactInScope(transactions, transact, begin);
+    return transactInScope(transactions, (work) => transact(work, run.cancellation), begin);
   }
 
   #await(result: PromiseLike<unknown>, run: Run): Promise<Outcome> {
-    const { attempt } = run;
-    return supervise<unknown, Outcome>(result, attempt.cancellation, this.timeoutMs, {
+    const { attempt, cancellation } = run;
+    const work = Promise.resolve(result);
+    attempt.cancellation.onCancel((reason) => cancellation.cancel(reason));
+    return supervise<unknown, Outcome>(work, cancellation, this.timeoutMs, {
       graceMs: () => (run.beganAt === undefined ? 0 : this.timeoutMs - Math.max(0, performance.now() - run.beganAt)),
       done: () => handled,
       failed: (error) => this.#fail(error, attempt, false),
       timeoutError: () =>
         new WirepactError("timeout", `The handler took longer than its timeoutMs, ${this.timeoutMs}.`),
-      timedOut: (error) => this.#fail(error, attempt, true),
+      timedOut: (error) => this.#overrun(error, Promise.allSettled([work, run.handling]), attempt),
       cancelled: () => ({ kind: "interrupted" }),
     });
   }
 
-  #fail(error: unknown, { message, number }: Attempt, isUncertain: boolean): Outcome {
+  async #overrun(error: unknown, work: Promise<unknown>, attempt: Attempt): Promise<Failure> {
+    const failure = this.#fail(error, attempt, true);
+    attempt.onTimeout?.(failure);
+    const waitedMs = overrunMs(this.timeoutMs);
+    if (await outwait(work, attempt.cancellation, waitedMs)) return failure;
+    this.#host.logger.warn(
+      { event: this.channel, group: this.group, messageId: attempt.message.id, waitedMs },
+      "A handler is still running long after its timeout, and others now run beside it. Make it obey ctx.signal.",
+    );
+    return failure;
+  }
+
+  #fail(error: unknown, { message, number }: Attempt, isUncertain: boolean): Failure {
     const failure = failureOf(error, isUncertain);
     const fields = {
       event: this.channel,

@@ -42,7 +42,10 @@ export interface Consumer {
   readonly isOrdered: boolean;
   readonly isTransactional: boolean;
   readonly isolation?: Isolation | undefined;
-  /** Runs the handler once and logs a failure. It never rejects, and resolves promptly once cancelled. */
+  /**
+   * Runs the handler once and logs a failure. It never rejects, and resolves promptly once cancelled. After a timeout
+   * it waits for the handler to end: for up to a minute more, or `timeoutMs` if that is longer.
+   */
   attempt(attempt: Attempt): Promise<Outcome>;
 }
 
@@ -50,10 +53,15 @@ export interface Attempt {
   readonly message: Message;
   /** Counts from 1. */
   readonly number: number;
-  /** The transport cancels this to interrupt the handler; the runtime cancels it when the handler times out. */
+  /** The transport cancels this to interrupt the handler. */
   readonly cancellation: Cancellation;
-  /** For a transactional consumer: runs the work in a transaction that also settles the message. */
-  readonly transact?: (work: (tx: unknown) => unknown) => Promise<unknown>;
+  /** Called when the handler times out, which may be long before the attempt resolves. */
+  readonly onTimeout?: ((failure: Failure) => void) | undefined;
+  /**
+   * For a transactional consumer: runs the work in a transaction that also settles the message. `cancellation` is the
+   * handler's own, which a timeout cancels too.
+   */
+  readonly transact?: (work: (tx: unknown) => unknown, cancellation: Cancellation) => Promise<unknown>;
 }
 
 export type Outcome = { readonly kind: "handled" } | { readonly kind: "interrupted" } | Failure;

@@ -91,6 +91,7 @@ export interface Backlog {
 /**
  * One app's use of a transport. The runtime calls `open` on all its links, then `listen` on all; to stop, `drain`
  * on all, then `close` on all. After a failed start it calls `drain` and `close` too, whatever had happened before.
+ * A stop does not wait out a slow `open` or `listen`: it calls those two meanwhile, and `close` again afterwards.
  */
 export interface Link {
   /** Resolves when the link can send, and its `reply` consumers are sure to get what is sent from now on. */

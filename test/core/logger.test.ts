@@ -1,4 +1,8 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { event } from "wirepact";
+import { memory } from "wirepact/memory";
+import { z } from "zod";
+import { testApp } from "../support/apps.ts";
 import { runModule } from "./fixtures.ts";
 
 test("the default logger writes one safe line for each failure, with no payload, and the process then ends", async () => {
@@ -37,4 +41,24 @@ test("the default logger writes one safe line for each failure, with no payload,
   expect(stderr).not.toContain("hunter2");
   expect(lines.join("")).toMatch(/^[ -~]+$/);
   expect(stdout).toBe("");
+});
+
+test.each([
+  ["throws", () => JSON.stringify(1n)],
+  ["rejects", async () => JSON.stringify(1n)],
+])("a logger that %s stops no handler, and its line goes to stderr", async (_, write) => {
+  const stderr = vi.spyOn(process.stderr, "write").mockReturnValue(true);
+  onTestFinished(() => stderr.mockRestore());
+  const app = testApp("shop", { logger: { debug: write, info: write, warn: write, error: write } });
+  const [via, seen, Noted] = [memory(), [], event("noted", z.string())];
+  const handler = async (text) => {
+    if (seen.push(text) === 1) throw new Error("It broke.");
+  };
+  app.subscribe(Noted, handler, { via, concurrency: 1 });
+  const noted = app.publisher(Noted, { via });
+  await app.start();
+  await noted.publishMany(["a", "b"]);
+  await expect.poll(() => seen).toEqual(["a", "b"]);
+  const line = { err: { message: "It broke." }, loggerFailed: expect.stringContaining("BigInt") };
+  await expect.poll(() => stderr.mock.calls.map(([text]) => JSON.parse(text))).toMatchObject([line]);
 });

@@ -34,10 +34,11 @@ test("a handler that times out commits nothing, even what it writes afterwards",
   };
   const { noted } = await handling(node, handler, { timeoutMs: 1000, retry: { maxAttempts: 1 } });
   await noted.publish("one");
-  await node.deadLetters(1);
+  await expect.poll(() => node.app.logs.some(({ err }) => err?.code === "timeout")).toBe(true);
   await expect.poll(() => node.store.pool.totalCount - node.store.pool.idleCount).toBe(0);
   late.open();
   await becomes(outcomes, ["refused"]);
+  await node.deadLetters(1);
   expect(await database.rows()).toEqual([]);
 });
 

@@ -3,7 +3,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { permanent } from "wirepact";
 import { drizzleAdapter, knexAdapter, kyselyAdapter, prismaAdapter } from "wirepact/postgres";
 import { gate } from "../support/apps.ts";
-import { names, separatePools, shops, undo } from "./libraries/shop.ts";
+import { hang, names, separatePools, shops, undo } from "./libraries/shop.ts";
 
 const shopOn = shops();
 const refused = { code: "not_in_transaction" };
@@ -192,11 +192,11 @@ describe.each(names)("with %s", (name) => {
     const [late, outcomes] = [gate(), []];
     const shop = await shopOn(name, {
       subscription: { timeoutMs: 500, retry: { maxAttempts: 1 } },
-      async handler(id, { tx }) {
+      async handler(id, { tx, signal }) {
         const insert = async (value) => shop.insert(tx, value);
         await insert(null).catch(() => {});
-        await late.opened;
-        outcomes.push(...(await Promise.allSettled([insert(id)])));
+        void late.opened.then(async () => outcomes.push(...(await Promise.allSettled([insert(id)]))));
+        await hang({ signal });
       },
     });
     await shop.asked.publish(1);

@@ -28,9 +28,9 @@ export function outboxOf<Tx>(session: Session, transactor: Transactor<Tx>, commi
   let lingerUntil = 0;
 
   return {
-    async append(messages, routing): Promise<void> {
+    async append(messages, routing, signal): Promise<void> {
       commits.isRelaying = routing !== undefined;
-      if (messages.length > 0) await appends.add(messages);
+      if (messages.length > 0) await appends.add(messages, signal);
       commits.committed();
     },
 
@@ -66,6 +66,7 @@ export function outboxOf<Tx>(session: Session, transactor: Transactor<Tx>, commi
 
 interface Append {
   readonly messages: readonly Outgoing[];
+  readonly signal: AbortSignal | undefined;
   readonly askedAt: number;
   resolve(): void;
   reject(error: unknown): void;
@@ -81,9 +82,9 @@ class Appends {
     this.#session = session;
   }
 
-  add(messages: readonly Outgoing[]): Promise<void> {
+  add(messages: readonly Outgoing[], signal: AbortSignal | undefined): Promise<void> {
     return new Promise((resolve, reject) => {
-      this.#waiting.push({ messages, askedAt: performance.now(), resolve, reject });
+      this.#waiting.push({ messages, signal, askedAt: performance.now(), resolve, reject });
       if (!this.#isWriting) void this.#write();
     });
   }
@@ -98,7 +99,8 @@ class Appends {
         for (const { envelope } of append.messages) bytes += envelope.length;
       }
       try {
-        await this.#session.query(appendSql, [bundleBytes(batch.flatMap(({ messages }) => messages))]);
+        const wanted = batch.flatMap(({ messages, signal }) => (signal?.aborted ? [] : messages));
+        if (wanted.length > 0) await this.#session.query(appendSql, [bundleBytes(wanted)]);
         for (const { resolve } of batch) resolve();
       } catch (error) {
         const overdue = performance.now() - answerMs / 2;

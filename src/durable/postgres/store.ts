@@ -1,5 +1,6 @@
 import type { Pool, PoolClient } from "pg";
 import { WirepactError } from "../../contract/errors.ts";
+import type { Logger } from "../../flow/logger.ts";
 import { finishesBefore } from "../../flow/waiting.ts";
 import { storeTransaction, type TransactionOptions } from "../../runtime/transaction-scope.ts";
 import type { AppStore, Store } from "../store.ts";
@@ -102,11 +103,14 @@ class Postgres<Tx> implements PostgresStore<Tx> {
     return storeTransaction(this.transactions, transact, work, options) as Promise<Result>;
   }
 
-  async open(app: string): Promise<AppStore> {
+  async open(app: string, _: Logger, signal?: AbortSignal): Promise<AppStore> {
     const { pool } = this;
     const [work, renewals] = [new Connections(pool, workConnections), new Connections(pool, 1)];
     this.#apps++;
-    const enrolment = await this.#enrol(app, work).catch(async (error: unknown) => {
+    const giveUp = (): void => void work.close();
+    signal?.addEventListener("abort", giveUp);
+    const enrolling = this.#enrol(app, work).finally(() => signal?.removeEventListener("abort", giveUp));
+    const enrolment = await enrolling.catch(async (error: unknown) => {
       this.#apps--;
       await work.close();
       throw error;

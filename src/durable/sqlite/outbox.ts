@@ -34,7 +34,8 @@ const lockSql = "DELETE FROM wirepact_outbox WHERE 0";
 export function outboxOf(session: Session): Outbox {
   const { sql, commits } = session;
   return {
-    append: (messages, routing) => commits.write(() => append(session, messages, routing)),
+    append: (messages, routing, signal) =>
+      commits.write(() => (signal?.aborted ? undefined : append(session, messages, routing))),
 
     appendIn(tx, messages, routing): void {
       const isOwn = tx === sql.tx || tx === sql.db;

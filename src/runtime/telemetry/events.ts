@@ -53,7 +53,7 @@ export function tracedConsumer(instruments: Instruments, via: Transport, consume
     ...(group && { "messaging.consumer.group.name": group }),
   };
 
-  async function attempt({ message, number, cancellation, transact }: Attempt): Promise<Outcome> {
+  async function attempt({ message, number, cancellation, onTimeout, transact }: Attempt): Promise<Outcome> {
     const lagMs = Date.now() - Number(message.headers[dueHeader]);
     // A fault has the headers of the message that failed.
     if (number === 1 && Number.isFinite(lagMs) && message.headers[headerNames.fault] === undefined) {
@@ -75,8 +75,9 @@ export function tracedConsumer(instruments: Instruments, via: Transport, consume
       message: { ...message, headers: traced.headers },
       number,
       cancellation,
+      onTimeout,
       // A store may run the work from a queue, in someone else's context.
-      transact: transact && ((work) => transact((tx) => traced.within(() => work(tx)))),
+      transact: transact && ((work, own) => transact((tx) => traced.within(() => work(tx)), own)),
     };
     const outcome = await spanning(traced, () => consumer.attempt(inner), errorTypeIn);
     if (outcome.kind === "failed")

@@ -183,7 +183,9 @@ export class Exchange {
     const { consumer, running } = member;
     const cancellation = running.begin();
     const { store } = this.#rules;
-    const given = { message: delivery.sent.message, number: delivery.attempts + 1, cancellation };
+    // A unit test does not wait out a handler that is past its timeout.
+    const onTimeout = (): void => queueMicrotask(() => cancellation.cancel(undefined));
+    const given = { message: delivery.sent.message, number: delivery.attempts + 1, cancellation, onTimeout };
     const ending = store && consumer.isTransactional ? attemptIn(store, consumer, given) : consumer.attempt(given);
     delivery.isRunning = true;
     const attempt = ending.then((outcome) => {

@@ -10,11 +10,10 @@ export type TransactingStore<Tx = unknown, Sync extends boolean = boolean> = Sto
 
 /** One attempt of a transactional handler. As on `durable`, how its transaction ended counts above all else. */
 export async function attemptIn(store: TransactingStore, consumer: Consumer, attempt: Attempt): Promise<Outcome> {
-  const { cancellation } = attempt;
   let verdict: Outcome | undefined;
   let running: Promise<unknown> | undefined;
 
-  async function transact(work: (tx: unknown) => unknown): Promise<unknown> {
+  async function transact(work: (tx: unknown) => unknown, cancellation: Cancellation): Promise<unknown> {
     // Middleware may call `next` again.
     if (verdict !== undefined) throw new WirepactError("conflict", "The message's transaction has already ended.");
     const untilCancelled = (tx: unknown): unknown => {
@@ -31,7 +30,7 @@ export async function attemptIn(store: TransactingStore, consumer: Consumer, att
     }
   }
 
-  const outcome = await consumer.attempt({ ...attempt, transact: (work) => (running = transact(work)) });
+  const outcome = await consumer.attempt({ ...attempt, transact: (work, own) => (running = transact(work, own)) });
   await Promise.allSettled([running]);
   // A transaction that did not commit is known to have had no effect.
   return verdict ?? (outcome.kind === "failed" ? { ...outcome, isUncertain: false } : outcome);

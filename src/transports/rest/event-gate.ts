@@ -29,11 +29,20 @@ export class EventGate {
       return failure("unavailable", `${maxWaiting} of "${channel}" are waiting. Raise the subscription's concurrency.`);
     } else if (!(await this.#turn(cancellation))) return this.#replyTo({ kind: "interrupted" });
     const message = { id, channel, key: undefined, headers, contentType, body };
-    const outcome = await this.#consumer.attempt({ message, number: 1, cancellation });
+    // The sender hears of a timeout at once, while the handler keeps its place until it ends.
+    const outcome = await new Promise<Outcome>((resolve) => {
+      void this.#consumer.attempt({ message, number: 1, cancellation, onTimeout: resolve }).then((ended) => {
+        this.#passOn();
+        resolve(ended);
+      });
+    });
+    return this.#replyTo(outcome);
+  }
+
+  #passOn(): void {
     const [next] = this.#waiting;
     if (next === undefined) this.#free++;
     else next(true);
-    return this.#replyTo(outcome);
   }
 
   #turn(cancellation: Incoming["cancellation"]): Promise<boolean> {

@@ -3,7 +3,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { event } from "wirepact";
 import { z } from "zod";
 import { gate } from "../../support/apps.ts";
-import { Asked, names, never, outcomeOf, shops, undo } from "./shop.ts";
+import { Asked, hang, names, outcomeOf, shops, undo } from "./shop.ts";
 
 const shopOn = shops();
 const Synced = event("synced", z.number());
@@ -19,7 +19,7 @@ describe.each(names)("with %s", (name) => {
       handler: (_, { tx, attempt }) => shop.add(tx, `attempt ${attempt}`),
       // A second group, which needs no connection, times out twice meanwhile.
       prepare(shop) {
-        const clock = (_, { attempt }) => (attempt < 3 ? never() : timedOut.open());
+        const clock = (_, ctx) => (ctx.attempt < 3 ? hang(ctx) : timedOut.open());
         shop.on(Asked, "clock", clock, { transactional: false, timeoutMs: timeoutMs * 0.6 });
       },
     });

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { gate } from "../../support/apps.ts";
-import { names, never, outcomeOf, shops, undo } from "./shop.ts";
+import { hang, names, outcomeOf, shops, undo } from "./shop.ts";
 
 const shopOn = shops();
 const refusal = { code: "in_transaction", message: expect.stringContaining("standalone") };
@@ -55,15 +55,15 @@ describe.each(names)("with %s", (name) => {
 
   test.each([
     ["a rollback", "are refused", () => Promise.reject(undo), allRefused, { ...nothing, dead: 1 }],
-    ["a timeout", "are refused", never, allRefused, { ...nothing, dead: 1 }],
+    ["a timeout", "are refused", hang, allRefused, { ...nothing, dead: 1 }],
     ["a commit", "work", () => {}, allDone, committed],
   ])("after %s, a handler's leftover calls %s", async (_ending, _verdict, end, outcomes, effects) => {
     const [late, branches] = [gate(), []];
     const shop = await shopOn(name, {
-      subscription: { retry: { maxAttempts: 1 }, timeoutMs: end === never ? 100 : undefined },
-      handler() {
+      subscription: { retry: { maxAttempts: 1 }, timeoutMs: end === hang ? 100 : undefined },
+      handler(_, ctx) {
         branches.push(late.opened.then(() => ownCommits(shop)));
-        return end();
+        return end(ctx);
       },
     });
     await shop.asked.publish(1);

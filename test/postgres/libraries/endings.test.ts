@@ -1,6 +1,6 @@
 import { drizzle } from "drizzle-orm/node-postgres";
 import { describe, expect, test } from "vitest";
-import { names, never, outcomeOf, shops, undo } from "./shop.ts";
+import { hang, names, outcomeOf, shops, undo } from "./shop.ts";
 
 const shopOn = shops();
 
@@ -20,7 +20,7 @@ const ownCalls = {
   pg: { "another library's transaction on its client": (_, tx) => drizzle(tx).transaction(async () => {}) },
   Knex: { "tx.commit()": (_, tx) => tx.commit(), "tx.rollback()": (_, tx) => tx.rollback() },
 };
-const sequels = { returns: () => {}, throws: () => Promise.reject(undo), hangs: never };
+const sequels = { returns: () => {}, throws: () => Promise.reject(undo), hangs: hang };
 
 describe.each(names)("with %s", (name) => {
   const ends = Object.entries({ ...inSql, ...ownCalls[name] });
@@ -29,13 +29,13 @@ describe.each(names)("with %s", (name) => {
     const runs = [];
     const shop = await shopOn(name, {
       subscription: { retry: { maxAttempts: 3 }, timeoutMs: sequel === "hangs" ? 1500 : undefined },
-      async handler(index, { tx }) {
+      async handler(index, { tx, signal }) {
         const [way, end] = ends[index];
         runs.push(way);
         await shop.add(tx, way);
         await shop.noted.publishIn(tx, way);
         await end(shop, tx);
-        await sequels[sequel]();
+        await sequels[sequel]({ signal });
       },
     });
     await shop.asked.publishMany([...ends.keys()]);

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { gate } from "../../support/apps.ts";
-import { names, never, outcomeOf, shops, undo } from "./shop.ts";
+import { hang, names, outcomeOf, shops, undo } from "./shop.ts";
 
 // An entry labelled "held" waits in the server for as long as the test holds an advisory lock.
 const shopOn = shops(`
@@ -38,7 +38,7 @@ function leftover(shop, getTx, released) {
 
 const endings = [
   { ending: "a rollback", end: () => Promise.reject(undo), rows: [], dead: 1 },
-  { ending: "a timeout", end: never, rows: [], dead: 1, timeoutMs: 300 },
+  { ending: "a timeout", end: hang, rows: [], dead: 1, timeoutMs: 300 },
   { ending: "a commit", end: () => {}, rows: ["own"], dead: 0 },
 ];
 
@@ -52,7 +52,7 @@ describe.each(names)("with %s", (name) => {
       async handler(_, ctx) {
         branches.push(...[alone, beside].map(({ opened }) => leftover(shop, () => ctx.tx, opened)));
         await shop.add(ctx.tx, "own");
-        await how.end();
+        await how.end(ctx);
       },
     });
     await shop.asked.publish(1);
@@ -141,9 +141,9 @@ describe.each(names)("with %s", (name) => {
     const shop = await shopOn(name, {
       max: 1,
       subscription: { ...oneAttempt, timeoutMs: 300 },
-      handler(_, { tx }) {
+      handler(_, { tx, signal }) {
         branches.push(...inFlight[kind](shop, tx).map(outcomeOf));
-        return never();
+        return hang({ signal });
       },
     });
     const lock = await hold(shop);
@@ -178,7 +178,7 @@ describe.each(names)("with %s", (name) => {
     const shop = await shopOn(name, {
       isPoolShared: false,
       subscription: { ...oneAttempt, timeoutMs: 100 },
-      handler: async (id, { tx }) => (await shop.add(tx, `${id}`)) && never(),
+      handler: async (id, ctx) => (await shop.add(ctx.tx, `${id}`)) && hang(ctx),
     });
     // Vitest fails the run on an uncaught exception or an unhandled rejection.
     await shop.asked.publishMany(Array.from({ length: 20 }, (_, id) => id));

@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import pg from "pg";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
 import { event } from "wirepact";
@@ -13,7 +14,8 @@ const Noted = event("noted", z.string(), { partitionKey: () => "it's $1 ? \\ key
 export const Asked = event("asked", z.number());
 export const names = Object.keys(libraries);
 export const undo = new Error("Undo.");
-export const never = () => new Promise(() => {});
+/** Waits out a handler's timeout. */
+export const hang = ({ signal }) => signal.aborted || once(signal, "abort");
 
 /** Options for a library on a pool that the store does not have. Kysely's then needs the listener that the docs give. */
 export const separatePools = {
