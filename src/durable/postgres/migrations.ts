@@ -2,6 +2,7 @@ import { quote, WirepactError } from "../../contract/errors.ts";
 import { checkSchemaVersion } from "../schema-version.ts";
 import type { Run } from "./connections.ts";
 import { functionsSql, installedName } from "./functions/index.ts";
+import { lockingSql } from "./tables/locking.ts";
 import { version1 } from "./tables/version-1.ts";
 import { version2 } from "./tables/version-2.ts";
 
@@ -30,7 +31,7 @@ export function migrationSql({ schema = defaultSchema, from = 0 }: { schema?: st
   return `DO $$ BEGIN IF to_regnamespace('${name}') IS NULL THEN CREATE SCHEMA ${name}; END IF; END $$;
 SET LOCAL search_path = ${name}, pg_temp;
 CREATE TABLE IF NOT EXISTS schema_versions (version integer PRIMARY KEY);
-${[...steps.slice(from), functionsSql()].join("").replaceAll("@schema@", name)}
+${[lockingSql(migrations, from), ...steps.slice(from), functionsSql()].join("").replaceAll("@schema@", name)}
 SET LOCAL search_path TO DEFAULT;
 `;
 }
