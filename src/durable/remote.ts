@@ -47,6 +47,10 @@ export interface RemoteHost {
   readonly app: string;
   /** The same for all replicas of the app, and different for any other store. */
   readonly storeId: string;
+  /** This process's name in its store. It changes if the process loses its lease. */
+  instanceId(): string;
+  /** Whether the store has that process now. A copy of the store lacks those that joined after it was made. */
+  hasInstance(id: string): Promise<boolean>;
   readonly logger: Logger;
   /** No envelope that this app sends or accepts is longer. */
   readonly maxEnvelopeBytes: number;
@@ -54,6 +58,10 @@ export interface RemoteHost {
   receive(origin: string, messages: readonly RemoteMessage[]): Promise<Receipt>;
   /** This app's subscriptions, as its store has them for all replicas, tombstones included. */
   subscriptions(): Promise<readonly Subscription[]>;
+  /** Raises the revision of this app's subscription to the event above the given one and its own. */
+  outbid(event: string, revision: number): Promise<void>;
+  /** The owed map as the store has it, tombstones included. */
+  recallOwed(): Promise<readonly Owed[]>;
   /** Merges other apps' subscriptions into the owed map. The first call, even with none, lets fan-out begin. */
   learn(owed: readonly Owed[]): Promise<void>;
   /** Where a destination last was. It outlives the process, for when the registry is down at start. */

@@ -133,6 +133,10 @@ export interface Routes {
   subscriptions(): Promise<readonly Subscription[]>;
   /** Keeps the entries whose revision is higher than the stored one, and returns unrouted messages now owed. */
   learn(owed: readonly Owed[]): Promise<void>;
+  /** Raises the revision of the event's subscription above the given one and its own. Nothing else changes. */
+  outbid(event: string, revision: number): Promise<void>;
+  /** The owed map, tombstones included. */
+  owed(): Promise<readonly Owed[]>;
   /** Stops fanning out to a group, or to one event of it. Its waiting rows stay. */
   retireGroup(group: string, event: string | undefined): Promise<"retired" | "unknown" | "in-use">;
   /** Turns a destination's owed entries into tombstones of the same revision. Resolves to whether it is known. */
@@ -148,6 +152,8 @@ export interface Instances {
    * instances whose leases have lapsed: their inbox rows gain a crash, and their destinations lose their owner.
    */
   renew(owner: string, leaseMs: number): Promise<boolean>;
+  /** Whether the instance has joined, and has neither left nor been reaped. */
+  has(owner: string): Promise<boolean>;
   /** Ends an instance cleanly, handing back whatever it holds uncharged. */
   leave(owner: string): Promise<void>;
 }

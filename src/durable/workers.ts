@@ -135,6 +135,8 @@ export class Workers {
       app,
       logger,
       storeId: store.id,
+      instanceId: () => this.#lease.owner,
+      hasInstance: (id) => store.instances.has(id),
       maxEnvelopeBytes: settings.maxMessageBytes + maxLabelBytes + 1,
       receive: (origin, messages) => receive(pipeline, origin, messages),
       subscriptions: async () => (await store.routes.subscriptions()).filter(({ event }) => !isFaultName(event)),
@@ -142,6 +144,8 @@ export class Workers {
         await store.routes.learn(owed.filter(({ destination }) => destination !== app));
         this.#openGate();
       },
+      outbid: (event, revision) => store.routes.outbid(event, revision),
+      recallOwed: () => store.routes.owed(),
       recallEndpoints: (destination) => store.routes.endpoints(destination),
       rememberEndpoints: (destination, endpoints) => store.routes.setEndpoints(destination, endpoints),
     };

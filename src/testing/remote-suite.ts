@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { randomBytes } from "node:crypto";
+import { randomBytes, randomUUID } from "node:crypto";
 import {
   maxBatch,
   type Owed,
@@ -24,6 +24,8 @@ export interface RemoteFixture {
 export class RecordingHost implements RemoteHost {
   readonly app: string;
   storeId: string;
+  /** Hosts with one `storeId` are replicas if this is the same too, and otherwise run on copies. */
+  database = "original";
   logger: Logger = { debug(): void {}, info(): void {}, warn(): void {}, error(): void {} };
   maxEnvelopeBytes = 256 * 1024;
   own: readonly Subscription[];
@@ -32,12 +34,21 @@ export class RecordingHost implements RemoteHost {
   readonly received: (RemoteMessage & { readonly origin: string })[] = [];
   /** Runs before a batch is kept. It may wait, or throw as a store that is away does. */
   beforeReceive: () => unknown = () => {};
+  readonly #id = randomUUID();
   readonly #endpoints = new Map<string, readonly string[]>();
 
   constructor(app: string, events: readonly string[] = []) {
     this.app = app;
     this.storeId = `store-of-${app}`;
     this.own = events.map((event) => ({ event, isActive: true, revision: 1 }));
+  }
+
+  instanceId(): string {
+    return `${this.database}/${this.#id}`;
+  }
+
+  async hasInstance(id: string): Promise<boolean> {
+    return id.startsWith(`${this.database}/`);
   }
 
   /** It rejects a message whose envelope is empty. */
@@ -52,6 +63,18 @@ export class RecordingHost implements RemoteHost {
 
   async subscriptions(): Promise<readonly Subscription[]> {
     return this.own;
+  }
+
+  async outbid(event: string, revision: number): Promise<void> {
+    this.own = this.own.map((entry) =>
+      entry.event === event ? { ...entry, revision: Math.max(entry.revision, revision) + 1 } : entry,
+    );
+  }
+
+  /** Of two entries with one revision, the first stands. */
+  async recallOwed(): Promise<readonly Owed[]> {
+    const ranked = (this.owed ?? []).toReversed().sort((one, other) => one.revision - other.revision);
+    return [...new Map(ranked.map((entry) => [`${entry.destination} ${entry.event}`, entry])).values()];
   }
 
   async learn(owed: readonly Owed[]): Promise<void> {

@@ -6,6 +6,7 @@ import type { Session } from "./session.ts";
 const joinSql = `INSERT INTO wirepact.instances (app, owner, lanes, renewed_at, expires_at)
   SELECT $1, $2, $3, now, now + $4 FROM wirepact.now_ms() now
   ON CONFLICT (owner) DO UPDATE SET renewed_at = excluded.renewed_at, expires_at = excluded.expires_at`;
+const hasSql = "SELECT 1 FROM wirepact.instances WHERE app = $1 AND owner = $2";
 
 /** A renewal on a stalled connection is given up in time to try another, but never so soon that a busy server fails it. */
 const minRenewalMs = 2500;
@@ -21,6 +22,8 @@ export function instancesOf(session: Session, via: Connections): Instances {
       const ms = Math.min(answerMs, Math.max(minRenewalMs, leaseMs / 2));
       return (await session.call("renew", [owner, leaseMs, maxBatch.count], { via, ms }))[0] === "t";
     },
+
+    has: async (owner) => (await session.query(hasSql, [owner])).length > 0,
 
     async leave(owner): Promise<void> {
       await session.call("leave", [owner], { via });

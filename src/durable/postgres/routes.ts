@@ -4,6 +4,7 @@ import type { Session } from "./session.ts";
 
 const subscriptionsSql =
   "SELECT event, bool_or(is_active), max(revision) FROM wirepact.lanes WHERE app = $1 GROUP BY event ORDER BY event";
+const owedSql = "SELECT destination, event, is_active, revision FROM wirepact.owed WHERE app = $1";
 const endpointsSql = "SELECT endpoints FROM wirepact.destinations WHERE app = $1 AND destination = $2";
 const setEndpointsSql = `INSERT INTO wirepact.destinations (app, destination, endpoints) VALUES ($1, $2, $3)
   ON CONFLICT (app, destination) DO UPDATE SET endpoints = excluded.endpoints`;
@@ -20,6 +21,18 @@ export function routesOf(session: Session): Routes {
 
     subscriptions: async () =>
       (await session.query(subscriptionsSql)).map(([event, isActive, revision]) => ({
+        event: event as string,
+        isActive: isActive === "t",
+        revision: Number(revision),
+      })),
+
+    async outbid(event, revision): Promise<void> {
+      await session.call("outbid", [event, revision]);
+    },
+
+    owed: async () =>
+      (await session.query(owedSql)).map(([destination, event, isActive, revision]) => ({
+        destination: destination as string,
         event: event as string,
         isActive: isActive === "t",
         revision: Number(revision),

@@ -7,6 +7,7 @@ import { ownerId, priorityQueues, type Session, suspectQueue, unclaim } from "./
 const joinSql = `INSERT INTO wirepact_instances (owner, app, lanes, renewed_at, expires_at) VALUES (?, ?, ?, ?, ?)
   ON CONFLICT DO UPDATE SET expires_at = excluded.expires_at`;
 const renewSql = "UPDATE wirepact_instances SET renewed_at = ?, expires_at = ? WHERE owner = ?";
+const hasSql = "SELECT 1 FROM wirepact_instances WHERE app = ? AND owner = ?";
 const lapsedSql = "SELECT id, renewed_at, expires_at FROM wirepact_instances WHERE app = ? AND expires_at < ?";
 const liveSql = "SELECT lanes FROM wirepact_instances WHERE app = ? AND expires_at >= ?";
 const suspectSql = `UPDATE wirepact_inbox SET owner = NULL, queue = ${suspectQueue}, attempts = attempts + (crashes > 0),
@@ -34,6 +35,8 @@ export function instancesOf(session: Session): Instances {
         for (const lapsed of sql.rows<[number, number, number]>(lapsedSql, app, now)) reap(session, ...lapsed);
         return true;
       }, "renewal"),
+
+    has: (owner) => commits.read(() => sql.value(hasSql, app, owner) !== undefined),
 
     leave: (owner) => commits.write(() => remove(session, sql.value<number>(`SELECT ${ownerId}`, owner))),
   };

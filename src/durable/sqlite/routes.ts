@@ -13,6 +13,8 @@ const groupLanesSql = "SELECT id, event FROM wirepact_lanes WHERE app = ? AND gr
 const retireSql = "UPDATE wirepact_lanes SET is_active = 0, revision = ? WHERE id = ? AND is_active";
 const learnSql = `INSERT INTO wirepact_owed (app, event, destination, is_active, revision) VALUES (?, ?, ?, ?, ?)
   ON CONFLICT DO UPDATE SET is_active = excluded.is_active, revision = excluded.revision WHERE excluded.revision > revision`;
+const outbidSql = "UPDATE wirepact_lanes SET revision = ? WHERE app = ? AND event = ?";
+const owedSql = "SELECT destination, event, is_active, revision FROM wirepact_owed WHERE app = ?";
 const retireOwedSql = "UPDATE wirepact_owed SET is_active = 0 WHERE app = ? AND destination = ?";
 const hasDeliveriesSql = "SELECT 1 FROM wirepact_deliveries WHERE app = ? AND destination = ?";
 const endpointsSql = "SELECT endpoints FROM wirepact_destinations WHERE app = ? AND destination = ?";
@@ -37,6 +39,19 @@ export function routesOf(session: Session): Routes {
   return {
     record: (lanes) => change(() => record(session, lanes)),
     learn: (owed) => change(() => learn(session, owed)),
+    outbid: (event, revision) =>
+      change(() => {
+        sql.run(outbidSql, Math.max(nextRevision(session), revision + 1), app, event);
+      }),
+    owed: () =>
+      commits.read(() =>
+        sql.rows<[string, string, number, number]>(owedSql, app).map(([destination, event, isActive, revision]) => ({
+          destination,
+          event,
+          isActive: isActive === 1,
+          revision,
+        })),
+      ),
     retireGroup: (group, event) => change(() => retireGroup(session, group, event)),
     retireDestination: (destination) =>
       change(

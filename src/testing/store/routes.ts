@@ -55,6 +55,31 @@ export const routeScenarios: StoreScenarios = {
     await routes.record([placed]);
     await expectChange(true);
   },
+  async "outbidding raises one subscription's revision, and a later retirement is higher still"({ view: { routes } }) {
+    const stateOf = async (name: string) => (await routes.subscriptions()).find(({ event }) => event === name);
+    await routes.record([placed, paid]);
+    const before = await stateOf("paid");
+    await routes.outbid("placed", 2 ** 45);
+    assert.deepEqual(await stateOf("placed"), { event: "placed", isActive: true, revision: 2 ** 45 + 1 });
+    assert.deepEqual(await stateOf("paid"), before);
+    await routes.retireGroup("invoices", "placed");
+    await routes.outbid("placed", 1);
+    assert.deepEqual(await stateOf("placed"), { event: "placed", isActive: false, revision: 2 ** 45 + 3 });
+  },
+  async "the owed map is read back with its tombstones, by its own app alone"({ view: { routes } }, open) {
+    await routes.learn(billing(true, 2 ** 45));
+    await routes.retireDestination("billing");
+    assert.deepEqual(await routes.owed(), billing(false, 2 ** 45));
+    assert.deepEqual(await (await open("mail")).view.routes.owed(), []);
+  },
+  async "replicas see an instance from when it joins until it leaves"(shop, open) {
+    const { instances } = (await open()).view;
+    assert.equal(await instances.has(shop.owner), false);
+    await shop.join();
+    assert.equal(await instances.has(shop.owner), true);
+    await shop.view.instances.leave(shop.owner);
+    assert.equal(await instances.has(shop.owner), false);
+  },
   async "a group is retired only when no live instance handles it, and its rows stay"(shop) {
     const { routes, instances } = shop.view;
     await (await shop.join(placed, paid)).receive(messages("a"));

@@ -67,6 +67,12 @@ BEGIN
   IF v_events IS NOT NULL THEN PERFORM return_to_outbox(p_app, v_events); END IF;
 END $$;
 
+CREATE FUNCTION outbid(p_app integer, p_event text, p_revision bigint) RETURNS void ${entry} AS $$
+BEGIN
+  PERFORM lock_app(p_app);
+  UPDATE lanes SET revision = greatest(${nextRevision}, p_revision + 1) WHERE app = p_app AND event = p_event;
+END $$;
+
 CREATE FUNCTION retire_group(p_app integer, p_group text, p_event text) RETURNS text ${entry} AS $$
 DECLARE
   v_revision bigint;
