@@ -4,8 +4,9 @@ import { Outage } from "../flow/loop.ts";
 import { finishesBefore } from "../flow/waiting.ts";
 import { onAbort } from "../runtime/shared-signal.ts";
 import type { Dispatch, Message } from "../transports/message.ts";
-import type { Backlog, Link, Plan, PublishControl, Readiness } from "../transports/transport.ts";
+import type { Backlog, HeldCount, Link, Plan, PublishControl, Readiness } from "../transports/transport.ts";
 import { rankOf, seal } from "./envelope.ts";
+import { statusOf } from "./holds.ts";
 import type { Subject } from "./operator.ts";
 import type { Pipeline } from "./pipeline.ts";
 import type { Lane, Outgoing } from "./rows.ts";
@@ -67,14 +68,15 @@ export class DurableLink implements Link, Subject {
     }
   }
 
-  async backlog(): Promise<Backlog[]> {
-    const { outbox, unrouted, destinations, groups, deadLetters } = await this.pipeline.store.reports.status();
+  async backlog(): Promise<(Backlog | HeldCount)[]> {
+    const { outbox, unrouted, destinations, groups, deadLetters, holds } = await statusOf(this.pipeline);
     return [
       { stage: "outbox", ...outbox },
       ...unrouted.map((each) => ({ stage: "unrouted", lane: each.event, ...each })),
       ...destinations.map((each) => ({ stage: "delivery", lane: each.destination, ...each })),
       ...groups.map((each) => ({ stage: "inbox", lane: each.group, ...each })),
       { stage: "dead-letter", waiting: deadLetters },
+      ...holds.map(({ kind, lane, event, count }) => ({ hold: kind, lane, event, count })),
     ];
   }
 

@@ -3,6 +3,7 @@ import { quote, WirepactError } from "../contract/errors.ts";
 import { canonicalName } from "../contract/names.ts";
 import { wholeNumber } from "../contract/numbers.ts";
 import { pause } from "../flow/waiting.ts";
+import { statusOf } from "./holds.ts";
 import type { Pipeline } from "./pipeline.ts";
 import type { DeadLetterFacts, DeadLetterFilter, Sighting, Status, Traffic } from "./reports.ts";
 import type { Lane } from "./rows.ts";
@@ -32,7 +33,7 @@ export interface DeadLetterPage {
 
 /** Looks into, and mends, one app's durable state. */
 export interface Operator {
-  /** What is waiting, where, and for how long. */
+  /** What is waiting, where and for how long, and what is held or was dropped, and why. */
   status(): Promise<Status>;
   /** Where a message is in this app. Only an `ingress` entry means that it was handled; none, that it has left. */
   inspect(messageId: string): Promise<readonly Sighting[]>;
@@ -87,7 +88,7 @@ export function createOperator(subject: () => Subject): Operator {
     return count;
   };
   return {
-    status: async () => subject().pipeline.store.reports.status(),
+    status: async () => statusOf(subject().pipeline),
     inspect: async (messageId) => subject().pipeline.store.reports.find(String(messageId)),
     async search(text, { limit = 100 } = {}): Promise<Findings> {
       const { pipeline, codecs } = subject();

@@ -1,8 +1,42 @@
 /** Where a waiting message can be. */
 export type Stage = "outbox" | "unrouted" | "delivery" | "inbox";
 
-/** Everything that one app has waiting or dead. An age is `undefined` where nothing waits. */
-export interface Status {
+/** Everything that one app has waiting, held, dropped or dead. */
+export interface Status extends Counts {
+  /** Empty when all is flowing. */
+  readonly holds: readonly Hold[];
+}
+
+export type HoldKind =
+  /** Sends to a destination are failing. */
+  | "destination"
+  /** No live process is sending a destination's deliveries. */
+  | "no-sender"
+  /** A group has messages of an event that no live process handles. */
+  | "unhandled"
+  | "unrouted"
+  /** Discarded under `unrouted: "drop"`. */
+  | "dropped"
+  /** Discarded as repeats of an id, though their data differs from the first's. */
+  | "reused-id";
+
+/** Messages that cannot go on, or that were dropped lately. */
+export interface Hold {
+  readonly kind: HoldKind;
+  /** The destination or the group. */
+  readonly lane?: string | undefined;
+  readonly event?: string | undefined;
+  readonly count: number;
+  /** For `unhandled`: how many keys, of the first 10,000, have messages of other events waiting behind these. */
+  readonly blockedKeys?: number | undefined;
+  /** Of the oldest that waits, or of the latest drop. */
+  readonly ageMs: number;
+  readonly cause: string;
+  readonly remedy: string;
+}
+
+/** What a store counts in each stage. An age is `undefined` where nothing waits. */
+export interface Counts {
   readonly app: string;
   /** Live processes with workers. */
   readonly instances: number;

@@ -1,4 +1,4 @@
-import type { Stage } from "./reports.ts";
+import type { Hold, Stage } from "./reports.ts";
 
 /** A message as a store holds it: the envelope, and the few facts that the store must index. */
 export interface Parcel {
@@ -89,6 +89,17 @@ export type Settlement =
   /** Spends an attempt and clears the row's crashes. The row stays its key's head. */
   | { readonly kind: "retry"; readonly seq: number; readonly delayMs: number; readonly reason: string }
   | { readonly kind: "dead"; readonly seq: number; readonly burial: Burial };
+
+/** A hold as a store finds it. */
+export interface HoldRow extends Omit<Hold, "cause" | "remedy"> {
+  /** Why sends fail, or the latest dropped message, as "ID from ORIGIN". */
+  readonly detail?: string | undefined;
+}
+
+/** An arrival that ingress cannot accept, and the facts of its dead letter. */
+export interface SetAside extends Pick<Burial, "id" | "reason" | "correlationId"> {
+  readonly parcel: Parcel;
+}
 
 /** An order to turn one row into a dead letter. */
 export interface Burial {

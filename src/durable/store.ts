@@ -2,8 +2,20 @@ import type { Cancellation } from "../flow/cancellation.ts";
 import type { Logger } from "../flow/logger.ts";
 import type { Isolation, Transactions } from "../transports/transport.ts";
 import type { Owed, Subscription } from "./remote.ts";
-import type { Clues, DeadLetterRow, RowFilter, Sighting, Stage, Status, Traffic, WaitingRow } from "./reports.ts";
-import type { Burial, Claim, Claimed, Delivery, Lane, Outgoing, Parcel, Settlement, Stranded } from "./rows.ts";
+import type { Clues, Counts, DeadLetterRow, RowFilter, Sighting, Stage, Traffic, WaitingRow } from "./reports.ts";
+import type {
+  Burial,
+  Claim,
+  Claimed,
+  Delivery,
+  HoldRow,
+  Lane,
+  Outgoing,
+  Parcel,
+  SetAside,
+  Settlement,
+  Stranded,
+} from "./rows.ts";
 
 /*
  * The store port. A store keeps rows and moves them atomically; every decision about retries, faults, batching and
@@ -31,6 +43,7 @@ export interface AppStore {
   readonly routes: Routes;
   readonly instances: Instances;
   readonly deadLetters: DeadLetters;
+  readonly holds: Holds;
   readonly reports: Reports;
   /** For a store that limits its transactions: keeps room for a lane's handlers, and says how many can run at once. */
   reserveTransactions?(lane: Lane): number;
@@ -89,13 +102,18 @@ export interface Deliveries {
   ): Promise<readonly Delivery[] | undefined>;
   /** Counts a failed send. With `isUnknown`, starts each delivery's unknown time, unless it is already running. */
   recordFailure(destination: string, seqs: readonly number[], reason: string, isUnknown: boolean): Promise<void>;
+  /**
+   * Moves those of the deliveries that are still in the lane, in order, each to the tail of the lane
+   * `destination:event`. They take new numbers and the `normal` priority, and keep the rest of their state.
+   */
+  sideline(destination: string, seqs: readonly number[]): Promise<void>;
 }
 
 export interface Inbox {
   /**
    * Ingress: drops what this app has seen, by (origin, event, id), and gives each recorded group that wants a
    * message its own row, in order. A row whose key has an earlier row in that group is blocked behind it.
-   * A message that no group wants becomes unrouted.
+   * A message that no group wants becomes unrouted. A repeat whose body differs from the first's is a reused id.
    */
   receive(parcels: readonly Parcel[], dropUnrouted: boolean): Promise<void>;
   /**
@@ -182,10 +200,20 @@ export interface DeadLetters {
   discard(ids: readonly string[]): Promise<number>;
 }
 
+/** A store counts each message that it drops, as unrouted or for a reused id, in the transaction that drops it. */
+export interface Holds {
+  /** What is held, and the counts of drops. It reads no more than `limit` rows for each, so a count may fall short. */
+  list(limit: number): Promise<readonly HoldRow[]>;
+  /** Passes arrivals through dedup, and makes the new ones dead letters of the inbox that belong to no group. */
+  setAside(letters: readonly SetAside[]): Promise<void>;
+  /** Counts messages that were dropped as unrouted outside the store. */
+  countDropped(parcels: readonly Pick<Parcel, "origin" | "event" | "id">[]): Promise<void>;
+}
+
 export interface Reports {
   /** Resolves if the store answers. */
   ping(): Promise<void>;
-  status(): Promise<Status>;
+  status(): Promise<Counts>;
   find(messageId: string): Promise<readonly Sighting[]>;
   /** The stage's rows that have a clue, oldest first, from above `after`. It may stop short to bound its bytes. */
   scan(stage: Stage, clues: Clues, after: number, limit: number): Promise<readonly WaitingRow[]>;

@@ -6,6 +6,7 @@ import type { Plan, Readiness } from "../transports/transport.ts";
 import type { CarrierLink } from "./carrier.ts";
 import { Courier } from "./courier.ts";
 import { maxLabelBytes } from "./envelope.ts";
+import { HoldLog } from "./holds.ts";
 import { receive } from "./ingress.ts";
 import { Lease } from "./lease.ts";
 import { idleMs, type Pipeline } from "./pipeline.ts";
@@ -26,10 +27,11 @@ export class Workers {
   readonly #pipeline: Pipeline;
   readonly #consumers: readonly Consumer[];
   readonly #lease: Lease;
+  readonly #holds: HoldLog;
   readonly #remote: CarrierLink | undefined;
   readonly #couriers = new Map<string, Courier>();
   #workers: Worker[] = [];
-  #loops: Record<"relay" | "destinations" | "upkeep", Loop> | undefined;
+  #loops: Record<"relay" | "destinations" | "upkeep" | "holds", Loop> | undefined;
   #isClosing = false;
 
   constructor(pipeline: Pipeline, plan: Plan) {
@@ -37,6 +39,7 @@ export class Workers {
     this.lanes = consumers.map(laneOf);
     this.#pipeline = pipeline;
     this.#consumers = consumers;
+    this.#holds = new HoldLog(pipeline);
     this.#lease = new Lease(pipeline, this.lanes, (change) => {
       for (const worker of this.#workers) worker.onLease(change);
     });
@@ -56,6 +59,7 @@ export class Workers {
       relay: new Loop({ step: async () => Math.min(idleMs, await this.#relay()), outage }),
       destinations: new Loop({ step: () => this.#findDestinations(), outage }),
       upkeep: new Loop({ step: () => upkeep(pipeline), outage }),
+      holds: new Loop({ step: () => this.#holds.look(), outage }),
     };
     store.watch((stage, lane) => this.#wake(stage, lane));
   }
@@ -79,7 +83,7 @@ export class Workers {
     if (this.#loops !== undefined) {
       const relayed = Promise.all([settled, stopped]).then(() => this.#relay().then(() => this.#findDestinations()));
       await finishesBefore(
-        relayed.catch(() => {}),
+        relayed.then(() => this.#holds.look()).catch(() => {}),
         deadline,
       );
     }

@@ -3,6 +3,7 @@ import { stderrLogger } from "../flow/logger.ts";
 import type { Scenario } from "./scenario.ts";
 import { deadLetterScenarios } from "./store/dead-letters.ts";
 import { deliveryScenarios } from "./store/deliveries.ts";
+import { holdScenarios } from "./store/holds.ts";
 import { inboxScenarios } from "./store/inbox.ts";
 import { outboxScenarios } from "./store/outbox.ts";
 import { Replica, type StoreFixture } from "./store/replica.ts";
@@ -16,6 +17,7 @@ const roles = {
   inbox: inboxScenarios,
   routes: routeScenarios,
   "dead letters": deadLetterScenarios,
+  holds: holdScenarios,
   reports: reportScenarios,
   runs: runScenarios,
 };

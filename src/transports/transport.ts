@@ -88,6 +88,14 @@ export interface Backlog {
   readonly oldestAgeMs?: number | undefined;
 }
 
+/** How many messages such a transport holds back, or has dropped lately, for one kind of reason. */
+export interface HeldCount {
+  readonly hold: string;
+  readonly lane?: string | undefined;
+  readonly event?: string | undefined;
+  readonly count: number;
+}
+
 /**
  * One app's use of a transport. The runtime calls `open` on all its links, then `listen` on all; to stop, `drain`
  * on all, then `close` on all. After a failed start it calls `drain` and `close` too, whatever had happened before.
@@ -121,7 +129,7 @@ export interface Link {
   /** Without it: runs a call at once on a server in this process, or gives `undefined` to have it emulated. */
   shortcut?(request: Request): MaybePromise<Reply> | undefined;
   /** For metrics. */
-  backlog?(): Promise<readonly Backlog[]>;
+  backlog?(): Promise<readonly (Backlog | HeldCount)[]>;
   /** With `nativeStreaming`. */
   stream?(request: Request): ItemSource;
 }

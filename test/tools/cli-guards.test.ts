@@ -229,6 +229,7 @@ test("a long wait needs attention even when nothing is failing", () => {
       unrouted: [],
       destinations: [],
       groups: [],
+      holds: [],
       deadLetters: 0,
     });
   };

@@ -34,5 +34,9 @@ export function deliveriesOf(session: Session): Deliveries {
     async recordFailure(destination, seqs, reason, isUnknown): Promise<void> {
       await session.rows("record_failure", [destination, ...stretchesOf(seqs).map(seqArray), reason, isUnknown]);
     },
+
+    async sideline(destination, seqs): Promise<void> {
+      await session.rows("sideline", [destination, ...stretchesOf(seqs).map(seqArray)]);
+    },
   };
 }

@@ -1,4 +1,4 @@
-import type { Sighting, Stage, Status, Traffic, WaitingRow } from "../reports.ts";
+import type { Counts, Sighting, Stage, Traffic, WaitingRow } from "../reports.ts";
 import { maxClaimBytes } from "../rows.ts";
 import type { Reports, WorkStage } from "../store.ts";
 import { longAnswerMs, type Values } from "./connections.ts";
@@ -126,9 +126,9 @@ export function reportsOf(session: Session): Reports {
       await session.query("SELECT FROM wirepact.apps WHERE id = $1 LIMIT 0 FOR KEY SHARE");
     },
 
-    async status(): Promise<Status> {
+    async status(): Promise<Counts> {
       const [row] = await session.query(statusSql);
-      return { app: session.app, ...(withoutNulls(JSON.parse(row?.[0] as string)) as Omit<Status, "app">) };
+      return { app: session.app, ...(withoutNulls(JSON.parse(row?.[0] as string)) as Omit<Counts, "app">) };
     },
 
     find: async (messageId) =>

@@ -11,6 +11,7 @@ import { Connections, longAnswerMs } from "./connections.ts";
 import { deadLettersOf } from "./dead-letters.ts";
 import { deliveriesOf } from "./deliveries.ts";
 import { Handlers } from "./handlers.ts";
+import { holdsOf } from "./holds.ts";
 import { inboxOf } from "./inbox.ts";
 import { instancesOf } from "./instances.ts";
 import { defaultSchema, migrate, schemaSql } from "./migrations.ts";
@@ -140,6 +141,7 @@ class Postgres<Tx> implements PostgresStore<Tx> {
       routes: routesOf(session),
       instances: instancesOf(session, renewals),
       deadLetters: deadLettersOf(session),
+      holds: holdsOf(session),
       reports: reportsOf(session),
       watch(listener): void {
         session.listener = listener;

@@ -1,8 +1,9 @@
+import { rankOf } from "../envelope.ts";
 import { maxBatch } from "../remote.ts";
 import type { Delivery } from "../rows.ts";
 import type { Deliveries } from "../store.ts";
 import { deliveriesIn, separate } from "./delivery-rows.ts";
-import { ownerId, type RowValues, rowColumns, type Session, seqIn, toRow } from "./session.ts";
+import { ownerId, type RowValues, reserve, rowColumns, type Session, seqIn, toRow } from "./session.ts";
 
 const lane = "app = ? AND destination = ?";
 const nextDestinationSql = "SELECT min(destination) FROM wirepact_deliveries WHERE app = ? AND destination > ?";
@@ -14,6 +15,9 @@ const ackSql = `DELETE FROM wirepact_deliveries WHERE ${seqIn} AND +app = ?`;
 const heldSql = `UPDATE wirepact_destinations SET held_because = ? WHERE ${lane} AND held_because IS NOT ?`;
 const failSql = `UPDATE wirepact_deliveries SET attempts = attempts + 1, reason = ?, unknown_since = coalesce(unknown_since, ?)
   WHERE ${seqIn} AND +app = ?`;
+const chosenSql = `SELECT seq, count FROM wirepact_deliveries WHERE ${seqIn} AND +app = ? AND +destination = ? ORDER BY seq`;
+const sidelineSql = `UPDATE wirepact_deliveries SET seq = ?, destination = destination || ':' || event, queue = ${rankOf("normal")}
+  WHERE seq = ?`;
 
 export function deliveriesOf(session: Session): Deliveries {
   const { app, sql, commits } = session;
@@ -71,6 +75,14 @@ export function deliveriesOf(session: Session): Deliveries {
         separate(session, seqs);
         sql.run(failSql, reason, isUnknown ? Date.now() : null, JSON.stringify(seqs), app);
         sql.run(heldSql, reason, app, destination, reason);
+      }),
+
+    sideline: (destination, seqs) =>
+      commits.write(() => {
+        separate(session, seqs);
+        for (const [seq, count] of sql.rows<[number, number]>(chosenSql, JSON.stringify(seqs), app, destination)) {
+          sql.run(sidelineSql, reserve(session, "wirepact_deliveries", count), seq);
+        }
       }),
   };
 }

@@ -1,14 +1,19 @@
+import { crc32 } from "node:zlib";
 import { inboxBundling, isTimed, type Run } from "../bundles.ts";
 import { rankOf } from "../envelope.ts";
 import type { Parcel } from "../rows.ts";
+import { countDrops } from "./drops.ts";
 import { bundlesWhere, open, shelve } from "./inbox-bundles.ts";
 import { addRow, type LaneValues } from "./inbox-rows.ts";
 import { parcelColumns, parcelSlots, parcelValues, remember, type Session } from "./session.ts";
 
 const lanesSql = "SELECT id, grp FROM wirepact_lanes WHERE app = ? AND event = ? AND is_active";
-const dedupSql = "INSERT OR IGNORE INTO wirepact_ingress (id, app, origin, event, received_at) VALUES (?, ?, ?, ?, ?)";
+const dedupSql =
+  "INSERT OR IGNORE INTO wirepact_ingress (id, app, origin, event, received_at, fingerprint) VALUES (?, ?, ?, ?, ?, ?)";
+const differsSql =
+  "SELECT 1 FROM wirepact_ingress WHERE id = ? AND app = ? AND origin = ? AND event = ? AND fingerprint <> ?";
 const dedupAllSql =
-  "INSERT INTO wirepact_ingress (id, app, origin, event, received_at) SELECT value, ?, ?, ?, ? FROM json_each(?)";
+  "INSERT INTO wirepact_ingress (id, app, origin, event, received_at, fingerprint) SELECT key, ?, ?, ?, ?, value FROM json_each(?)";
 const hasBundlesSql = "SELECT 1 FROM wirepact_inbox_bundles WHERE app = ? AND event = ?";
 const unroutedSql = `INSERT INTO wirepact_unrouted (${parcelColumns}) VALUES (${parcelSlots})`;
 const forgetCount = 5000;
@@ -25,9 +30,25 @@ export function lanesOf(session: Session, event: string): readonly LaneValues[] 
 export function ingress(session: Session, run: Run<Parcel>, dropUnrouted: boolean, now: number): void {
   if (admitWhole(session, run, now)) return;
   for (const parcel of run) {
-    const isNew = session.sql.run(dedupSql, parcel.id, session.app, parcel.origin, parcel.event, now) > 0;
-    if (isNew && !distribute(session, parcel, now) && !dropUnrouted) holdUnrouted(session, parcel, now);
+    if (!noteArrival(session, parcel, now) || distribute(session, parcel, now)) continue;
+    if (dropUnrouted) countDrops(session, "dropped", [parcel], now);
+    else holdUnrouted(session, parcel, now);
   }
+}
+
+/** Writes a message's dedup row. Returns false for a repeat, which it counts if the data differs. */
+export function noteArrival(session: Session, parcel: Parcel, now: number): boolean {
+  const { app, sql } = session;
+  const { id, origin, event } = parcel;
+  const fingerprint = fingerprintOf(parcel);
+  if (sql.run(dedupSql, id, app, origin, event, now, fingerprint) > 0) return true;
+  if (sql.value(differsSql, id, app, origin, event, fingerprint)) countDrops(session, "reused-id", [parcel], now);
+  return false;
+}
+
+/** Of the body alone, since the same data published again has another trace and correlation id. */
+function fingerprintOf({ envelope }: Parcel): number {
+  return crc32(envelope.subarray(envelope.indexOf(0x0a) + 1)) | 0;
 }
 
 /** Admits a run as a bundle, if it is plain, wanted, all new, and long or behind other bundles. Otherwise it does nothing. */
@@ -37,8 +58,10 @@ function admitWhole(session: Session, run: Run<Parcel>, now: number): boolean {
   const lanes = lanesOf(session, event);
   if (priority !== rankOf("normal") || group !== undefined || isTimed(run[0]) || lanes.length === 0) return false;
   if (run.length < inboxBundling.minCount && sql.value(hasBundlesSql, app, event) === undefined) return false;
+  // Written by hand, since an object would hide an id that the run has twice.
+  const members = run.map((parcel) => `${JSON.stringify(parcel.id)}:${fingerprintOf(parcel)}`);
   try {
-    sql.run(dedupAllSql, app, origin, event, now, JSON.stringify(run.map(({ id }) => id)));
+    sql.run(dedupAllSql, app, origin, event, now, `{${members.join()}}`);
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code === "SQLITE_CONSTRAINT_PRIMARYKEY") return false;
     throw error;

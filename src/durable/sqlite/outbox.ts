@@ -4,6 +4,7 @@ import { maxBatch } from "../remote.ts";
 import type { Outgoing } from "../rows.ts";
 import type { Outbox, Routing } from "../store.ts";
 import { addDeliveries } from "./delivery-rows.ts";
+import { countDrops } from "./drops.ts";
 import { refuseLeftover } from "./handle.ts";
 import { ingress, lanesOf } from "./ingress.ts";
 import {
@@ -87,8 +88,9 @@ function relay(session: Session, routing: Routing): number {
     Object.assign(toRow(values, now), { destinations: splitNames(values[10]), isDirected: values[11] === 1 }),
   );
   for (const run of runsOf(messages)) {
-    if (!fanOut(session, run, routing, now) && !routing.dropUnrouted)
-      for (const { seq } of run) sql.run(toUnroutedSql, seq);
+    if (fanOut(session, run, routing, now)) continue;
+    if (routing.dropUnrouted) countDrops(session, "dropped", run, now);
+    else for (const { seq } of run) sql.run(toUnroutedSql, seq);
   }
   sql.run(deleteSql, JSON.stringify([...cameDue, ...head.map(([seq]) => seq)]));
   commits.memo?.clear();

@@ -1,4 +1,4 @@
-import type { Clues, DestinationStatus, GroupStatus, Sighting, Stage, Status, WaitingRow } from "../reports.ts";
+import type { Clues, Counts, DestinationStatus, GroupStatus, Sighting, Stage, WaitingRow } from "../reports.ts";
 import { type Lane, maxClaimBytes } from "../rows.ts";
 import type { Reports, WorkStage } from "../store.ts";
 import { scanBundles } from "./bundle-search.ts";
@@ -89,7 +89,7 @@ function isPending(session: Session, stage: WorkStage, lanes: readonly Lane[], t
   return stage === "inbox" ? lanes.some((lane) => has(laneIdOf(session, lane))) : has();
 }
 
-function status(session: Session): Status {
+function status(session: Session): Counts {
   const { app, sql } = session;
   const now = Date.now();
   const live = liveLanes(session);

@@ -10,6 +10,7 @@ import { Commits } from "./commits.ts";
 import { Connection } from "./connection.ts";
 import { deadLettersOf } from "./dead-letters.ts";
 import { deliveriesOf } from "./deliveries.ts";
+import { holdsOf } from "./holds.ts";
 import { inboxOf } from "./inbox.ts";
 import { instancesOf } from "./instances.ts";
 import { migrate } from "./migrations.ts";
@@ -98,6 +99,7 @@ class Sqlite implements SqliteStore {
       routes: routesOf(session),
       instances: instancesOf(session),
       deadLetters: deadLettersOf(session),
+      holds: holdsOf(session),
       reports: reportsOf(session),
       watch: (listener) => session.wakes.watch(listener),
       close,

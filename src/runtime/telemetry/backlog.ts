@@ -1,17 +1,35 @@
-import type { BatchObservableCallback, Meter } from "@opentelemetry/api";
-import type { Backlog } from "../../transports/transport.ts";
+import type { Attributes, BatchObservableCallback, Meter } from "@opentelemetry/api";
+import type { Backlog, HeldCount } from "../../transports/transport.ts";
 
 /** Reports what a link has waiting each time metrics are collected. Returns what ends that. */
-export function observeBacklog(meter: Meter, app: string, read: () => Promise<readonly Backlog[]>): () => void {
+export function observeBacklog(
+  meter: Meter,
+  app: string,
+  read: () => Promise<readonly (Backlog | HeldCount)[]>,
+): () => void {
   const size = meter.createObservableGauge("wirepact.backlog.size", { unit: "{message}" });
   const age = meter.createObservableGauge("wirepact.backlog.age", { unit: "s" });
+  const held = meter.createObservableGauge("wirepact.holds.size", { unit: "{message}" });
+  /** An SDK may repeat a series' last value, so a hold that has ended is reported as 0. */
+  const holds = new Map<string, Attributes>();
   const observe: BatchObservableCallback = async (result) => {
-    for (const { stage, lane, waiting, oldestAgeMs } of await read()) {
+    const entries = await read();
+    const ended = new Map(holds);
+    for (const { hold, lane, event, count } of entries.filter((entry) => "hold" in entry)) {
+      const name = `${hold} ${lane} ${event}`;
+      const place = { ...(lane && { "wirepact.lane": lane }), ...(event && { "wirepact.event": event }) };
+      const attributes = { "wirepact.app": app, "wirepact.hold": hold, ...place };
+      holds.set(name, attributes);
+      ended.delete(name);
+      result.observe(held, count, attributes);
+    }
+    for (const attributes of ended.values()) result.observe(held, 0, attributes);
+    for (const { stage, lane, waiting, oldestAgeMs } of entries.filter((entry) => "stage" in entry)) {
       const attributes = { "wirepact.app": app, "wirepact.stage": stage, ...(lane && { "wirepact.lane": lane }) };
       result.observe(size, waiting, attributes);
       if (stage !== "dead-letter") result.observe(age, (oldestAgeMs ?? 0) / 1000, attributes);
     }
   };
-  meter.addBatchObservableCallback(observe, [size, age]);
-  return () => meter.removeBatchObservableCallback(observe, [size, age]);
+  meter.addBatchObservableCallback(observe, [size, age, held]);
+  return () => meter.removeBatchObservableCallback(observe, [size, age, held]);
 }

@@ -1,5 +1,5 @@
 import type { Status } from "../../durable/reports.ts";
-import { concernsOf, queuesOf } from "../system/reading.ts";
+import { concernsOf, queuesOf, sentenceOf } from "../system/reading.ts";
 import { counted, oneLine, span } from "../system/words.ts";
 import { type Command, jsonOption } from "./command.ts";
 import { appOptions, withMembers } from "./databases.ts";
@@ -45,6 +45,8 @@ function describe(report: Report): string[] {
   return [
     `${app} (${database}): ${counted(instances, "live instance")}, ${counted(deadLetters, "dead letter")}`,
     ...table(["WHERE", "WAITING", "OLDEST", "STATE", "SUBSCRIBES TO"], rows, "  "),
+    // These drops were asked for, so they need no attention.
+    ...report.holds.filter(({ kind }) => kind === "dropped").map((hold) => `  ${oneLine(sentenceOf(hold))}`),
     "",
   ];
 }

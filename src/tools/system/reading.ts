@@ -1,4 +1,4 @@
-import type { Sighting, Stage, Status } from "../../durable/reports.ts";
+import type { Hold, Sighting, Stage, Status } from "../../durable/reports.ts";
 import { counted, figure, span } from "./words.ts";
 
 // What the command and the dashboard's page both say about an app. The page loads this file, so it uses nothing of Node.
@@ -47,10 +47,13 @@ export interface Queue {
 const slowMs = 5 * 60_000;
 
 export function placeOf({ stage, lane }: Pick<Shown, "stage" | "lane">): string {
+  if (stage === "inbox" && lane === undefined) return "intake";
   return stage === "inbox" ? `group ${lane}` : stage === "delivery" ? `to ${lane}` : stage;
 }
 
-export function queuesOf({ outbox, unrouted, destinations, groups }: Status): Queue[] {
+export function queuesOf({ outbox, unrouted, destinations, groups, holds }: Status): Queue[] {
+  const isHeld = (lane: string, ...kinds: Hold["kind"][]): boolean =>
+    holds.some((hold) => hold.lane === lane && kinds.includes(hold.kind));
   const counts = (named: Record<string, number>): string[] =>
     Object.entries(named).flatMap(([name, count]) => (count > 0 ? `${figure(count)} ${name}` : []));
   const { waiting, oldestAgeMs, delayed } = outbox;
@@ -60,14 +63,19 @@ export function queuesOf({ outbox, unrouted, destinations, groups }: Status): Qu
       ...{ place: `unrouted ${event}`, ...backlog, events: [] },
       ...{ note: "nobody subscribes", needsAttention: true },
     })),
-    ...destinations.map(({ destination, heldBecause, ...backlog }) => ({
-      ...{ place: placeOf({ stage: "delivery", lane: destination }), ...backlog },
-      ...{ note: heldBecause === undefined ? "" : "held", needsAttention: heldBecause !== undefined },
-    })),
+    ...destinations.map(({ destination: lane, heldBecause: _, ...backlog }) => {
+      const needsAttention = isHeld(lane, "destination", "no-sender");
+      return {
+        place: placeOf({ stage: "delivery", lane }),
+        ...backlog,
+        note: needsAttention ? "held" : "",
+        needsAttention,
+      };
+    }),
     ...groups.map(({ group, instances, running, retrying, blocked, ...backlog }) => ({
       ...{ place: placeOf({ stage: "inbox", lane: group }), ...backlog },
       note: [...(instances === 0 ? ["no live instance"] : []), ...counts({ running, retrying, blocked })].join(", "),
-      needsAttention: instances === 0 || retrying > 0,
+      needsAttention: instances === 0 || retrying > 0 || isHeld(group, "unhandled"),
     })),
   ];
 }
@@ -78,26 +86,33 @@ export function waitingIn(status: Status): number {
 
 /** What will not mend itself, or has not yet, a sentence each. */
 export function concernsOf(status: Status): string[] {
-  const { instances, unrouted, destinations, groups, deadLetters } = status;
+  const { instances, groups, holds, deadLetters } = status;
   const backlog = ({ waiting, oldestAgeMs }: Pick<Queue, "waiting" | "oldestAgeMs">): string =>
     waiting === 0 ? "nothing waiting" : `${figure(waiting)} waiting, the oldest for ${span(oldestAgeMs)}`;
   return [
     ...(instances === 0 ? ["No instance is running."] : []),
     ...groups
-      .filter((group) => group.instances === 0 && (instances > 0 || group.waiting > 0))
+      .filter((group) => group.instances === 0 && instances > 0 && group.waiting === 0)
       .map((group) => `Group ${group.group} has no live instance: ${backlog(group)}.`),
     ...groups
       .filter(({ retrying }) => retrying > 0)
       .map(({ group, retrying }) => `Group ${group} is retrying ${counted(retrying, "message")}.`),
-    ...destinations
-      .filter(({ heldBecause }) => heldBecause !== undefined)
-      .map((lane) => `Deliveries to ${lane.destination} are held: ${backlog(lane)}. ${lane.heldBecause}`),
-    ...unrouted.map((lane) => `Nobody subscribes to ${lane.event}: ${backlog(lane)}.`),
+    ...holds.filter(({ kind }) => kind !== "dropped").map(sentenceOf),
     ...queuesOf(status)
       .filter(({ needsAttention, oldestAgeMs = 0 }) => !needsAttention && oldestAgeMs >= slowMs)
       .map((queue) => `Messages are slow (${queue.place}): ${backlog(queue)}.`),
     ...(deadLetters > 0 ? [`${counted(deadLetters, "dead letter")}.`] : []),
   ];
+}
+
+/** A hold's cause and remedy, with its figures in the first sentence. */
+export function sentenceOf({ kind, count, blockedKeys = 0, ageMs, cause, remedy }: Hold): string {
+  const extent =
+    kind === "dropped" || kind === "reused-id"
+      ? `${figure(count)} dropped, the last ${span(ageMs)} ago`
+      : `${figure(count)} waiting, the oldest for ${span(ageMs)}`;
+  const keys = blockedKeys > 0 ? `, with ${counted(blockedKeys, "key")} blocked` : "";
+  return `${cause.replace(/\.(?= |$)/, `: ${extent}${keys}.`)} ${remedy}`;
 }
 
 /** Why a message is where it is, and what will move it. */

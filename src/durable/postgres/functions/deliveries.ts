@@ -1,5 +1,6 @@
 import { seqStep } from "../tables/version-1.ts";
 import { batchOf, entry } from "./basics.ts";
+import { lineOf } from "./bundles.ts";
 
 const lane = "app = p_app AND destination = p_destination";
 
@@ -85,6 +86,15 @@ BEGIN
   UPDATE deliveries SET attempts = attempts + 1, reason = p_reason,
     unknown_since = coalesce(unknown_since, CASE WHEN p_is_unknown THEN now_ms() END)
   WHERE ${inRuns};
+END $$;
+
+CREATE FUNCTION sideline(p_app integer, p_destination text, p_starts bigint[], p_ends bigint[]) RETURNS void ${entry} AS $$
+BEGIN
+  PERFORM cut_deliveries(p_app, p_starts || p_ends);
+  WITH gone AS (DELETE FROM deliveries WHERE ${inRuns} AND destination || '' = p_destination RETURNING *)
+  INSERT INTO deliveries (expires_at, created_at, app, count, attempts, reason, unknown_since, lines, destination, queue)
+  SELECT expires_at, created_at, app, count, attempts, reason, unknown_since, lines,
+    destination || ':' || (${lineOf("lines", 1)})[2], 1 FROM gone ORDER BY seq;
 END $$;
 
 -- What is due, each with its first row, for a process that cannot listen.

@@ -3,6 +3,7 @@ import { basics } from "./basics.ts";
 import { bundles } from "./bundles.ts";
 import { deadLetters } from "./dead-letters.ts";
 import { deliveries } from "./deliveries.ts";
+import { holds } from "./holds.ts";
 import { inbox } from "./inbox.ts";
 import { inboxBundles } from "./inbox-bundles.ts";
 import { ingress } from "./ingress.ts";
@@ -15,9 +16,19 @@ import { routes } from "./routes.ts";
  * migration, and two releases with the same tables run side by side. The source uses the plain names.
  */
 
-const source = [basics, bundles, ingress, outbox, inbox, inboxBundles, deliveries, instances, routes, deadLetters].join(
-  "",
-);
+const source = [
+  basics,
+  bundles,
+  ingress,
+  outbox,
+  inbox,
+  inboxBundles,
+  deliveries,
+  instances,
+  routes,
+  deadLetters,
+  holds,
+].join("");
 const version = createHash("sha256").update(source).digest("hex").slice(0, 8);
 const names = [...source.matchAll(/CREATE FUNCTION (\w+)/g)].map(([, name]) => name);
 const calls = new RegExp(`\\b(${names.join("|")})(?=\\()`, "g");

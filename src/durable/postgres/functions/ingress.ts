@@ -7,7 +7,16 @@ import { appBundles, opening } from "./inbox-bundles.ts";
 /** The active lanes that want the message `m`. */
 export const wanting = "l.app = p_app AND l.is_active AND l.event = m.event AND (m.grp IS NULL OR m.grp = l.grp)";
 
-const name = `m.id || E'\\t' || m.origin || E'\\t' || m.event`;
+export const ingressName = `m.id || E'\\t' || m.origin || E'\\t' || m.event`;
+
+/** Of the body alone, since the same data published again has another trace and correlation id. */
+export function fingerprintOf(envelope: string): string {
+  return `hashtext(encode(substr(${envelope}, position(decode('0a', 'hex') IN ${envelope}) + 1), 'escape'))`;
+}
+
+/** The same for an envelope as a bundle has it. In printable ASCII, escaping only doubles each backslash. */
+const fingerprintOfField = `CASE WHEN starts_with(field, '{') THEN hashtext(replace(split_part(field, chr(1), 2), chr(92), chr(92) || chr(92)))
+  ELSE ${fingerprintOf("decode(field, 'base64')")} END`;
 
 export const ingress = `
 -- Gives each group that wants a message its own row, at the tail. The caller holds the app's lock.
@@ -36,7 +45,11 @@ BEGIN
   ) SELECT array_agg(grp) FILTER (WHERE has_heads), max(count) INTO v_groups, v_most
   FROM (SELECT grp, bool_or(queue IS NOT NULL) AS has_heads, count(*) FROM added GROUP BY grp) groups;
   PERFORM wake('inbox', grp) FROM unnest(v_groups) grp;
-  IF p_drop_unrouted OR v_most = cardinality(p_batch) THEN RETURN; END IF;
+  IF v_most = cardinality(p_batch) THEN RETURN; END IF;
+  IF p_drop_unrouted THEN
+    PERFORM count_drops(p_app, 'dropped', ARRAY(SELECT m FROM unnest(p_batch) m WHERE NOT EXISTS (SELECT FROM lanes l WHERE ${wanting})));
+    RETURN;
+  END IF;
   INSERT INTO unrouted (${parcel})
   SELECT ${parcel.replace("created_at", "v_now")} FROM unnest(p_batch) WITH ORDINALITY m
   WHERE NOT EXISTS (SELECT FROM lanes l WHERE ${wanting}) ORDER BY m.ordinality;
@@ -55,12 +68,21 @@ BEGIN
   PERFORM FROM lanes WHERE app = p_app AND event = v_shared[2] AND is_active;
   IF NOT FOUND THEN RETURN false; END IF;
   BEGIN
-    INSERT INTO ingress SELECT v_now, p_app, ${name}
-    FROM (SELECT unnest(${lineOf("lines", 2)}) AS id, v_shared[1] AS origin, v_shared[2] AS event FROM unnest(p_bundles)) m;
+    INSERT INTO ingress SELECT v_now, p_app, ${ingressName}, ${fingerprintOfField} FROM (
+      SELECT unnest(${lineOf("lines", 2)}) AS id, unnest(${lineOf("lines", 4)}) AS field, v_shared[1] AS origin, v_shared[2] AS event
+      FROM unnest(p_bundles)
+    ) m;
   EXCEPTION WHEN unique_violation THEN RETURN false;
   END;
   PERFORM shelve(p_app, p_bundles, v_shared[1], v_shared[2]);
   RETURN true;
+END $$;
+
+-- Counts the messages whose dedup rows were written for other data.
+CREATE FUNCTION count_reused(p_app integer, p_batch message[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM count_drops(p_app, 'reused-id', ARRAY(SELECT m FROM unnest(p_batch) m
+    WHERE (SELECT fingerprint FROM ingress WHERE name = ${ingressName} AND app + 0 = p_app) <> ${fingerprintOf("m.envelope")}));
 END $$;
 
 -- Drops what the app has seen, and distributes the rest. The caller holds the app's lock.
@@ -73,13 +95,15 @@ BEGIN
   IF admit_whole(p_app, p_bundles) THEN RETURN; END IF;
   v_batch := ARRAY(SELECT m FROM unnest(p_bundles) WITH ORDINALITY b, unpack(p_app, b.lines, b.ordinality * ${seqStep}, v_now, b.expires_at) m);
   WITH added AS (
-    INSERT INTO ingress SELECT v_now, p_app, ${name} FROM unnest(v_batch) m ON CONFLICT DO NOTHING RETURNING name
+    INSERT INTO ingress SELECT v_now, p_app, ${ingressName}, ${fingerprintOf("m.envelope")} FROM unnest(v_batch) m
+    ON CONFLICT DO NOTHING RETURNING name
   ) SELECT array_agg(name) INTO v_new FROM added;
+  IF cardinality(v_new) IS DISTINCT FROM cardinality(v_batch) THEN PERFORM count_reused(p_app, v_batch); END IF;
   IF v_new IS NULL THEN RETURN; END IF;
   IF cardinality(v_new) < cardinality(v_batch) THEN
     v_batch := ARRAY(SELECT whole FROM (
-      SELECT DISTINCT ON (${name}) m::message AS whole, m.seq FROM unnest(v_batch) m
-      WHERE (${name} IN (SELECT unnest(v_new))) IS TRUE ORDER BY ${name}, m.seq
+      SELECT DISTINCT ON (${ingressName}) m::message AS whole, m.seq FROM unnest(v_batch) m
+      WHERE (${ingressName} IN (SELECT unnest(v_new))) IS TRUE ORDER BY ${ingressName}, m.seq
     ) firsts ORDER BY seq);
   END IF;
   PERFORM distribute(p_app, v_batch, p_drop_unrouted);

@@ -132,7 +132,7 @@ BEGIN
         ELSE p_has_remote AND (${named} <> '{}' OR ${event} = ANY (v_owed_events)) END AS is_remote
     FROM (SELECT o, ${lineOf("(o).lines", 1)} AS shared FROM head ORDER BY (o).seq) sorted
   ) SELECT coalesce(sum((o).count), 0), array_agg(whole) FILTER (WHERE is_local), array_agg(whole) FILTER (WHERE is_remote),
-    array_agg(o) FILTER (WHERE NOT (is_local OR is_remote OR p_drop_unrouted))
+    array_agg(o) FILTER (WHERE NOT (is_local OR is_remote))
   INTO o_moved, v_local, v_remote, v_unrouted FROM routed;
 
   IF v_remote IS NOT NULL THEN
@@ -148,7 +148,9 @@ BEGIN
     PERFORM wake('delivery', destination) FROM unnest(v_destinations) destination;
   END IF;
   IF v_local IS NOT NULL THEN PERFORM admit(p_app, merged(v_local), p_drop_unrouted); END IF;
-  IF v_unrouted IS NOT NULL THEN
+  IF v_unrouted IS NOT NULL AND p_drop_unrouted THEN
+    PERFORM count_drops(p_app, 'dropped', ARRAY(SELECT m FROM unnest(v_unrouted) o, ${unpacked()}));
+  ELSIF v_unrouted IS NOT NULL THEN
     INSERT INTO unrouted (${parcel}, outbox_seq)
     SELECT ${parcel}, seq FROM (SELECT m.* FROM unnest(v_unrouted) o, ${unpacked()}) messages;
   END IF;

@@ -11,4 +11,17 @@ const unversionedFunctions = `DROP FUNCTION IF EXISTS acquire, admit, admit_whol
 
 export const version2 = `
 ${unversionedFunctions}
+
+-- A hash of the body. It is NULL in rows from schema 1.
+ALTER TABLE ingress ADD COLUMN fingerprint integer;
+
+CREATE TABLE drops (
+  app integer,
+  kind text COLLATE "C",
+  event text COLLATE "C",
+  count bigint NOT NULL,
+  last_at bigint NOT NULL,
+  latest text NOT NULL,
+  PRIMARY KEY (app, kind, event)
+);
 `;
