@@ -1,7 +1,7 @@
 import type { Fault } from "../contract/event.ts";
 import { faultNameOf, isFaultName } from "../contract/event.ts";
 import { newId } from "../flow/ids.ts";
-import { headerNames, isMessageId } from "../transports/message.ts";
+import { type Headers, headerNames, isMessageId } from "../transports/message.ts";
 import { type Envelope, rankOf, salvage, seal } from "./envelope.ts";
 import type { Stage } from "./reports.ts";
 import type { Burial, Outgoing, Row } from "./rows.ts";
@@ -25,12 +25,16 @@ export function storable(reason: string): string {
   return short.replaceAll("\0", "\uFFFD").replace(/\p{Surrogate}/gu, "\uFFFD");
 }
 
+export function correlationOf(id: string, headers: Headers | undefined): string {
+  const carried = headers?.[headerNames.correlationId];
+  return isMessageId(carried) ? carried : id;
+}
+
 /** Makes a row's dead letter, with the fault that tells its publisher. */
 export function burialOf(app: string, row: Row, death: Death): Burial {
   const { stage, lane, attempts } = death;
   const envelope = salvage(row.envelope);
-  const carried = envelope.label.headers?.[headerNames.correlationId];
-  const correlationId = isMessageId(carried) ? carried : row.id;
+  const correlationId = correlationOf(row.id, envelope.label.headers);
   const reason = storable(death.reason);
   const outcome = death.isUnknown ? "unknown" : "failed";
   const fault = faultFor(app, row, envelope, correlationId, {

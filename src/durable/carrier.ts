@@ -3,7 +3,8 @@ import type { Headers } from "../transports/message.ts";
 import type { Plan } from "../transports/transport.ts";
 import type { Lease } from "./lease.ts";
 import type { Pipeline } from "./pipeline.ts";
-import type { RemoteHost, RemoteLink } from "./remote.ts";
+import type { RemoteHost, RemoteLink, SendResult } from "./remote.ts";
+import type { Delivery } from "./rows.ts";
 
 /** A remote as the pipeline sees it. Any `Remote` is one; the additions are for a broker, which hides its subscribers. */
 export interface Carrier {
@@ -28,6 +29,8 @@ export interface Surroundings {
 }
 
 export interface CarrierLink extends RemoteLink {
+  /** It is given the store's own rows, which it may move to another lane. */
+  send(destination: string, deliveries: readonly Delivery[], signal: AbortSignal): Promise<SendResult>;
   /** Whether the link sends this lane's deliveries itself, so that the lane must have no courier. */
   worksLane?(destination: string): boolean;
 }

@@ -2,10 +2,12 @@ import { type Backoff, backoffMs } from "../flow/backoff.ts";
 import { Loop } from "../flow/loop.ts";
 import { finishesBefore, pause } from "../flow/waiting.ts";
 import { burialOf, expiredReason, storable } from "./burial.ts";
+import type { CarrierLink } from "./carrier.ts";
 import type { Lease } from "./lease.ts";
 import { idleMs, type Pipeline } from "./pipeline.ts";
-import { maxBatch, type Receipt, type RemoteLink } from "./remote.ts";
+import { maxBatch, type Receipt } from "./remote.ts";
 import type { Burial, Delivery } from "./rows.ts";
+import type { Settings } from "./settings.ts";
 import { sweep } from "./upkeep.ts";
 
 const resendBackoff: Backoff = { initialDelayMs: 50, maxDelayMs: 1000 };
@@ -21,7 +23,7 @@ const linger = { afterCount: 4, perMessageMs: 0.5, maxMs: 25 };
 export class Courier {
   readonly #pipeline: Pipeline;
   readonly #lease: Lease;
-  readonly #remote: RemoteLink;
+  readonly #remote: CarrierLink;
   readonly #destination: string;
   readonly #loop: Loop;
   readonly #finishing = new AbortController();
@@ -31,7 +33,7 @@ export class Courier {
   #failures = 0;
   #sweptAt = 0;
 
-  constructor(pipeline: Pipeline, lease: Lease, remote: RemoteLink, destination: string) {
+  constructor(pipeline: Pipeline, lease: Lease, remote: CarrierLink, destination: string) {
     this.#pipeline = pipeline;
     this.#lease = lease;
     this.#remote = remote;
@@ -95,16 +97,10 @@ export class Courier {
 
   /** Only the lane's owner expires deliveries, and only between sends, so none is buried while it is in flight. */
   async #buryOverdue(batch: readonly Delivery[]): Promise<boolean> {
-    const { dedupWindowMs } = this.#pipeline.settings;
     const burials: Burial[] = [];
     for (const delivery of batch) {
-      const isUnknown = delivery.unknownForMs !== undefined;
-      if ((delivery.ttlMs ?? 1) <= 0) burials.push(this.#burialOf(delivery, expiredReason, 0, isUnknown));
-      else if ((delivery.unknownForMs ?? 0) > dedupWindowMs) {
-        const reason =
-          "Its outcome has been unknown for longer than dedupWindowMs, so a resend could be handled twice.";
-        burials.push(this.#burialOf(delivery, reason, 0, true));
-      }
+      const reason = whyOverdue(delivery, this.#pipeline.settings);
+      if (reason !== undefined) burials.push(this.#burialOf(delivery, reason, 0, delivery.unknownForMs !== undefined));
     }
     await this.#bury(burials);
     return burials.length > 0;
@@ -147,6 +143,13 @@ export class Courier {
     const fields = { destination: this.#destination, count: burials.length, reason: burials[0]?.reason };
     this.#pipeline.logger.error(fields, "Deliveries became dead letters.");
   }
+}
+
+/** Why a delivery must not be sent any more, if so. */
+export function whyOverdue({ ttlMs = 1, unknownForMs = 0 }: Delivery, { dedupWindowMs }: Settings): string | undefined {
+  if (ttlMs <= 0) return expiredReason;
+  if (unknownForMs <= dedupWindowMs) return undefined;
+  return "Its outcome has been unknown for longer than dedupWindowMs, so a resend could be handled twice.";
 }
 
 function isFull(batch: readonly Delivery[]): boolean {

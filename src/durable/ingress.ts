@@ -9,6 +9,11 @@ import type { Parcel } from "./rows.ts";
 const eventPattern = /^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$/;
 const maxTtlMs = 2 ** 48;
 
+/** Whether a store can keep it as the name of an event or a fault. */
+export function isEventName(name: string): boolean {
+  return eventPattern.test(name);
+}
+
 /** Rejects each message that could never be stored, and commits the rest together. */
 export async function receive(
   pipeline: Pipeline,
@@ -30,7 +35,7 @@ export async function receive(
 
 function admit({ app, settings }: Pipeline, origin: string, { id, event, ttlMs, envelope }: RemoteMessage): Parcel {
   if (!isMessageId(id)) throw new WirepactError("malformed", `The id ${quote(id)} is not usable.`);
-  if (!eventPattern.test(event)) throw new WirepactError("malformed", `The event name ${quote(event)} is not usable.`);
+  if (!isEventName(event)) throw new WirepactError("malformed", `The event name ${quote(event)} is not usable.`);
   if (ttlMs !== undefined && !(Number.isInteger(ttlMs) && ttlMs <= maxTtlMs)) {
     throw new WirepactError("malformed", `The TTL ${quote(ttlMs)} is not usable.`);
   }

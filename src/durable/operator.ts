@@ -8,7 +8,7 @@ import type { Pipeline } from "./pipeline.ts";
 import type { DeadLetterFacts, DeadLetterFilter, Sighting, Status, Traffic } from "./reports.ts";
 import type { Lane } from "./rows.ts";
 import { type Contents, contentsOf, type Findings, findWaiting, termOf } from "./search.ts";
-import type { Search } from "./store.ts";
+import type { Search, WorkStage } from "./store.ts";
 import { sweep } from "./upkeep.ts";
 
 export interface DeadLetter extends DeadLetterFacts, Contents {
@@ -207,7 +207,7 @@ async function sweepAll(pipeline: Pipeline, search: Search): Promise<void> {
 /** Each stage is marked only when the one before has emptied into it, so later traffic cannot hold this up. */
 async function flush(subject: () => Subject, timeoutMs: number): Promise<void> {
   const startedAt = performance.now();
-  for (const stage of ["outbox", "delivery", "inbox"] as const) {
+  const empty = async (stage: WorkStage): Promise<void> => {
     const through = await subject().pipeline.store.reports.lastSeq(stage);
     while (await subject().pipeline.store.reports.isPending(stage, subject().lanes, through)) {
       const waitedMs = performance.now() - startedAt;
@@ -219,5 +219,11 @@ async function flush(subject: () => Subject, timeoutMs: number): Promise<void> {
       }
       await pause(Math.min(25, 1 + waitedMs / 20));
     }
-  }
+  };
+  await empty("outbox");
+  await empty("delivery");
+  // A delivery that was sidelined meanwhile has a number past the mark.
+  if ((await subject().pipeline.store.deliveries.destinations()).some((lane) => lane.includes(":")))
+    await empty("delivery");
+  await empty("inbox");
 }

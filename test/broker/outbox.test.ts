@@ -39,6 +39,44 @@ describe.each(backends)("the outbox in front of a broker, on $name", (backend) =
     await shop.bus.flush();
     expect(faults).toMatchObject([{ data: "hasty", outcome: "failed" }]);
   });
+
+  test("an event that is refused for now waits by itself, past unroutedTtlMs, and then arrives in key order", async () => {
+    const options = { unrouted: "drop", unroutedTtlMs: 1 };
+    const { broker, shop, billing, placed, noted, orders, notes, Placed } = await pair({ backend, shop: options });
+    const tried = [];
+    broker.fate = ({ id, channel }) =>
+      channel === Placed.name && Number(id) >= 10 && tried.push(id) ? "full" : undefined;
+    await started(shop, billing);
+    const values = range(60).map(numbered);
+    const id = ({ n }) => String(n);
+    await placed.publishMany(values.slice(0, 30), { id });
+    await expect(shop.bus.flush({ timeoutMs: 500 })).rejects.toMatchObject({ code: "timeout" });
+    const lane = `wirepact-broker:${Placed.name}`;
+    await expect.poll(() => shop.destination(lane)).toMatchObject({ heldBecause: "Its queue is full." });
+    for (const value of values.slice(30))
+      await Promise.all([placed.publish(value, { id: id(value) }), noted.publish("free")]);
+    await expect.poll(() => notes.length).toBe(30);
+    await expect
+      .poll(() => shop.app.logs.filter(({ hold }) => hold))
+      .toMatchObject([{ lane, message: expect.stringContaining("Its queue is full.") }]);
+    expect(tried.filter((id) => Number(id) >= 30)).toEqual([]);
+    broker.fate = () => undefined;
+    await expect.poll(() => perKey(orders)).toEqual(perKey(values));
+    await expect.poll(async () => (await shop.bus.status()).holds).toEqual([]);
+  });
+
+  test("an arrival with headers too large to store is a logged dead letter, whose original the broker keeps", async () => {
+    const { broker, billing, Noted } = await pair({ backend });
+    await billing.start();
+    const headers = { trace: "x".repeat(70_000), small: "kept" };
+    const arrival = { id: "big", channel: Noted.name, headers, contentType: "application/json", body: '"data"' };
+    broker.publish([arrival, arrival]);
+    await expect.poll(() => broker.dead.length).toBe(2);
+    expect(await billing.deadLetters(1)).toMatchObject([
+      { messageId: "big", data: "data", headers: { small: "kept" } },
+    ]);
+    expect(billing.app.logs).toContainEqual(expect.objectContaining({ level: "error", event: Noted.name }));
+  });
 });
 
 test("a transport that could lose a message is refused at start, with the remedy", async () => {
@@ -59,15 +97,18 @@ test("a broker that refuses the login fails the start", async () => {
   await expect(shop.start()).rejects.toMatchObject({ code: "unauthenticated" });
 });
 
-test("a message past the broker's limit is refused at publish, and one that it refuses later dies alone", async () => {
-  const { broker, shop, billing, noted, notes, faults } = await pair();
-  await started(shop, billing);
-  await expect(noted.publish("x".repeat(1000))).rejects.toMatchObject({ code: "too_large" });
-  broker.fate = ({ id }) => (id === "big" ? "too large" : undefined);
-  await noted.publishMany(["a", "big", "b"], { id: (text) => text });
-  await expect.poll(() => notes.toSorted()).toEqual(["a", "b"]);
-  await becomes(faults, [expect.objectContaining({ data: "big", app: "wirepact-broker", outcome: "failed" })]);
-});
+test.each(["too large", "invalid"])(
+  "a message past the broker's limit is refused at publish, and one that it finds %s dies alone",
+  async (fate) => {
+    const { broker, shop, billing, noted, notes, faults } = await pair();
+    await started(shop, billing);
+    await expect(noted.publish("x".repeat(1000))).rejects.toMatchObject({ code: "too_large" });
+    broker.fate = ({ id }) => (id === "big" ? fate : undefined);
+    await noted.publishMany(["a", "big", "b"], { id: (text) => text });
+    await expect.poll(() => notes.toSorted()).toEqual(["a", "b"]);
+    await becomes(faults, [expect.objectContaining({ data: "big", app: "wirepact-broker", outcome: "failed" })]);
+  },
+);
 
 test("when the broker refuses or fails to confirm part of a batch, no key's later message overtakes", async () => {
   const { broker, shop, billing, placed, orders } = await pair();
@@ -86,6 +127,7 @@ test("when the broker refuses or fails to confirm part of a batch, no key's late
 
 test.each([
   ["failed", (broker) => Object.assign(broker, { isAway: true })],
+  ["unknown", (broker) => Object.assign(broker, { fate: () => "full" })],
   ["unknown", (broker) => Object.assign(broker, { fate: () => "refused" })],
 ])("a message that expires unconfirmed has the outcome %s", async (outcome, spoil) => {
   const { broker, shop, billing, noted, faults } = await pair();
@@ -129,6 +171,7 @@ test('unrouted: "drop" discards what the broker cannot route', async () => {
   await billing.start();
   await noted.publish("wanted");
   await becomes(notes, ["wanted"]);
+  expect((await shop.bus.status()).holds).toMatchObject([{ kind: "dropped", count: 1 }]);
 });
 
 test("a group that a script retires is unbound by the running replica", async () => {
@@ -145,7 +188,7 @@ test("a group that a script retires is unbound by the running replica", async ()
   await expect.poll(() => [...channels]).toEqual([`wirepact.app.${named("billing")}`, Placed.name]);
 });
 
-test("a message with unusable headers is left to the broker's dead letters, and the next one is handled", async () => {
+test("a message with unusable headers becomes a dead letter in the store, and the next one is handled", async () => {
   const { broker, billing, notes, Noted } = await pair();
   await billing.start();
   const headers = [
@@ -164,8 +207,11 @@ test("a message with unusable headers is left to the broker's dead letters, and 
     })),
   );
   await becomes(notes, ["3"]);
-  await becomes(
-    broker.dead,
+  const dead = await billing.deadLetters(3);
+  expect(dead.map(({ reason }) => reason)).toEqual(
     ["origin", "expires-at", "priority"].map((name) => expect.stringContaining(name)),
   );
+  expect(broker.dead).toEqual([]);
+  await billing.bus.deadLetters.replay(dead.map(({ id }) => id));
+  await expect.poll(() => notes.toSorted()).toEqual(["0", "1", "2", "3"]);
 });

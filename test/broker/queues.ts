@@ -1,6 +1,6 @@
 import { WirepactError } from "wirepact";
 import { Loop, Outage } from "../../src/flow/loop.ts";
-import { markNonDelivery } from "../../src/transports/unsent.ts";
+import { markNonDelivery, markRefusal } from "../../src/transports/unsent.ts";
 import { broker, brokerSemantics } from "../services/broker.ts";
 import { recordingLogger } from "../support/apps.ts";
 
@@ -54,6 +54,8 @@ export function queues() {
     state.accepted.push(...kept);
     for (const { queue } of bound) queue.push(...kept);
     if (fates.includes("too large")) throw new WirepactError("too_large", "It is too large for the broker.");
+    if (fates.includes("invalid")) throw new WirepactError("invalid_argument", "It is invalid.");
+    if (fates.includes("full")) throw markRefusal(unavailable("Its queue is full."));
     if (fates.some(Boolean)) throw unavailable("It was not confirmed.");
   }
 

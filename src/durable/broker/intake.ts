@@ -1,11 +1,13 @@
 import { messageOf } from "../../contract/errors.ts";
 import type { Intake } from "../../transports/intake.ts";
 import type { Message } from "../../transports/message.ts";
+import type { Pipeline } from "../pipeline.ts";
 import type { Receipt, RemoteHost } from "../remote.ts";
+import { letterOf } from "./set-aside.ts";
 import { type Arrival, channelOfApp, fromBroker } from "./wire.ts";
 
 /** The channels come from the store, so a replica takes what any group of its app wants, and unbinds only the retired. */
-export async function intakeOf(host: RemoteHost): Promise<Intake> {
+export async function intakeOf(host: RemoteHost, pipeline: Pipeline): Promise<Intake> {
   const subscriptions = await host.subscriptions();
   const events = (areActive: boolean): string[] =>
     subscriptions.flatMap(({ event, isActive }) => (isActive === areActive ? [event] : [])).sort();
@@ -13,7 +15,7 @@ export async function intakeOf(host: RemoteHost): Promise<Intake> {
     pool: `wirepact.inbox.${host.app}`,
     channels: [channelOfApp(host.app), ...events(true)],
     retired: events(false),
-    take: (messages) => take(host, messages),
+    take: async (messages) => setAside(pipeline, messages, await take(host, messages)),
   };
 }
 
@@ -38,4 +40,19 @@ async function take(host: RemoteHost, messages: readonly Message[]): Promise<Rec
     for (const [index, position] of positions.entries()) receipt[position] = answers[index];
   }
   return receipt;
+}
+
+/** Makes dead letters of the rejected. The receipt that it gives leaves to the broker only those that did not fit whole. */
+async function setAside(pipeline: Pipeline, messages: readonly Message[], receipt: Receipt): Promise<Receipt> {
+  const letters = receipt.map((why, index) =>
+    why === undefined ? why : letterOf(pipeline, messages[index] as Message, why),
+  );
+  const made = letters.filter((letter) => letter !== undefined);
+  if (made[0] === undefined) return receipt;
+  await pipeline.store.holds.setAside(made);
+  pipeline.logger.error(
+    { count: made.length, event: made[0].parcel.event, reason: made[0].reason },
+    "Messages from the broker could not be accepted, and became dead letters. Mend the cause, then replay or discard them.",
+  );
+  return letters.map((letter, index) => (letter?.isWhole ? undefined : receipt[index]));
 }

@@ -1,10 +1,12 @@
 import { messageOf } from "../../contract/errors.ts";
 import { Loop, Outage } from "../../flow/loop.ts";
 import { finishesBefore } from "../../flow/waiting.ts";
+import type { Message } from "../../transports/message.ts";
 import type { Plan, Readiness, Transport } from "../../transports/transport.ts";
 import type { CarrierLink, Surroundings } from "../carrier.ts";
 import { idleMs } from "../pipeline.ts";
-import type { RemoteHost, RemoteMessage, SendResult } from "../remote.ts";
+import type { RemoteHost, SendResult } from "../remote.ts";
+import type { Delivery } from "../rows.ts";
 import { Connection } from "./connection.ts";
 import { intakeOf } from "./intake.ts";
 import { Shipment } from "./shipment.ts";
@@ -27,12 +29,13 @@ export class BrokerLink implements CarrierLink {
     this.#transport = transport;
     this.#host = host;
     this.#sidings = new Sidings(pipeline, lease);
-    const toSend: Plan = { ...plan, workers: false, consumers: [] };
+    // No channel is opened ahead, so one that the broker refuses cannot keep the link from opening for the rest.
+    const toSend: Plan = { ...plan, workers: false, consumers: [], channels: [] };
     let toTake: Plan | undefined;
     const planTaking = async (): Promise<Plan> => {
-      const intake = await intakeOf(host);
+      const intake = await intakeOf(host, pipeline);
       if (toTake === undefined || JSON.stringify(intake) !== JSON.stringify(toTake.intake)) {
-        toTake = { ...toSend, workers: true, channels: [], intake };
+        toTake = { ...toSend, workers: true, intake };
       }
       return toTake;
     };
@@ -43,15 +46,15 @@ export class BrokerLink implements CarrierLink {
   async start(): Promise<void> {
     await Promise.all([this.#sending.start(), this.#taking.start()]);
     await this.#host.learn([]);
-    const outage = new Outage(`Sending unrouted messages to ${this.#transport.name}`, this.#host.logger);
-    this.#sidingsLoop = new Loop({ step: (stopping) => this.#inTurn(() => this.#tendSidings(stopping)), outage });
+    const outage = new Outage(`Sending held messages to ${this.#transport.name}`, this.#host.logger);
+    this.#sidingsLoop = new Loop({ step: (stopping) => this.#tendSidings(stopping), outage });
   }
 
   async announce(): Promise<void> {
     await this.#taking.refresh();
   }
 
-  async send(destination: string, messages: readonly RemoteMessage[], signal: AbortSignal): Promise<SendResult> {
+  async send(destination: string, messages: readonly Delivery[], signal: AbortSignal): Promise<SendResult> {
     const shipment = this.#shipment(signal);
     if (shipment === undefined) return { kind: "held", reason: this.#sending.whyNoLink };
     try {
@@ -79,28 +82,38 @@ export class BrokerLink implements CarrierLink {
     await Promise.all([this.#taking, this.#sending].map((connection) => connection.stop(AbortSignal.abort())));
   }
 
-  async #broadcast(shipment: Shipment, rows: readonly RemoteMessage[]): Promise<SendResult> {
+  async #broadcast(shipment: Shipment, rows: readonly Delivery[]): Promise<SendResult> {
     await this.#sidings.clear(shipment);
     shipment.mayHaveSent = false;
     const messages = rows.map((row) => toBroker(this.#host.app, row));
-    await shipment.send(messages);
-    const isUnrouted = messages.map((message) => shipment.unrouted.has(message));
-    await this.#sidings.divert(rows.filter((_, index) => isUnrouted[index]));
-    return { kind: "answered", receipt: messages.map((message) => shipment.refused.get(message)) };
+    const among = (chosen: ReadonlySet<Message>): Delivery[] =>
+      rows.filter((_, index) => chosen.has(messages[index] as Message));
+    try {
+      await shipment.send(messages);
+    } finally {
+      // Even if the rest of the batch is to be resent, what was refused must not hold it up a second time.
+      await this.#sidings.divert(shipment, among(shipment.left), among(shipment.doubted));
+    }
+    return { kind: "answered", receipt: messages.map((message) => shipment.rejected.get(message)) };
   }
 
-  async #address(shipment: Shipment, app: string, rows: readonly RemoteMessage[]): Promise<SendResult> {
+  async #address(shipment: Shipment, app: string, rows: readonly Delivery[]): Promise<SendResult> {
     const messages = rows.map((row) => toBroker(this.#host.app, row, app));
     await shipment.send(messages);
-    if (shipment.unrouted.size > 0) return failureOf(shipment, `App "${app}" has not yet started on this broker.`);
-    return { kind: "answered", receipt: messages.map((message) => shipment.refused.get(message)) };
+    for (const { isUnroutable, reason } of shipment.obstacles.values()) {
+      return failureOf(shipment, isUnroutable ? `App "${app}" has not yet started on this broker.` : reason);
+    }
+    return { kind: "answered", receipt: messages.map((message) => shipment.rejected.get(message)) };
   }
 
   async #tendSidings(stopping: AbortSignal): Promise<number> {
     if (!(await this.#sidings.hasWork())) return idleMs;
-    const mayBeMore = await this.#sidings.expire();
-    const shipment = this.#shipment(stopping);
-    if (shipment !== undefined) await this.#sidings.clear(shipment);
+    const mayBeMore = await this.#inTurn(() => this.#sidings.expire());
+    const [probing, clearing] = [this.#shipment(stopping), this.#shipment(stopping)];
+    if (probing === undefined || clearing === undefined) return mayBeMore ? 1 : idleMs;
+    // A refusal may take a whole timeout to come, so it is not waited for in turn.
+    await this.#sidings.probe(probing);
+    await this.#inTurn(() => this.#sidings.clear(clearing));
     return mayBeMore ? 1 : idleMs;
   }
 

@@ -3,18 +3,27 @@ import { hasCode, messageOf } from "../../contract/errors.ts";
 import { plainDispatch } from "../../runtime/dispatch-options.ts";
 import type { Message } from "../../transports/message.ts";
 import type { Link } from "../../transports/transport.ts";
-import { nonDeliveryOf } from "../../transports/unsent.ts";
+import { isRefusal, nonDeliveryOf } from "../../transports/unsent.ts";
 
 const confirmMs = 10_000;
+const unroutable: Obstacle = { isUnroutable: true, reason: "Nobody has subscribed to it on the broker." };
+
+/** Why a channel takes nothing for now: no queue wants it, or the broker refuses it. */
+export interface Obstacle {
+  readonly isUnroutable: boolean;
+  readonly reason: string;
+}
 
 /** Publishes one batch, so that whatever part of it fails, no message has passed an earlier one with its key. */
 export class Shipment {
-  /** Channels that no queue wants. Their messages are not tried. */
-  readonly unroutable = new Set<string>();
+  /** By channel. Once a channel is here, no more of its messages are tried. */
+  readonly obstacles = new Map<string, Obstacle>();
   /** The messages that were left for that reason. */
-  readonly unrouted = new Set<Message>();
+  readonly left = new Set<Message>();
+  /** Those of them that some queue or partition may have all the same. */
+  readonly doubted = new Set<Message>();
   /** Those that the broker will never take, and why. */
-  readonly refused = new Map<Message, string>();
+  readonly rejected = new Map<Message, string>();
   /** Whether the broker may have any of the batch. */
   mayHaveSent = false;
   readonly #link: Link;
@@ -30,7 +39,7 @@ export class Shipment {
     setMaxListeners(0, signal);
   }
 
-  /** Rejects with the broker's first failure, once nothing is in flight. */
+  /** Rejects with the first failure that is not one message's or one channel's, once nothing is in flight. */
   async send(messages: readonly Message[]): Promise<void> {
     for (const wave of this.#wavesOf(messages)) {
       const results = await Promise.allSettled([...wave].map(([channel, share]) => this.#publish(channel, share)));
@@ -55,8 +64,8 @@ export class Shipment {
   }
 
   async #publish(channel: string, messages: readonly Message[]): Promise<void> {
-    if (this.unroutable.has(channel)) {
-      for (const message of messages) this.unrouted.add(message);
+    if (this.obstacles.has(channel)) {
+      for (const message of messages) this.left.add(message);
       return;
     }
     try {
@@ -71,12 +80,16 @@ export class Shipment {
     } catch (error) {
       const nonDelivery = nonDeliveryOf(error);
       if (nonDelivery === undefined) this.mayHaveSent = true;
-      if (nonDelivery === "unroutable") {
-        this.unroutable.add(channel);
+      if (nonDelivery === "unroutable" || isRefusal(error)) {
+        this.obstacles.set(
+          channel,
+          nonDelivery === "unroutable" ? unroutable : { isUnroutable: false, reason: messageOf(error) },
+        );
+        if (nonDelivery === undefined) for (const message of messages) this.doubted.add(message);
         return this.#publish(channel, messages);
       }
-      if (!hasCode(error, "too_large")) throw error;
-      if (messages.length === 1) this.refused.set(messages[0] as Message, messageOf(error));
+      if (!hasCode(error, "too_large") && !hasCode(error, "invalid_argument")) throw error;
+      if (messages.length === 1) this.rejected.set(messages[0] as Message, messageOf(error));
       else for (const message of messages) await this.#publish(channel, [message]);
     }
   }

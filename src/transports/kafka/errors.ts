@@ -19,7 +19,8 @@ const lasting: Readonly<Record<string, ErrorCode>> = {
   MESSAGE_TOO_LARGE: "too_large",
   RECORD_LIST_TOO_LARGE: "too_large",
   INVALID_RECORD: "invalid_argument",
-  INVALID_TIMESTAMP: "invalid_argument",
+  // A record is stamped as it is sent, so this is about the clock and not the record.
+  INVALID_TIMESTAMP: "invalid_config",
   INVALID_TOPIC_EXCEPTION: "invalid_config",
   INVALID_PARTITIONS: "invalid_config",
   INVALID_REPLICATION_FACTOR: "invalid_config",

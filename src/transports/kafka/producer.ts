@@ -122,7 +122,7 @@ export class Producer {
         if (!lane.hasWork || lane.isSending) continue;
         if (leader === undefined || identity === undefined) {
           const why = `Partition ${lane.partition} of Kafka topic "${outlet.topic}" has no leader.`;
-          if (leader === undefined) this.#setBack(outlet, new KafkaError("unavailable", why));
+          if (leader === undefined) this.#setBack(outlet, new KafkaError("unavailable", why, "LEADER_NOT_AVAILABLE"));
           outlet.staleAt = 0;
           this.#schedule();
           continue;

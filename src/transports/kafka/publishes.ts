@@ -1,6 +1,7 @@
 import { messageOf, WirepactError } from "../../contract/errors.ts";
 import type { PublishControl } from "../transport.ts";
-import { markNonDelivery } from "../unsent.ts";
+import { markNonDelivery, markRefusal } from "../unsent.ts";
+import { reasonOf } from "./errors.ts";
 
 export type Patience = Pick<PublishControl, "signal" | "timeoutMs">;
 
@@ -72,6 +73,7 @@ export class Publishes {
     if (publish.hasEnded) return;
     this.#end(publish);
     const error = new WirepactError(code, message, { cause });
+    if (code === "timeout" && reasonOf(publish.destination.failure) !== undefined) markRefusal(error);
     publish.reject(publish.isSent ? error : markNonDelivery(error, "unsent"));
   }
 

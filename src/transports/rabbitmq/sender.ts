@@ -1,6 +1,7 @@
 import type { ConfirmChannel, Message as Returned } from "amqplib";
 import { WirepactError } from "../../contract/errors.ts";
 import { Fifo } from "../../flow/fifo.ts";
+import { markRefusal } from "../unsent.ts";
 import { Frames } from "./frames.ts";
 import { KeptChannel, type Surroundings, type Tenant } from "./kept-channel.ts";
 import { type Patience, Publication } from "./publication.ts";
@@ -157,7 +158,7 @@ export class Sender implements Tenant {
     const { publication, isReturned } = flight;
     if (nack) {
       const what = `${this.#around.settings.subject} refused a message for "${publication.key}"`;
-      publication.fail(new WirepactError("unavailable", `${what}: one of its queues is full or down.`));
+      publication.fail(markRefusal(new WirepactError("unavailable", `${what}: one of its queues is full or down.`)));
     } else publication.confirmed(isReturned);
     this.advance();
   }
