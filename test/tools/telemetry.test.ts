@@ -80,6 +80,21 @@ test("each order is one trace, from the REST call through the outbox and the mes
   expect(new Set(leaves.map((span) => span.spanContext().traceId)).size).toBe(3);
 });
 
+test("a hold is measured while it lasts, and is 0 afterwards", async () => {
+  const { points } = sdk();
+  const path = scratch()("shop.db");
+  const [first, second] = [testApp("shop"), testApp("shop")];
+  const placed = first.publisher(Placed, { via: durable({ store: sqlite(path) }) });
+  second.subscribe(Placed, () => {}, { via: durable({ store: sqlite(path) }), group: "invoices" });
+  await first.start();
+  await placed.publishMany(["cup", "pot"]);
+  const held = async () => (await points())["wirepact.holds.size"];
+  const attributes = { "wirepact.app": "shop", "wirepact.hold": "unrouted", "wirepact.event": Placed.name };
+  await expect.poll(held).toMatchObject([{ attributes, value: 2 }]);
+  await second.start();
+  await expect.poll(held).toMatchObject([{ attributes, value: 0 }]);
+});
+
 test("lag, duration, retries and dead letters are measured, under the conventions' names and with no payload", async () => {
   const { spans, points } = sdk();
   const orders = await story((item) => {
