@@ -61,22 +61,25 @@ test.each(["start", "migrationSql"])(
   },
 );
 
-test("on SQLite a busy released replica loses nothing to a migration", async () => {
+test("on SQLite a busy released replica stops at a migration, says why, and loses nothing", async () => {
   const { settings, rowsOf } = await shopOn(sqlite, { path: scratch()("cluster.db") });
   const old = await released(settings);
   await old.beginLoad("placed", keys, mostPerKey);
   await until(async () => (await old.seen()).paid?.length ?? 0).toBeGreaterThan(20);
 
   const next = await current(settings);
+  await until(async () => (await old.load()).errors).toHaveLength(keys.length);
+  await until(() => complaintsOf(old)).toMatch(/store is failing.*(newer Wirepact|no such column)/);
   const load = await old.endLoad();
   await until(() => waitingIn(next)).toBe(0);
   expect(await rowsOf("placed")).toEqual(perKey(load.acked));
   expect(await rowsOf("paid")).toEqual(perKey(load.acked));
   expect(await rowsOf("published")).toEqual(perKey(load.acked.filter(({ n }) => n % 2 === 0)));
   expect(await next.deadLetters()).toEqual([]);
+  await until(next.status).toMatchObject({ instances: 1 });
 });
 
-test.each([postgres])(
+test.each(backends)(
   "on $name a released replica with no remote takes nothing from the deploy that adds the mesh",
   async (backend) => {
     const registry = { path: scratch()("cluster.db") };

@@ -54,7 +54,7 @@ const filterSql: Record<keyof RowFilter, string> = {
 
 const chosen = "wirepact_dead_letters WHERE dead_id IN (SELECT value FROM json_each(?)) AND +app = ?";
 const oneSql = `SELECT ${rowColumns}, destinations, is_directed FROM wirepact_dead_letters WHERE seq = ?`;
-const retiredLanesSql = "SELECT id FROM wirepact_lanes WHERE app = ? AND NOT is_active";
+const retiredLanesSql = "SELECT id FROM wirepact_lanes WHERE app = ? AND NOT is_subscribed";
 
 export function deadLettersOf(session: Session): DeadLetters {
   const { app, sql, commits } = session;

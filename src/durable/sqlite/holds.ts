@@ -20,7 +20,7 @@ const deliveriesSql = tally(`SELECT count, created_at FROM wirepact_deliveries I
   WHERE app = :app AND destination = :name`);
 const eventsSql = `${distinct("event", "wirepact_unrouted")} SELECT name FROM names WHERE name IS NOT NULL`;
 const unroutedSql = tally("SELECT 1 AS count, created_at FROM wirepact_unrouted WHERE app = :app AND event = :name");
-const lanesSql = "SELECT id, grp, event FROM wirepact_lanes WHERE app = ? AND is_active ORDER BY grp, event";
+const lanesSql = "SELECT id, grp, event FROM wirepact_lanes WHERE app = ? AND is_subscribed ORDER BY grp, event";
 const heads = "wirepact_inbox INDEXED BY wirepact_inbox_due WHERE lane = :name AND queue IS NOT NULL";
 const inboxSql = tally(`SELECT 1 AS count, created_at FROM ${heads}
   UNION ALL SELECT count, created_at FROM wirepact_inbox_bundles WHERE lane = :name AND owner IS NULL

@@ -7,7 +7,7 @@ import { bundlesWhere, open, shelve } from "./inbox-bundles.ts";
 import { addRow, type LaneValues } from "./inbox-rows.ts";
 import { parcelColumns, parcelSlots, parcelValues, remember, type Session } from "./session.ts";
 
-const lanesSql = "SELECT id, grp FROM wirepact_lanes WHERE app = ? AND event = ? AND is_active";
+const lanesSql = "SELECT id, grp FROM wirepact_lanes WHERE app = ? AND event = ? AND is_subscribed";
 const dedupSql =
   "INSERT OR IGNORE INTO wirepact_ingress (id, app, origin, event, received_at, fingerprint) VALUES (?, ?, ?, ?, ?, ?)";
 const differsSql =

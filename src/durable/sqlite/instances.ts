@@ -4,7 +4,7 @@ import type { Instances } from "../store.ts";
 import { bundlesWhere, open } from "./inbox-bundles.ts";
 import { ownerId, priorityQueues, type Session, suspectQueue, unclaim } from "./session.ts";
 
-const joinSql = `INSERT INTO wirepact_instances (owner, app, lanes, renewed_at, expires_at) VALUES (?, ?, ?, ?, ?)
+const joinSql = `INSERT INTO wirepact_instances (owner, app, lanes, renewed_at, expires_at, schema_version) VALUES (?, ?, ?, ?, ?, 2)
   ON CONFLICT DO UPDATE SET expires_at = excluded.expires_at`;
 const renewSql = "UPDATE wirepact_instances SET renewed_at = ?, expires_at = ? WHERE owner = ?";
 const hasSql = "SELECT 1 FROM wirepact_instances WHERE app = ? AND owner = ?";

@@ -14,7 +14,7 @@ const deliveriesSql = `SELECT destination, waiting, (SELECT created_at FROM wire
     (SELECT held_because FROM wirepact_destinations WHERE app = :app AND destination = lanes.destination)
   FROM (SELECT destination, sum(count) AS waiting, min(seq) AS first FROM wirepact_deliveries WHERE app = :app GROUP BY destination) AS lanes`;
 const owedSql = "SELECT destination, event FROM wirepact_owed WHERE app = ? AND is_active";
-const lanesSql = "SELECT grp, event FROM wirepact_lanes WHERE app = ? AND is_active";
+const lanesSql = "SELECT grp, event FROM wirepact_lanes WHERE app = ? AND is_subscribed";
 const groupsSql = "SELECT DISTINCT grp FROM wirepact_lanes WHERE app = ? ORDER BY grp";
 /** A lane's rows by an index that starts with the lane. Grouping the table itself would sort all of it in memory. */
 const byLane = (index: string, test: string): string =>

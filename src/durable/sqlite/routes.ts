@@ -6,11 +6,12 @@ import { liveLanes } from "./instances.ts";
 import { parcelColumns, type RowValues, rowColumns, rowsWithin, type Session, toRow } from "./session.ts";
 
 const lastRevisionSql = "SELECT max(revision) FROM wirepact_lanes WHERE app = ?";
-const recordSql = `INSERT INTO wirepact_lanes (app, event, grp, is_active, revision) VALUES (?, ?, ?, 1, ?)
-  ON CONFLICT DO UPDATE SET is_active = 1, revision = excluded.revision WHERE NOT is_active`;
-const subscriptionsSql = "SELECT event, max(is_active), max(revision) FROM wirepact_lanes WHERE app = ? GROUP BY event";
+const recordSql = `INSERT INTO wirepact_lanes (app, event, grp, is_subscribed, revision) VALUES (?, ?, ?, 1, ?)
+  ON CONFLICT DO UPDATE SET is_subscribed = 1, revision = excluded.revision WHERE NOT is_subscribed`;
+const subscriptionsSql =
+  "SELECT event, max(is_subscribed), max(revision) FROM wirepact_lanes WHERE app = ? GROUP BY event";
 const groupLanesSql = "SELECT id, event FROM wirepact_lanes WHERE app = ? AND grp = ?";
-const retireSql = "UPDATE wirepact_lanes SET is_active = 0, revision = ? WHERE id = ? AND is_active";
+const retireSql = "UPDATE wirepact_lanes SET is_subscribed = 0, revision = ? WHERE id = ? AND is_subscribed";
 const learnSql = `INSERT INTO wirepact_owed (app, event, destination, is_active, revision) VALUES (?, ?, ?, ?, ?)
   ON CONFLICT DO UPDATE SET is_active = excluded.is_active, revision = excluded.revision WHERE excluded.revision > revision`;
 const outbidSql = "UPDATE wirepact_lanes SET revision = ? WHERE app = ? AND event = ?";
