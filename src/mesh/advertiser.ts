@@ -10,6 +10,7 @@ export interface AdvertiserOptions {
   readonly instance: Instance;
   readonly outage: Outage;
   isWanted(): boolean;
+  /** The instance has entered the catalog, or is back after it may have been missing. */
   onListed(): void;
 }
 
@@ -19,6 +20,7 @@ export class Advertiser {
   readonly #loop: Loop;
   /** It is set before registering, since a call that fails may still have taken effect. */
   #mayBeListed = false;
+  #listedUntil = 0;
 
   constructor(options: AdvertiserOptions) {
     this.#options = options;
@@ -43,11 +45,14 @@ export class Advertiser {
 
   async #list(signal: AbortSignal): Promise<void> {
     const { session, instance, onListed } = this.#options;
+    const askedAt = performance.now();
     if (!(this.#mayBeListed && (await session.heartbeat(instance, signal)))) {
+      this.#listedUntil = 0;
       this.#mayBeListed = true;
       await session.register(instance, signal);
     }
-    onListed();
+    if (performance.now() >= this.#listedUntil) onListed();
+    this.#listedUntil = askedAt + instance.ttlMs;
   }
 
   async #unlist(signal: AbortSignal): Promise<void> {

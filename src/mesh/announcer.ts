@@ -2,12 +2,14 @@ import { quote, WirepactError } from "../contract/errors.ts";
 import type { Subscription } from "../durable/remote.ts";
 import { Loop } from "../flow/loop.ts";
 import { bounded } from "./bounded.ts";
-import { fromStore, type Member, storeRetryMs } from "./member.ts";
+import { fromStore, type Member, outbid, storeRetryMs } from "./member.ts";
 import { merge, parseRecord, supersede } from "./record.ts";
 
 export interface AnnouncerOptions {
   readonly intervalMs: number;
   readonly replaceStore: string | undefined;
+  /** Until the store is known not to be a copy, it changes no record that already has its id. */
+  isTrusted(): boolean;
   /** Hears after each round whether the app's name belongs to this store, or else the conflict. */
   onClaim(conflict: WirepactError | undefined): void;
 }
@@ -42,9 +44,17 @@ export class Announcer {
     const waiting = this.#waiting.splice(0);
     let isDone = false;
     try {
-      const own = await fromStore(this.#member, this, () => this.#member.host.subscriptions());
-      if (own === undefined) return storeRetryMs;
-      this.#options.onClaim(await bounded(stopping, (signal) => this.#write(own.value, signal)));
+      const { host } = this.#member;
+      for (let isOutbid = true; isOutbid; ) {
+        const own = await fromStore(this.#member, this, () => host.subscriptions());
+        if (own === undefined) return storeRetryMs;
+        const claim = await bounded(stopping, (signal) => this.#write(own.value, signal));
+        const isConflict = claim instanceof WirepactError;
+        this.#options.onClaim(isConflict ? claim : undefined);
+        const raised = await fromStore(this.#member, this, () => outbid(host, own.value, isConflict ? [] : claim));
+        if (raised === undefined) return storeRetryMs;
+        isOutbid = raised.value;
+      }
       isDone = true;
       return this.#options.intervalMs;
     } finally {
@@ -54,20 +64,24 @@ export class Announcer {
     }
   }
 
-  /** A lost race means that a replica has just written, so the next try merges with what it wrote. */
-  async #write(own: readonly Subscription[], signal: AbortSignal): Promise<WirepactError | undefined> {
+  /**
+   * Gives the entries that the store must answer for, or the conflict. A lost race means that a replica has just
+   * written, so the next try merges with what it wrote.
+   */
+  async #write(own: readonly Subscription[], signal: AbortSignal): Promise<WirepactError | readonly Subscription[]> {
     const { session, host } = this.#member;
     for (let tries = 0; tries < 10; tries++) {
       const stored = await session.read(host.app, signal);
       const record = stored && parseRecord(stored);
       let earlier: readonly Subscription[] = [];
       if (typeof record === "object") {
+        if (record.store === host.storeId && !this.#options.isTrusted()) return [];
         if (record.store === host.storeId) earlier = record.subscriptions;
         else if (record.store === this.#options.replaceStore) earlier = supersede(record.subscriptions, own);
         else return this.#conflictWith(record.store);
       }
       const text = JSON.stringify({ app: host.app, store: host.storeId, subscriptions: merge([...earlier, ...own]) });
-      if (text === stored?.text || (await session.swap(host.app, text, stored?.version, signal))) return undefined;
+      if (text === stored?.text || (await session.swap(host.app, text, stored?.version, signal))) return earlier;
     }
     throw new WirepactError("unavailable", `The record of app "${host.app}" changed under ten writes in a row.`);
   }

@@ -1,12 +1,13 @@
 import { messageOf } from "../contract/errors.ts";
 import type { Receipt, RemoteMessage } from "../durable/remote.ts";
-import type { HttpClient, HttpFailure, HttpResponse } from "../http/client.ts";
-import { type Refusal, refusals, type Tokens } from "./token.ts";
+import type { HttpClient, HttpFailure, HttpOutcome, HttpResponse } from "../http/client.ts";
+import { type Refusal, refusals, type Ticket, type Tokens } from "./token.ts";
 import {
   clip,
   decodeReceipt,
   deliverPath,
   encodeBatch,
+  jsonOf,
   maxAnswerBytes,
   protobufType,
   signatureHeader,
@@ -38,20 +39,37 @@ const answerTimeoutMs = 8000;
 /** A large batch gets longer, as if the network carried only this much. */
 const slowBytesPerMs = 250;
 
+interface Request {
+  readonly path: string;
+  readonly type: string;
+  readonly body: Uint8Array;
+  readonly timeoutMs: number;
+  readonly maxResponseBytes: number;
+}
+
+/** Sends one request under a token of its own. The ticket tells whether an answer is the destination's. */
+export async function post(
+  route: Route,
+  { type, ...request }: Request,
+): Promise<{ ticket: Ticket; outcome: HttpOutcome }> {
+  const ticket = route.tokens.issue(route.destination, request.body);
+  const headers = { authorization: `Bearer ${ticket.token}`, "content-type": type };
+  const outcome = await route.client.send({
+    ...request,
+    origin: route.url,
+    method: "POST",
+    headers,
+    cancel: route.signal,
+  });
+  return { ticket, outcome };
+}
+
 /** Posts one batch to one endpoint, and believes only what the destination has signed. */
 export async function attempt(route: Route, messages: readonly RemoteMessage[]): Promise<Attempt> {
   const body = encodeBatch(messages);
-  const ticket = route.tokens.issue(route.destination, body);
-  const outcome = await route.client.send({
-    origin: route.url,
-    path: deliverPath,
-    method: "POST",
-    headers: { authorization: `Bearer ${ticket.token}`, "content-type": protobufType },
-    body,
-    maxResponseBytes: maxAnswerBytes,
-    timeoutMs: answerTimeoutMs + Math.floor(body.length / slowBytesPerMs),
-    cancel: route.signal,
-  });
+  const timeoutMs = answerTimeoutMs + Math.floor(body.length / slowBytesPerMs);
+  const request = { path: deliverPath, type: protobufType, body, timeoutMs, maxResponseBytes: maxAnswerBytes };
+  const { ticket, outcome } = await post(route, request);
   if (outcome.kind !== "response") return failed(route, outcome);
   const { status, headers } = outcome;
   if (!ticket.isAnsweredBy(headers[signatureHeader], status, outcome.body)) return unsigned(route, outcome);
@@ -91,10 +109,6 @@ function unsigned({ url, destination }: Route, { status, body }: HttpResponse): 
 }
 
 function memberOf(body: Buffer, name: "cause" | "message"): string | undefined {
-  try {
-    const member: unknown = JSON.parse(body.toString())[name];
-    return typeof member === "string" ? member : undefined;
-  } catch {
-    return undefined;
-  }
+  const member = (jsonOf(body) as Record<string, unknown> | undefined)?.[name];
+  return typeof member === "string" ? member : undefined;
 }

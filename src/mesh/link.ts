@@ -2,10 +2,12 @@ import type { SecureContextOptions } from "node:tls";
 import { messageOf } from "../contract/errors.ts";
 import type { RemoteHost, RemoteLink, RemoteMessage, SendResult } from "../durable/remote.ts";
 import { Outage } from "../flow/loop.ts";
+import { HttpClient } from "../http/client.ts";
 import { type Listener, type ListenOptions, listen } from "../http/listener.ts";
 import type { Readiness } from "../transports/transport.ts";
 import { advertisedUrl } from "./advertised-url.ts";
 import type { Member } from "./member.ts";
+import { asking } from "./peers.ts";
 import { Presence } from "./presence.ts";
 import { receiver } from "./receiver.ts";
 import type { Registry, RegistrySession } from "./registry.ts";
@@ -26,6 +28,7 @@ export interface Settings {
 /** What a link holds between `start` and `close`. A start that fails leaves it part filled. */
 interface Run {
   session?: RegistrySession;
+  client?: HttpClient;
   sender?: Sender;
   listener?: Listener;
   presence?: Presence;
@@ -60,19 +63,22 @@ export class MeshLink implements RemoteLink {
     const { cluster, registry } = settings;
     const host = this.#host;
     const session = registry.open(cluster);
-    const run: Run = { session };
+    const client = new HttpClient({ tls: settings.tls, connectTimeoutMs: 3000 });
+    const tokens = new Tokens(settings.keys, cluster, host.app);
+    const run: Run = { session, client };
     this.#run = run;
     const member: Member = {
       cluster,
       host,
       session,
+      ask: asking(client, tokens),
       registryOutage: new Outage(`The registry (${registry.name})`, host.logger),
       storeOutage: new Outage("The mesh's use of the store", host.logger),
     };
-    const tokens = new Tokens(settings.keys, cluster, host.app);
-    run.sender = new Sender(member, tokens, settings.tls);
-    const isReceiving = (): boolean => run.presence?.mayReceive === true;
-    run.listener = await listen("The mesh", settings.listen, receiver(member, tokens, settings.listen, isReceiving));
+    run.sender = new Sender(member, tokens, client);
+    const handler = receiver(member, tokens, settings.listen, () => run.presence);
+    run.listener = await listen("The mesh", settings.listen, handler);
+    if (run.drained !== undefined) return run.listener.drain(AbortSignal.abort());
     run.url = advertisedUrl(run.listener.url, settings.advertise, registry);
     run.presence = new Presence(member, { ...settings, url: run.url });
     await run.presence.join();
@@ -90,8 +96,9 @@ export class MeshLink implements RemoteLink {
 
   readiness(): Readiness {
     const { presence, drained } = this.#run ?? {};
-    if (presence?.mayReceive && drained === undefined) return { state: "ready" };
-    return { state: "not-ready", detail: presence?.conflict?.message ?? notRunning };
+    if (presence?.isReady && drained === undefined) return { state: "ready" };
+    const detail = presence === undefined || drained !== undefined ? notRunning : unchecked;
+    return { state: "not-ready", detail: presence?.conflict?.message ?? detail };
   }
 
   async drain(deadline: AbortSignal): Promise<void> {
@@ -103,11 +110,12 @@ export class MeshLink implements RemoteLink {
 
   async close(): Promise<void> {
     await this.drain(AbortSignal.abort());
-    const { presence, sender, session } = this.#run ?? {};
+    const { presence, sender, client, session } = this.#run ?? {};
     this.#run = undefined;
-    await Promise.all([presence?.close(), sender?.close()]);
+    await Promise.all([presence?.close(), sender?.close(), client?.close()]);
     await session?.close();
   }
 }
 
 const notRunning = "The mesh is not running.";
+const unchecked = "The mesh does not yet know whether the app's other processes share this store.";

@@ -1,9 +1,12 @@
 import { randomUUID } from "node:crypto";
 import type { WirepactError } from "../contract/errors.ts";
-import { finishesBefore } from "../flow/waiting.ts";
+import { Wakeup } from "../flow/waiting.ts";
 import { Advertiser, instanceTtlMs } from "./advertiser.ts";
 import { Announcer } from "./announcer.ts";
+import { CopyGuard } from "./copy-guard.ts";
+import { Greeter } from "./greeter.ts";
 import type { Member } from "./member.ts";
+import type { Desk } from "./receiver.ts";
 import { Watcher } from "./watcher.ts";
 
 export interface PresenceOptions {
@@ -12,93 +15,176 @@ export interface PresenceOptions {
   readonly replaceStore: string | undefined;
 }
 
-const joinTimeoutMs = 2000;
+/** How long a start waits for the registry, and then for other processes. */
+const waitMs = { registry: 2000, peers: 3000 } as const;
 
 /*
- * A process's dealings with the registry. The record comes first: only a process whose store owns the app's name is
- * advertised. The watch runs whatever the record says, and hastens the repair of a record or catalog that was wiped.
+ * A process's place in its cluster. It gets there in steps, each of which needs the one before:
+ *
+ * 1. The announcer finds that the app's name belongs to this store's id.
+ * 2. The advertiser lists the process.
+ * 3. The guard finds no earlier process on a copy of the store. Only now does this one receive.
+ * 4. The announcer writes the store's subscriptions to the record.
+ * 5. The greeter has every running app learn them.
+ *
+ * The watch runs throughout, and hastens the repair of a record or catalog that was wiped.
  */
-export class Presence {
+export class Presence implements Desk {
   readonly #member: Member;
   readonly #announcer: Announcer;
   readonly #advertiser: Advertiser;
+  readonly #guard: CopyGuard;
+  readonly #greeter: Greeter;
   readonly #watcher: Watcher;
-  readonly #joined: Promise<unknown>;
-  #isOwner = false;
-  #conflict: WirepactError | undefined;
-  #hasStarted = false;
+  readonly #progress = new Wakeup();
+  readonly #leaving = new AbortController();
+  readonly #reached = new Set<"claimed" | "loaded" | "checked" | "announcing" | "greeted" | "started">();
+  #nameConflict: WirepactError | undefined;
+  #reported: string | undefined;
 
-  constructor(member: Member, { url, announceIntervalMs, replaceStore }: PresenceOptions) {
-    const [listed, loaded, refused] = [milestone(), milestone(), milestone()];
+  constructor(member: Member, { url, announceIntervalMs: intervalMs, replaceStore }: PresenceOptions) {
     this.#member = member;
-    this.#joined = Promise.race([Promise.all([listed.reached, loaded.reached]), refused.reached]);
     this.#announcer = new Announcer(member, {
-      intervalMs: announceIntervalMs,
+      intervalMs,
       replaceStore,
+      isTrusted: () => this.#reached.has("announcing") && this.#guard.conflict === undefined,
       onClaim: (conflict): void => {
-        this.#settleClaim(conflict);
-        if (conflict !== undefined) refused.reach();
+        this.#nameConflict = conflict;
+        this.#reached.add("claimed");
+        this.#advance();
+        this.#advertiser.wake();
       },
     });
     this.#advertiser = new Advertiser({
       session: member.session,
       instance: { id: randomUUID(), app: member.host.app, protocol: "mesh", url, ttlMs: instanceTtlMs },
       outage: member.registryOutage,
-      isWanted: () => this.#isOwner,
-      onListed: listed.reach,
+      isWanted: () => this.#reached.has("claimed") && this.conflict === undefined,
+      onListed: (): void => {
+        this.#guard.onListed();
+        this.#advance();
+      },
     });
-    this.#watcher = new Watcher(member, { onLoad: loaded.reach, onOwnRecord: () => void this.announce() });
+    this.#guard = new CopyGuard(member, {
+      url,
+      intervalMs,
+      onChecked: (): void => {
+        this.#reached.add("checked");
+        this.#advance();
+      },
+    });
+    this.#greeter = new Greeter(member, {
+      intervalMs,
+      isTrusted: () => this.conflict === undefined,
+      announce: () => this.#announcer.announce(),
+      onGreeted: (): void => {
+        this.#reached.add("greeted");
+        this.#advance();
+      },
+    });
+    this.#watcher = new Watcher(member, {
+      onLoad: (): void => {
+        this.#reached.add("loaded");
+        this.#greeter.wake();
+        this.#advance();
+      },
+      onOwnRecord: () => void this.#announcer.announce(),
+    });
   }
 
-  /** Another store has the app's name. */
+  /** Another store has the app's name, or an earlier process runs on a copy of this one. */
   get conflict(): WirepactError | undefined {
-    return this.#conflict;
+    return this.#nameConflict ?? this.#guard.conflict;
   }
 
-  /** With the registry down since the start, the store is taken to be the right one. */
+  get isReady(): boolean {
+    return this.#nameConflict === undefined && this.#guard.isReady;
+  }
+
   get mayReceive(): boolean {
-    return this.#isOwner || (this.#hasStarted && this.#conflict === undefined);
+    return this.#nameConflict === undefined && this.#guard.mayReceive;
   }
 
-  /** Waits a short time to be announced, listed and up to date. It rejects only for a conflict. */
+  /** Takes the steps, within a bounded time, and ends at `withdraw`. It rejects only for a conflict. */
   async join(): Promise<void> {
-    const timeout = new AbortController();
-    const timer = setTimeout(() => timeout.abort(), joinTimeoutMs);
-    await finishesBefore(this.#joined, timeout.signal);
-    clearTimeout(timer);
-    if (this.#conflict !== undefined) throw this.#conflict;
-    this.#hasStarted = true;
+    const hasRegistry = await this.#until(() => this.#guard.isListed && this.#reached.has("loaded"), waitMs.registry);
+    if (!this.#guard.isListed) this.#guard.onUnlisted();
+    const isDone = await this.#until(() => this.#reached.has(hasRegistry ? "greeted" : "checked"), waitMs.peers);
+    if (this.conflict !== undefined) throw this.conflict;
+    this.#reached.add("started");
+    this.#guard.onStarted();
+    if (!(hasRegistry && isDone) && !this.#leaving.signal.aborted) void this.#warnOfGap().catch(() => {});
   }
 
-  announce(): Promise<void> {
-    return this.#announcer.announce();
+  async announce(): Promise<void> {
+    await this.#announcer.announce();
+    if (this.#reached.has("announcing")) this.#greeter.greetAll();
+  }
+
+  compare(note: unknown): Promise<object | undefined> {
+    return this.#guard.answer(note);
+  }
+
+  /** Learning from a greeting must not let fan-out begin before the registry has been read. */
+  get mayGreet(): boolean {
+    return this.mayReceive && this.#reached.has("loaded");
+  }
+
+  greet(origin: string, note: unknown): Promise<object | undefined> {
+    return this.#greeter.answer(origin, note);
   }
 
   /** Leaves the catalog. The record stays, so peers hold this app's messages. */
   withdraw(deadline: AbortSignal): Promise<void> {
+    this.#leaving.abort();
+    // Neither may hold up a stop while it waits for a store that is away.
+    void Promise.all([this.#guard.stop(), this.#greeter.stop()]);
     return this.#advertiser.stop(deadline);
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.#watcher.stop(), this.#announcer.stop()]);
+    await Promise.all([this.#watcher, this.#announcer, this.#guard, this.#greeter].map((part) => part.stop()));
   }
 
-  #settleClaim(conflict: WirepactError | undefined): void {
-    const { logger } = this.#member.host;
-    if (this.#hasStarted && conflict?.message !== this.#conflict?.message) {
-      if (conflict === undefined) logger.info({}, "The app's name belongs to this store again.");
-      else logger.error({ err: conflict }, `The mesh has stopped advertising and receiving. ${conflict.message}`);
+  async #until(isReached: () => boolean, ms: number): Promise<boolean> {
+    const { signal } = this.#leaving;
+    const end = performance.now() + ms;
+    while (!isReached() && this.conflict === undefined && !signal.aborted && performance.now() < end) {
+      await this.#progress.wait(end - performance.now(), signal);
     }
-    this.#conflict = conflict;
-    this.#isOwner = conflict === undefined;
-    this.#advertiser.wake();
+    return isReached();
   }
-}
 
-function milestone(): { readonly reached: Promise<void>; reach(): void } {
-  let reach = (): void => {};
-  const reached = new Promise<void>((resolve) => {
-    reach = resolve;
-  });
-  return { reached, reach };
+  #advance(): void {
+    const { conflict } = this;
+    if (conflict?.message !== this.#reported) {
+      this.#reported = conflict?.message;
+      this.#advertiser.wake();
+      if (this.#reached.has("started")) this.#report(conflict);
+    }
+    const isCleared = conflict === undefined && this.#guard.isAnnounceable && this.#reached.has("loaded");
+    if (isCleared && !this.#reached.has("announcing")) {
+      this.#reached.add("announcing");
+      void this.announce();
+    }
+    this.#progress.wake();
+  }
+
+  #report(conflict: WirepactError | undefined): void {
+    const { logger } = this.#member.host;
+    if (conflict === undefined) logger.info({}, "The app's name belongs to this store again.");
+    else logger.error({ err: conflict }, `The mesh has stopped advertising and receiving. ${conflict.message}`);
+  }
+
+  async #warnOfGap(): Promise<void> {
+    const { host } = this.#member;
+    const apps = [...this.#greeter.awaited];
+    if (!(await host.subscriptions()).some(({ isActive }) => isActive)) return;
+    const cause = apps.length > 0 ? `no answer came from ${apps.join(", ")}` : "the registry could not be used in time";
+    host.logger.warn(
+      { apps },
+      `App "${host.app}" has started, but ${cause}. A publisher owes it nothing for a new subscription until it has ` +
+        "learned of it. This process keeps trying. To leave no gap, name the app in the publisher's expect.",
+    );
+  }
 }

@@ -7,7 +7,18 @@ import { readBody } from "../http/body.ts";
 import { hasMediaType } from "../http/media-type.ts";
 import { fromStore, type Member } from "./member.ts";
 import { type Admission, type Refusal, refusals, type Tokens } from "./token.ts";
-import { decodeBatch, deliverPath, encodeReceipt, maxRequestBytes, protobufType, signatureHeader } from "./wire.ts";
+import {
+  comparePath,
+  decodeBatch,
+  deliverPath,
+  encodeReceipt,
+  greetPath,
+  jsonOf,
+  jsonType,
+  maxRequestBytes,
+  protobufType,
+  signatureHeader,
+} from "./wire.ts";
 
 interface Answer {
   readonly status: number;
@@ -15,21 +26,51 @@ interface Answer {
   readonly body: Uint8Array;
 }
 
+/** What answers for a running process. A method gives `undefined` for a note that is malformed. */
+export interface Desk {
+  readonly mayReceive: boolean;
+  readonly mayGreet: boolean;
+  greet(origin: string, note: unknown): Promise<object | undefined>;
+  compare(note: unknown): Promise<object | undefined>;
+}
+
+interface Visit {
+  readonly member: Member;
+  readonly desk: Desk | undefined;
+  readonly origin: string;
+  readonly body: Buffer;
+}
+
+const routes = new Map([
+  [deliverPath, { type: protobufType, serve: deliver }],
+  [greetPath, { type: jsonType, serve: greet }],
+  [comparePath, { type: jsonType, serve: compare }],
+]);
+
 /** Serves the mesh. One guard stands before all of `/mesh/*`, and every answer behind it is signed. */
 export function receiver(
   member: Member,
   tokens: Tokens,
   listen: ListenOptions,
-  isOpen: () => boolean,
+  deskOf: () => Desk | undefined,
 ): RequestListener {
   const arrivals = new Arrivals(listen, maxRequestBytes(member.host.maxEnvelopeBytes));
+  const answerTo = async (path: string, request: IncomingMessage, admission: Admission): Promise<Answer> => {
+    const route = routes.get(path);
+    if (route === undefined) return notFound;
+    if (request.method !== "POST") return problem(405, "wrong_method", `${path} takes POST.`, { allow: "POST" });
+    if (!hasMediaType(request.headers["content-type"], route.type)) {
+      return problem(415, "wrong_content_type", `The Content-Type must be ${route.type}.`);
+    }
+    const body = await bodyOf(member, admission, request, arrivals);
+    return Buffer.isBuffer(body) ? route.serve({ member, desk: deskOf(), origin: admission.origin, body }) : body;
+  };
   return (request, response) => {
     const path = pathOf(request);
     if (!`${path}/`.startsWith("/mesh/")) return write(response, notFound);
     const admission = tokens.admit(request.headers.authorization);
     if (typeof admission === "string") return write(response, refusal(admission));
-    const answering = misfitOf(path, request) ?? deliver(member, admission, request, arrivals, isOpen);
-    Promise.resolve(answering)
+    answerTo(path, request, admission)
       .then((answer) => write(response, answer, { [signatureHeader]: admission.sign(answer.status, answer.body) }))
       .catch((err) => {
         member.host.logger.error({ err }, "The mesh could not answer a request.");
@@ -42,21 +83,13 @@ function pathOf({ url = "" }: IncomingMessage): string {
   return url === deliverPath ? url : (url.split("?", 1)[0] ?? "").replace(/\/$/, "").toLowerCase();
 }
 
-function misfitOf(path: string, { method, headers }: IncomingMessage): Answer | undefined {
-  if (path !== deliverPath) return notFound;
-  if (method !== "POST") return problem(405, "wrong_method", `${deliverPath} takes POST.`, { allow: "POST" });
-  if (hasMediaType(headers["content-type"], protobufType)) return undefined;
-  return problem(415, "wrong_content_type", `The Content-Type must be ${protobufType}.`);
-}
-
-async function deliver(
-  member: Member,
+/** Gives the body that the token vouches for, or the answer that refuses the request. */
+async function bodyOf(
+  { host }: Member,
   admission: Admission,
   request: IncomingMessage,
   arrivals: Arrivals,
-  isOpen: () => boolean,
-): Promise<Answer> {
-  const { host } = member;
+): Promise<Buffer | Answer> {
   // A 413 can end in a dead letter, so it rests on the signed length: padding a captured request cannot earn one.
   const maxBytes = maxRequestBytes(host.maxEnvelopeBytes);
   if (admission.length > maxBytes) {
@@ -72,6 +105,11 @@ async function deliver(
     return problem(408, "incomplete", messageOf(error), { connection: "close" });
   }
   if (!admission.covers(body)) return refusal("wrong_body");
+  return body;
+}
+
+async function deliver({ member, desk, origin, body }: Visit): Promise<Answer> {
+  const { host } = member;
   let messages: RemoteMessage[];
   try {
     messages = decodeBatch(body);
@@ -79,13 +117,32 @@ async function deliver(
     if (hasCode(error, "too_large")) return problem(413, "too_large", error.message);
     return problem(400, "malformed", messageOf(error));
   }
-  if (!isOpen()) return problem(503, "not_receiving", `This instance of app "${host.app}" is not receiving.`);
-  const receipt = await fromStore(member, receiver, () => host.receive(admission.origin, messages));
+  if (!desk?.mayReceive) return notReceiving(member);
+  const receipt = await fromStore(member, receiver, () => host.receive(origin, messages));
   if (receipt === undefined) return problem(500, "store_failed", `App "${host.app}" could not store the batch.`);
   return { status: 200, headers: { "content-type": protobufType }, body: encodeReceipt(messages, receipt.value) };
 }
 
-const notFound = problem(404, "not_found", `The only route is POST ${deliverPath}.`);
+async function greet({ member, desk, origin, body }: Visit): Promise<Answer> {
+  return desk?.mayGreet ? reply(member, () => desk.greet(origin, jsonOf(body))) : notReceiving(member);
+}
+
+async function compare({ member, desk, body }: Visit): Promise<Answer> {
+  return desk === undefined ? notReceiving(member) : reply(member, () => desk.compare(jsonOf(body)));
+}
+
+async function reply(member: Member, call: () => Promise<object | undefined>): Promise<Answer> {
+  const note = await fromStore(member, receiver, call);
+  if (note === undefined) return problem(500, "store_failed", `App "${member.host.app}" could not use its store.`);
+  if (note.value === undefined) return problem(400, "malformed", "The body is not the JSON that this route takes.");
+  return { status: 200, headers: { "content-type": jsonType }, body: Buffer.from(JSON.stringify(note.value)) };
+}
+
+function notReceiving({ host }: Member): Answer {
+  return problem(503, "not_receiving", `This instance of app "${host.app}" is not receiving.`);
+}
+
+const notFound = problem(404, "not_found", `The routes are POST ${[...routes.keys()].join(", ")}.`);
 
 function refusal(cause: Refusal): Answer {
   return problem(401, cause, refusals[cause], { "www-authenticate": "Bearer" });
@@ -93,7 +150,7 @@ function refusal(cause: Refusal): Answer {
 
 function problem(status: number, cause: string, message: string, headers: Answer["headers"] = {}): Answer {
   const body = Buffer.from(JSON.stringify({ cause, message }));
-  return { status, headers: { "content-type": "application/json", ...headers }, body };
+  return { status, headers: { "content-type": jsonType, ...headers }, body };
 }
 
 function write(response: ServerResponse, { status, headers, body }: Answer, more?: Answer["headers"]): void {

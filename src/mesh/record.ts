@@ -1,6 +1,6 @@
 import { exceeds } from "../codec/size.ts";
 import { isAppName } from "../contract/names.ts";
-import type { Subscription } from "../durable/remote.ts";
+import type { Owed, Subscription } from "../durable/remote.ts";
 import { maxRecordBytes, type StoredRecord } from "./registry.ts";
 
 /** What an app tells the cluster about itself. The registry keeps it as JSON. */
@@ -25,12 +25,31 @@ export function parseRecord({ app, text }: StoredRecord): AppRecord | string {
     return "it is not JSON";
   }
   if (!isAppName(app) || record?.app !== app) return "its app is not the canonical name under which it is kept";
-  const { store, subscriptions } = record;
+  const { store } = record;
   if (typeof store !== "string" || !storeId.test(store)) return "it has no usable store id";
-  if (!Array.isArray(subscriptions) || !subscriptions.every(isSubscription)) {
-    return "its subscriptions are not a list of { event, isActive, revision }";
-  }
-  return { app, store, subscriptions: merge(subscriptions) };
+  const subscriptions = subscriptionsOf(record.subscriptions);
+  if (subscriptions === undefined) return "its subscriptions are not a list of { event, isActive, revision }";
+  return { app, store, subscriptions };
+}
+
+export function subscriptionsOf(list: unknown): Subscription[] | undefined {
+  return Array.isArray(list) && list.every(isSubscription) ? merge(list) : undefined;
+}
+
+export function owedBy(destination: string, subscriptions: readonly Subscription[]): Owed[] {
+  return subscriptions.map((subscription) => ({ ...subscription, destination }));
+}
+
+/**
+ * The entries that contradict an app's own, and that its own do not outrank. One so high that no clock wrote it is left
+ * out, since the store's later revisions would all follow it past the limit.
+ */
+export function rivalsOf(own: readonly Subscription[], said: readonly Subscription[]): Subscription[] {
+  const byEvent = new Map(own.map((entry) => [entry.event, entry]));
+  return said.filter(({ event, isActive, revision }) => {
+    const entry = byEvent.get(event);
+    return entry?.isActive === !isActive && revision >= entry.revision && revision < maxRevision / 2;
+  });
 }
 
 /** Keeps the highest revision of each event, and the later entry of two that tie. Equal sets give equal JSON. */

@@ -141,6 +141,6 @@ export class Resolver {
   }
 }
 
-function usable(urls: readonly string[]): string[] {
+export function usable(urls: readonly string[]): string[] {
   return [...new Set(urls.flatMap((url) => bareOrigin(url) ?? []))].sort();
 }

@@ -1,7 +1,6 @@
-import type { SecureContextOptions } from "node:tls";
 import type { RemoteMessage, SendResult } from "../durable/remote.ts";
 import type { Logger } from "../flow/logger.ts";
-import { HttpClient } from "../http/client.ts";
+import type { HttpClient } from "../http/client.ts";
 import { type Attempt, attempt, type Route, type Setback } from "./attempt.ts";
 import type { Member } from "./member.ts";
 import { Resolver } from "./resolver.ts";
@@ -22,11 +21,11 @@ export class Sender {
   readonly #warned = new Map<string, string>();
   readonly #hangUps = new Map<string, number>();
 
-  constructor({ session, host }: Member, tokens: Tokens, tls: SecureContextOptions | undefined) {
+  constructor({ session, host }: Member, tokens: Tokens, client: HttpClient) {
     this.#tokens = tokens;
     this.#logger = host.logger;
     this.#resolver = new Resolver({ session, protocol: "mesh", memory: host });
-    this.#client = new HttpClient({ tls, connectTimeoutMs: 3000 });
+    this.#client = client;
   }
 
   async send(destination: string, messages: readonly RemoteMessage[], signal: AbortSignal): Promise<SendResult> {
@@ -57,8 +56,8 @@ export class Sender {
     return { kind: "held", reason };
   }
 
-  async close(): Promise<void> {
-    await Promise.all([this.#resolver.close(), this.#client.close()]);
+  close(): Promise<void> {
+    return this.#resolver.close();
   }
 
   #warnOnce({ destination, url }: Route, { reason }: Setback): void {

@@ -2,7 +2,7 @@ import { quote } from "../contract/errors.ts";
 import type { Owed } from "../durable/remote.ts";
 import { Loop } from "../flow/loop.ts";
 import { fromStore, type Member, storeRetryMs } from "./member.ts";
-import { parseRecord } from "./record.ts";
+import { owedBy, parseRecord } from "./record.ts";
 import type { StoredRecord } from "./registry.ts";
 
 export interface WatcherOptions {
@@ -59,7 +59,7 @@ export class Watcher {
     const record = parseRecord(stored);
     if (typeof record === "object") {
       this.#faulty.delete(stored.app);
-      return record.subscriptions.map((subscription) => ({ ...subscription, destination: record.app }));
+      return owedBy(record.app, record.subscriptions);
     }
     if (!this.#faulty.has(stored.app)) {
       this.#faulty.add(stored.app);

@@ -2,8 +2,12 @@ import protobuf from "protobufjs";
 import { WirepactError } from "../contract/errors.ts";
 import { maxBatch, type Receipt, type RemoteMessage } from "../durable/remote.ts";
 import { packageFile } from "../flow/package-file.ts";
+import { maxRecordBytes } from "./registry.ts";
 
 export const deliverPath = "/mesh/deliver";
+export const greetPath = "/mesh/greet";
+export const comparePath = "/mesh/compare";
+export const jsonType = "application/json";
 export const protobufType = "application/x-protobuf";
 export const signatureHeader = "wirepact-signature";
 
@@ -11,6 +15,18 @@ export const signatureHeader = "wirepact-signature";
 const messageOverheadBytes = 512;
 const maxReasonLength = 500;
 export const maxAnswerBytes = maxBatch.count * (messageOverheadBytes + 3 * maxReasonLength);
+
+/** A greeting holds two records' worth of subscriptions. */
+export const maxNoteBytes = 2 * maxRecordBytes;
+
+/** Gives `undefined` for a body that is not JSON. */
+export function jsonOf(body: Buffer): unknown {
+  try {
+    return JSON.parse(body.toString());
+  } catch {
+    return undefined;
+  }
+}
 
 /** The longest request that a full batch can make, among apps with the same limit on a message. */
 export function maxRequestBytes(maxEnvelopeBytes: number): number {

@@ -134,6 +134,14 @@ const catalogScenarios: Scenarios = {
     assert.deepEqual(await two.endpoints("shop", "grpc", signal), []);
   },
 
+  async "of two instances that register together and then look, at least one sees the other"({ one, two, signal }) {
+    const counts = [one, two].map(async (session, n) => {
+      await session.register(instance("shop", 7001 + n), signal);
+      return (await session.endpoints("shop", "mesh", signal)).length;
+    });
+    assert.equal(Math.max(...(await Promise.all(counts))), 2);
+  },
+
   async "an endpoint keeps its scheme, host and port"({ one, signal }) {
     const urls = ["http://[fd00::5]:7001", "https://shop.internal:7002"];
     for (const url of urls) await one.register(instance("shop", 0, { url }), signal);

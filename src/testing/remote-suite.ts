@@ -101,7 +101,7 @@ interface Joined {
   readonly link: RemoteLink;
 }
 
-type Join = (app: string, events?: readonly string[]) => Promise<Joined>;
+type Join = (app: string | RecordingHost, events?: readonly string[]) => Promise<Joined>;
 
 const never = new AbortController().signal;
 
@@ -113,7 +113,7 @@ export function remoteSuite(create: () => RemoteFixture | Promise<RemoteFixture>
       const fixture = await create();
       const links: RemoteLink[] = [];
       const join: Join = async (app, events) => {
-        const host = new RecordingHost(app, events);
+        const host = typeof app === "string" ? new RecordingHost(app, events) : app;
         const link = fixture.remote().link(host);
         links.push(link);
         await link.start();
@@ -141,7 +141,37 @@ const scenarios: Readonly<Record<string, (join: Join, fixture: RemoteFixture) =>
     const { host } = await join("shop");
     assert.deepEqual([host.owes("billing", "placed"), host.owes("audit", "placed")], [true, true]);
     await join("shipping", ["placed"]);
-    await until(() => host.owes("shipping", "placed"));
+    assert.equal(host.owes("shipping", "placed"), true);
+  },
+
+  async "a subscriber that starts outranks a tombstone that only a publisher remembers"(join) {
+    const { host } = await join("shop");
+    await host.learn([{ destination: "billing", event: "placed", isActive: false, revision: 2 ** 45 }]);
+    await join("billing", ["placed"]);
+    assert.equal(host.owes("billing", "placed"), true);
+  },
+
+  async "a publisher that starts with an old tombstone owes a subscriber that is running"(join) {
+    await join("billing", ["placed"]);
+    const host = new RecordingHost("shop");
+    await host.learn([{ destination: "billing", event: "placed", isActive: false, revision: 2 ** 45 }]);
+    await join(host);
+    assert.equal(host.owes("billing", "placed"), true);
+  },
+
+  async "a tombstone takes effect though its revision is below one announced before"(join) {
+    const [billing, { host }] = [await join("billing", ["placed"]), await join("shop")];
+    await billing.host.outbid("placed", 2 ** 45);
+    await billing.link.announce();
+    billing.host.own = [{ event: "placed", isActive: false, revision: 2 }];
+    await billing.link.announce();
+    await until(() => !host.owes("billing", "placed"));
+  },
+
+  async "a replica starts, and a process on a copy of the store is refused"(join) {
+    await join("billing");
+    await join("billing");
+    await assert.rejects(join(Object.assign(new RecordingHost("billing"), { database: "copy" })), { code: "conflict" });
   },
 
   async "an announced tombstone ends one subscription"(join) {

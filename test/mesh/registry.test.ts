@@ -22,7 +22,7 @@ test("an app is in the registry once it has started, and leaves only its record 
 
 test("replicas that announce at once merge by highest revision, and erase nothing", async () => {
   const cluster = testCluster();
-  const views = [[active("a", 1), active("b", 1)], [tombstone("a", 2)], [active("c", 1)]];
+  const views = [[tombstone("a", 1), active("b", 1)], [tombstone("a", 2)], [active("c", 1)]];
   await Promise.all(views.map((own) => cluster.join(hostOf("billing", own))));
   expect((await cluster.record("billing")).subscriptions).toEqual([tombstone("a", 2), active("b"), active("c")]);
 });
