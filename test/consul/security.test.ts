@@ -61,22 +61,27 @@ test("a list from which ACLs hide a record unsubscribes nobody", async () => {
   await expect.poll(() => billing.seen.main).toEqual(["a"]);
 });
 
+/** What an app has logged about Consul itself. */
+const failuresOf = ({ warnings }) => warnings().filter(({ err }) => err !== undefined);
+
 test("an unknown token is one log line without the secret, and the app joins once the token exists", async () => {
   const token = randomUUID();
   const cluster = clusterOn({ url: agent.url, token });
   const billing = await cluster.subscriber("billing");
   const unknown = { code: "unauthenticated", message: expect.stringContaining("does not know the ACL token") };
-  await expect.poll(billing.warnings).toMatchObject([{ err: unknown }]);
+  await expect
+    .poll(billing.warnings)
+    .toMatchObject([{ err: unknown }, { message: expect.stringMatching(/has started, but/) }]);
   await tokenWith(rulesFor(cluster, "billing"), token);
   await expect.poll(() => cluster.endpoints("billing")).toEqual([billing.remote.url]);
-  expect(billing.warnings()).toHaveLength(1);
+  expect(failuresOf(billing)).toHaveLength(1);
   expect(inspect(billing.app.logs, { depth: null })).not.toContain(token);
 });
 
 test("a Consul that is down at boot, and then refuses the token, is one log line for each", async () => {
   await agent.kill();
   const billing = await clusterOn({ url: agent.url, token: randomUUID() }).subscriber("billing");
-  const codes = () => billing.warnings().map(({ err }) => err.code);
+  const codes = () => failuresOf(billing).map(({ err }) => err.code);
   await expect.poll(codes).toEqual(["unavailable"]);
   await agent.restart();
   await expect.poll(codes).toEqual(["unavailable", "unauthenticated"]);
@@ -88,7 +93,7 @@ test("a token with too few rights is one log line that names the right it lacks"
   const apps = await Promise.all([cluster.subscriber("billing", keysOnly), cluster.subscriber("shipping")]);
   const lacking = (right) => [{ err: { code: "permission_denied", message: expect.stringContaining(right) } }];
   await expect
-    .poll(() => apps.map(({ warnings }) => warnings()))
+    .poll(() => apps.map(failuresOf))
     .toMatchObject([
       lacking('write access to the service "billing"'),
       lacking(`no ACL token. Give consul() a token that has write access to the key "${cluster.prefix}shipping"`),
