@@ -26,12 +26,14 @@ export interface Adapter<Tx> {
 }
 
 /**
- * A transaction that Wirepact has begun. The first call of a method says that the user's code is over. From then on,
+ * A transaction that Wirepact has begun. The first call of `run`, `commit` or `rollBack` says that the user's code is over. From then on,
  * a statement on the handle is either refused or shares the transaction's fate, and none reaches the connection later.
  * Its statements have no parameters and no result.
  */
 export interface OpenTransaction<Tx> {
   readonly handle: Tx;
+  /** Runs statements, and leaves the handle as it is. */
+  send(statements: readonly string[]): Promise<unknown>;
   /** Runs statements after those of the handle. It rejects with `transaction_ended` if the library knows that to be so. */
   run(statements: readonly string[]): Promise<void>;
   /** Runs statements, commits and frees the connection. If it rejects, the caller rolls back. */

@@ -1,4 +1,3 @@
-import type { Statement } from "./adapter.ts";
 import { installedName } from "./functions/index.ts";
 import { seqArray } from "./packing.ts";
 import { dropIfReadOnly } from "./transactions.ts";
@@ -25,25 +24,24 @@ export function openingOf(schema: string, timeoutMs: number, lock: string): stri
   ];
 }
 
-/** Settles under the role that the transaction began with. Deferred triggers then run under the handler's. */
+/** Settles under the connection's own role, which it also gets back. Deferred triggers run under the handler's. */
 export function closingOf(schema: string, seqs: readonly number[], owner: string): string[] {
   const held = Buffer.from(`${seqArray(seqs)} ${owner}`).toString("hex");
   return [
     `RELEASE ${savepoint}`,
     `CLOSE ${guard}`,
     `SELECT set_config('wirepact.handler_role', current_setting('role'), true),
-      set_config('role', current_setting('wirepact.role'), true)`,
+      set_config('role', current_setting('wirepact.role'), false)`,
     `SELECT ${schema}.${installedName("settle_handler")}(convert_from(decode('${held}', 'hex'), 'UTF8')) IS NULL,
       set_config('role', current_setting('wirepact.handler_role'), true)`,
   ];
 }
 
-/** It fails once a handler has ended the transaction, since the setting ends with that. */
-export const stillOpen: Statement = {
-  before: "SELECT 1 / length(current_setting(",
-  parameter: "wirepact.role",
-  after: "::text))",
-};
+/**
+ * Between two handlers that share a transaction. It fails if the first has ended the transaction, and it ends any
+ * savepoint that the first has left open, whose rollback would undo the second.
+ */
+export const handingOver = [`RELEASE ${savepoint}`, `SAVEPOINT ${savepoint}`];
 
 export const undoing = [`ROLLBACK TO ${savepoint}`];
 

@@ -17,7 +17,8 @@ const serverSlackMs = 1000;
 const leftoverMs = 100;
 
 /** The work of one transaction, and the rows that it settles once that is done. */
-export interface Job extends Omit<TransactionalJob, "seq"> {
+export interface Job extends Omit<TransactionalJob, "seq" | "work"> {
+  work(open: OpenTransaction<unknown>): unknown;
   seqs(): readonly number[];
 }
 
@@ -27,7 +28,7 @@ export async function runHandler<Tx>(transactor: Transactor<Tx>, session: Sessio
   const open = await begin(transactor, session, job, lock);
   const undo = (error: unknown): Promise<unknown> => undoHandler(open, session, lock, error);
   try {
-    const result = await unlessCancelled(job.cancellation, async () => job.work(open.handle)).catch(async (error) => {
+    const result = await unlessCancelled(job.cancellation, async () => job.work(open)).catch(async (error) => {
       throw await undo(error);
     });
     await open.commit(closingOf(session.schema, job.seqs(), job.owner)).catch(async (error) => {

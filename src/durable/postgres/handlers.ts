@@ -1,10 +1,9 @@
 import type { Lane } from "../rows.ts";
 import type { TransactionalJob } from "../store.ts";
-import { stillOpen } from "./handler-statements.ts";
-import { runHandler } from "./handler-transaction.ts";
+import { type Job, runHandler } from "./handler-transaction.ts";
 import { laneName } from "./inbox.ts";
 import type { Session } from "./session.ts";
-import { maxSharers, type Runner, Sharing } from "./sharing.ts";
+import { maxSharers, Sharing } from "./sharing.ts";
 import type { Transactor } from "./transactions.ts";
 import type { Share, Turns } from "./turns.ts";
 
@@ -15,20 +14,13 @@ interface Subscription {
 
 /** Runs one app's transactional handlers, each subscription's in its share of the pool. */
 export class Handlers<Tx> {
-  readonly #runner: Runner;
+  readonly #run: (job: Job) => Promise<unknown>;
   readonly #turns: Turns;
   readonly #isSharing: boolean;
   readonly #subscriptions = new Map<string, Subscription>();
 
   constructor(session: Session, transactor: Transactor<Tx>, turns: Turns, isSharing: boolean) {
-    this.#runner = {
-      run: (job) => runHandler(transactor, session, job),
-      isSound: (tx) =>
-        transactor.adapter.execute(tx, stillOpen).then(
-          () => true,
-          () => false,
-        ),
-    };
+    this.#run = (job) => runHandler(transactor, session, job);
     this.#turns = turns;
     this.#isSharing = isSharing;
   }
@@ -52,9 +44,13 @@ export class Handlers<Tx> {
 
   #subscribe(): Subscription {
     const share = this.#turns.join();
-    const sharing = this.#isSharing ? new Sharing(this.#runner, this.#turns, share) : undefined;
+    const sharing = this.#isSharing ? new Sharing(this.#run, this.#turns, share) : undefined;
     const alone = (job: TransactionalJob): Promise<unknown> =>
-      this.#turns.run(share, () => this.#runner.run({ ...job, seqs: () => [job.seq] }), job.cancellation);
+      this.#turns.run(
+        share,
+        () => this.#run({ ...job, work: ({ handle }) => job.work(handle), seqs: () => [job.seq] }),
+        job.cancellation,
+      );
     return { share, transact: (job) => sharing?.transact(job) ?? alone(job) };
   }
 }

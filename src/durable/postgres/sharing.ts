@@ -3,6 +3,7 @@ import { Cancellation } from "../../flow/cancellation.ts";
 import { Setback } from "../setbacks.ts";
 import type { TransactionalJob } from "../store.ts";
 import { sqlStateOf, sqlStates } from "./failures.ts";
+import { handingOver } from "./handler-statements.ts";
 import type { Job } from "./handler-transaction.ts";
 import type { Share, Turns } from "./turns.ts";
 
@@ -15,12 +16,6 @@ const patienceMs = 1000;
 const restMs = 30_000;
 /** Another replica may handle a row that is noted here, so the oldest notes are dropped. */
 const maxLoners = 10_000;
-
-export interface Runner {
-  run(job: Job): Promise<unknown>;
-  /** False if the transaction has failed or ended, which its commit will then report. */
-  isSound(tx: unknown): Promise<boolean>;
-}
 
 interface Sharer {
   readonly job: TransactionalJob;
@@ -36,7 +31,7 @@ interface Sharer {
  * savepoint could not undo just one: its handle would stay usable, and its failure may come of another's writes.
  */
 export class Sharing {
-  readonly #runner: Runner;
+  readonly #run: (job: Job) => Promise<unknown>;
   readonly #turns: Turns;
   readonly #share: Share;
   readonly #waiting = new Set<Sharer>();
@@ -45,8 +40,8 @@ export class Sharing {
   #turnsAsked = 0;
   #restsUntil = 0;
 
-  constructor(runner: Runner, turns: Turns, share: Share) {
-    this.#runner = runner;
+  constructor(run: (job: Job) => Promise<unknown>, turns: Turns, share: Share) {
+    this.#run = run;
     this.#turns = turns;
     this.#share = share;
   }
@@ -88,12 +83,11 @@ export class Sharing {
       this.#restsUntil = performance.now() + restMs;
       cancellation.cancel(undone());
     };
-    const work = async (tx: unknown): Promise<void> => {
+    const work: Job["work"] = async ({ handle: tx, send }) => {
       const closesAt = performance.now() + Math.min(openMs, patienceOf(first.job) / 4);
       results.set(first, await first.job.work(tx));
       while (results.size < maxSharers && performance.now() < closesAt && this.#followerOf(first) !== undefined) {
-        // After a handler that has ended the transaction, the next one's writes would commit by themselves.
-        if (!(await this.#runner.isSound(tx))) break;
+        await send(handingOver);
         const follower = this.#followerOf(first);
         if (follower === undefined || cancellation.isCancelled) break;
         this.#waiting.delete(follower);
@@ -106,7 +100,7 @@ export class Sharing {
     board(first);
     const seqs = (): number[] => [...results.keys()].map(({ job }) => job.seq);
     try {
-      await this.#runner.run({ ...first.job, cancellation, work, seqs });
+      await this.#run({ ...first.job, cancellation, work, seqs });
       for (const [{ job, resolve }, result] of results) {
         this.#loners.delete(job.seq);
         resolve(result);

@@ -2,6 +2,7 @@ import type { Pool, PoolClient } from "pg";
 import { WirepactError } from "../../contract/errors.ts";
 import type { Logger } from "../../flow/logger.ts";
 import { finishesBefore } from "../../flow/waiting.ts";
+import { currentScope } from "../../runtime/context.ts";
 import { storeTransaction, type TransactionOptions } from "../../runtime/transaction-scope.ts";
 import type { AppStore, Store } from "../store.ts";
 import type { Adapter } from "./adapter.ts";
@@ -15,6 +16,7 @@ import { holdsOf } from "./holds.ts";
 import { inboxOf } from "./inbox.ts";
 import { instancesOf } from "./instances.ts";
 import { defaultSchema, migrate, schemaSql } from "./migrations.ts";
+import { Nesting } from "./nesting.ts";
 import { outboxOf } from "./outbox.ts";
 import { guard, type OwnPool, openPool } from "./pools.ts";
 import { reportsOf } from "./reports.ts";
@@ -77,6 +79,7 @@ class Postgres<Tx> implements PostgresStore<Tx> {
   readonly #mayMigrate: boolean;
   readonly #shares: boolean;
   readonly #transactor: Transactor<Tx>;
+  readonly #nesting = new Nesting();
   #own: OwnPool | undefined;
   #apps = 0;
 
@@ -96,11 +99,20 @@ class Postgres<Tx> implements PostgresStore<Tx> {
     return this.#own.pool;
   }
 
+  get #poolSize(): number {
+    return this.#transactor.adapter.poolSize ?? this.pool.options.max;
+  }
+
   transaction<Result>(
     work: (tx: Tx) => Result | PromiseLike<Result>,
     options: TransactionOptions = {},
   ): Promise<Result> {
-    const transact = (enter: (tx: Tx) => unknown): Promise<unknown> => this.#transactor.run(enter, options.isolation);
+    const outer = currentScope().transaction;
+    const transact = (enter: (tx: Tx) => unknown): Promise<unknown> => {
+      const run = (): Promise<unknown> => this.#transactor.run(enter, options.isolation);
+      const isNested = outer?.state === "open" && outer.transactions === this.transactions;
+      return isNested ? this.#nesting.run(outer, this.#poolSize, run) : run();
+    };
     return storeTransaction(this.transactions, transact, work, options) as Promise<Result>;
   }
 
@@ -119,7 +131,7 @@ class Postgres<Tx> implements PostgresStore<Tx> {
     renewals.mustSetIsolation = work.mustSetIsolation;
     const session = new Session(app, schemaSql(this.#schema), enrolment, work);
     const commits = new Commits(session);
-    const turns = Turns.of(pool, this.#transactor.adapter.poolSize ?? pool.options.max);
+    const turns = Turns.of(pool, this.#poolSize);
     const handlers = new Handlers(session, this.#transactor, turns, this.#shares);
     let wakes: Wakes | undefined;
     let closed: Promise<void> | undefined;

@@ -1,4 +1,6 @@
 import type { Pool, PoolClient } from "pg";
+import { WirepactError } from "../../../contract/errors.ts";
+import { handleOn } from "./pg-handle.ts";
 
 /*
  * The one place that reaches into a library. A Drizzle handle keeps working after its transaction, on a connection that
@@ -15,6 +17,8 @@ export interface DrizzleSession {
 const watched = new WeakSet<DrizzleSession>();
 /** The sessions of the user's open transactions, and those of Wirepact's, whose clients know when to refuse. */
 const usable = new WeakSet<DrizzleSession>();
+
+let savepoints = 0;
 
 const silent = { client: { query: async () => ({ rows: [] }) }, logger: { logQuery(): void {} } };
 
@@ -35,7 +39,34 @@ export async function handleOver(root: DrizzleSession, client: PoolClient): Prom
   Reflect.deleteProperty(session, "logger");
   session.client = client;
   usable.add(session);
-  return tx;
+  return Object.assign(tx, { transaction: savepointsOn(root, client) });
+}
+
+/** Drizzle's own savepoints share a name and a session, so two at once undo each other, and none ever ends. */
+function savepointsOn(root: DrizzleSession, client: PoolClient): DrizzleSession["transaction"] {
+  let isOpen = false;
+  return async (work) => {
+    if (isOpen) {
+      const remedy = "Await each tx.transaction() before the next, and nest on the handle that it gives.";
+      throw new WirepactError("invalid_argument", `This transaction already has a savepoint open. ${remedy}`);
+    }
+    isOpen = true;
+    const name = `wirepact_${++savepoints}`;
+    const { handle, kill } = handleOn(client);
+    try {
+      await client.query(`SAVEPOINT ${name}`);
+      const result = await work(await handleOver(root, handle));
+      kill();
+      await client.query(`RELEASE ${name}`);
+      return result;
+    } catch (error) {
+      kill();
+      await client.query(`ROLLBACK TO ${name}`).catch(() => {});
+      throw error;
+    } finally {
+      isOpen = false;
+    }
+  };
 }
 
 /** Sees each of the user's own transaction callbacks start and end. */

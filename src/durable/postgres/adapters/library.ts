@@ -14,7 +14,10 @@ export interface Library<Tx, Handle> extends Omit<Adapter<Tx>, "execute"> {
 export function adapterOf<Tx, Handle>(library: Library<Tx, Handle>): Adapter<Tx> {
   const { name, opener, poolSize, begin } = library;
   const refusal = (problem: string): WirepactError =>
-    new WirepactError("not_in_transaction", `${problem} Use the handle of ${opener} while it runs, or use publish().`);
+    new WirepactError(
+      "not_in_transaction",
+      `${problem} Use the handle of ${opener}, and await all that uses it before the callback ends.`,
+    );
 
   async function execute(tx: unknown, statement: Statement): Promise<void> {
     if (Object(tx) !== tx || !library.isTransaction(tx as Partial<Handle>)) {
@@ -76,6 +79,7 @@ export async function beginInCallback<Tx>(
   }
   return {
     handle,
+    send,
     run,
     rollBack,
     async commit(closing): Promise<void> {

@@ -34,6 +34,7 @@ export async function beginOn(pool: Pool, opening: readonly string[]): Promise<O
   }
   return {
     handle,
+    send,
     rollBack,
     async run(statements): Promise<void> {
       kill();
