@@ -1,5 +1,7 @@
 import { type Coverage, checkConduct, coverageOf } from "./conduct.ts";
+import { chargeOf, type Gap, gapOf } from "./gap.ts";
 import type { Deed } from "./journal.ts";
+import { checkStalls, type Step } from "./stalls.ts";
 import {
   type AppName,
   apps,
@@ -35,7 +37,7 @@ export interface AppHistory {
   readonly sent: readonly Sent[];
   /** In the order of writing. */
   readonly handled: readonly (Named & { readonly at: number; readonly library: LibraryName })[];
-  readonly faults: readonly (Named & { readonly subscriber: string })[];
+  readonly faults: readonly (Named & { readonly subscriber: string; readonly at: number })[];
   readonly deadLetters: readonly DeadLetter[];
   /** What misbehaving handlers wrote or published on the side, and took effect. */
   readonly asides: readonly { readonly uid: string }[];
@@ -44,7 +46,21 @@ export interface AppHistory {
 
 export type History = Readonly<Record<AppName, AppHistory>>;
 
-export const violationKinds = ["lost", "ghosts", "duplicated", "reordered", "misdirected", "misjudged"] as const;
+/** What the run did, as far as it bears on what is right. */
+export interface Upsets {
+  readonly gaps?: readonly Gap[];
+  readonly steps?: readonly Step[];
+}
+
+export const violationKinds = [
+  "lost",
+  "ghosts",
+  "duplicated",
+  "reordered",
+  "misdirected",
+  "misjudged",
+  "stalled",
+] as const;
 export type ViolationKind = (typeof violationKinds)[number];
 
 export interface Findings extends Coverage {
@@ -60,7 +76,7 @@ export interface Findings extends Coverage {
 export type Note = (kind: ViolationKind, sentence: string) => void;
 
 /** Judges the history of a system that has drained. */
-export function check(history: History, store: StoreKind): Findings {
+export function check(history: History, store: StoreKind, { gaps = [], steps = [] }: Upsets = {}): Findings {
   const violations: Record<ViolationKind, string[]> = {
     lost: [],
     ghosts: [],
@@ -68,15 +84,17 @@ export function check(history: History, store: StoreKind): Findings {
     reordered: [],
     misdirected: [],
     misjudged: [],
+    stalled: [],
   };
   const note: Note = (kind, sentence) => void violations[kind].push(sentence);
   for (const app of apps) {
     checkAddresses(history, app, note);
-    checkConduct(history, app, store, note);
+    checkConduct(history, app, store, gaps, note);
   }
+  checkStalls(history, steps, note);
   return {
     committed: sum(apps.map((app) => history[app].sent.length)),
-    repeats: sum(routes.map((route) => checkRoute(history, route, store, note))),
+    repeats: sum(routes.map((route) => checkRoute(history, route, store, gaps, note))),
     faultsReturned: sum(apps.map((app) => history[app].faults.filter(({ origin }) => origin === app).length)),
     ...coverageOf(history, store),
     violations,
@@ -101,10 +119,14 @@ function checkRoute(
   history: History,
   { origin, subscriber, isTransactional }: Route,
   store: StoreKind,
+  gaps: readonly Gap[],
   note: Note,
 ): number {
   const isOurs = (row: Named): boolean => row.origin === origin;
-  const sent = new Map(history[origin].sent.map((message) => [message.uid, message]));
+  const [originGap, subscriberGap] = [gapOf(origin, gaps), gapOf(subscriber, gaps)];
+  const undone = new Set(originGap.sent.map(({ uid }) => uid));
+  const undoneDeaths = tally(subscriberGap.deaths.map((uid) => ({ uid })));
+  const sent = new Map([...history[origin].sent, ...originGap.sent].map((message) => [message.uid, message]));
   const handled = tally(history[subscriber].handled.filter(isOurs));
   const letters = history[subscriber].deadLetters.filter(isOurs);
   const dead = tally(letters);
@@ -119,6 +141,8 @@ function checkRoute(
   for (const { uid, fate } of sent.values()) {
     const [effects, deaths, returns] = [handled.get(uid) ?? 0, dead.get(uid) ?? 0, faults.get(uid) ?? 0];
     const [doom, letter] = [doomOf(fate, isTransactional), letterOf.get(uid)];
+    const mayBeMissing = undone.has(uid) || subscriberGap.charges.has(chargeOf.message(uid));
+    const earlierDeaths = undoneDeaths.get(uid) ?? 0;
     if (doom !== undefined) {
       // Nothing can stop a COMMIT on SQLite.
       const mayKeep = fate === "commit" && store === "sqlite";
@@ -128,24 +152,29 @@ function checkRoute(
       if (isTransactional && letter !== undefined && letter.outcome !== doom) {
         note("misjudged", `${uid} (${fate}) died at ${subscriber} as ${letter.outcome}, not ${doom}: ${letter.reason}`);
       }
-      if (deaths === 0) note("lost", `${uid} (${fate}) is not among the dead letters of ${subscriber}.`);
+      if (deaths === 0 && !mayBeMissing)
+        note("lost", `${uid} (${fate}) is not among the dead letters of ${subscriber}.`);
     } else if (effects === 0) {
       const reason = letter === undefined ? "" : ` It is a dead letter: ${letter.reason}`;
-      note("lost", `${subscriber} never handled ${uid} (${fate}).${reason}`);
+      if (!mayBeMissing || deaths + returns > 0) note("lost", `${subscriber} never handled ${uid} (${fate}).${reason}`);
     } else if (deaths > 0) note("duplicated", `${subscriber} both handled ${uid} and gave up on it.`);
 
     if (effects > 1 && isTransactional) note("duplicated", `${subscriber} handled ${uid} (${fate}) ${effects} times.`);
     else if (effects > 1) repeats += effects - 1;
-    if (deaths > 1 || returns > 1) note("duplicated", `${uid} has ${deaths} dead letters and ${returns} faults.`);
-    if (deaths > 0 && returns === 0) note("lost", `The fault of ${uid} at ${subscriber} never reached ${origin}.`);
-    if (deaths === 0 && returns > 0) note("ghosts", `${origin} has a fault for ${uid}, which did not die.`);
+    if (deaths > 1 || returns > Math.max(1, deaths + earlierDeaths))
+      note("duplicated", `${uid} has ${deaths} dead letters and ${returns} faults.`);
+    if (deaths > 0 && returns === 0 && !originGap.charges.has(chargeOf.fault(uid, subscriber)))
+      note("lost", `The fault of ${uid} at ${subscriber} never reached ${origin}.`);
+    if (deaths + earlierDeaths === 0 && returns > 0)
+      note("ghosts", `${origin} has a fault for ${uid}, which did not die.`);
   }
 
   // A map keeps the order in which its keys first appeared, so a rerun does not count against the order.
   const latest = new Map<string, number>();
   for (const uid of handled.keys()) {
     const message = sent.get(uid);
-    if (message === undefined || message.seq === null) continue;
+    // A restored app gives out the numbers of its undone messages again.
+    if (message === undefined || message.seq === null || undone.has(uid)) continue;
     const { key, seq } = message;
     const before = latest.get(key) ?? 0;
     if (seq < before) note("reordered", `${subscriber} handled ${uid}, number ${seq} of ${key}, after ${before}.`);
@@ -154,7 +183,7 @@ function checkRoute(
   return repeats;
 }
 
-function tally(rows: readonly Named[]): Map<string, number> {
+function tally(rows: readonly Pick<Named, "uid">[]): Map<string, number> {
   const counts = new Map<string, number>();
   for (const { uid } of rows) counts.set(uid, (counts.get(uid) ?? 0) + 1);
   return counts;

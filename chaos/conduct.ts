@@ -1,4 +1,5 @@
 import type { History, Note } from "./checker.ts";
+import { chargeOf, type Gap, gapOf } from "./gap.ts";
 import type { Deed } from "./journal.ts";
 import {
   type AppName,
@@ -22,15 +23,19 @@ export interface Coverage {
 }
 
 /** Judges what misbehaving handlers were told, and what they wrote and published on the side. */
-export function checkConduct(history: History, app: AppName, store: StoreKind, note: Note): void {
-  const { deeds, asides } = history[app];
+export function checkConduct(history: History, app: AppName, store: StoreKind, gaps: readonly Gap[], note: Note): void {
+  const { deeds, asides, handled } = history[app];
+  const gap = gapOf(app, gaps);
   // On SQLite a plain publish joins the transaction.
   const joining: Misdeed[] = store === "sqlite" ? ["publish"] : ["contest"];
   const refused: Misdeed[] = store === "sqlite" ? ["nested"] : ["nested", "publish"];
-  const owed = new Set(acknowledged(deeds));
+  const owed = new Set(acknowledged(deeds, gap));
+  const handledUids = new Set(handled.map(({ uid }) => uid));
   for (const { origin, subscriber, isTransactional } of routes) {
     if (subscriber !== app || !isTransactional) continue;
-    for (const { uid, fate } of history[origin].sent) {
+    for (const { uid, fate } of [...history[origin].sent, ...gapOf(origin, gaps).sent]) {
+      // Whether a message may be missing is judged with its route.
+      if (!handledUids.has(uid)) continue;
       for (const misdeed of joining) if (fate === misdeed) owed.add(asideOf(misdeed, uid));
     }
   }
@@ -53,9 +58,10 @@ export function checkConduct(history: History, app: AppName, store: StoreKind, n
   }
 }
 
-/** The asides whose standalone publish resolved. */
-export function acknowledged(deeds: readonly Deed[]): string[] {
-  return deeds.filter(({ misdeed, answer }) => misdeed === "batcher" && answer === "done").map(({ uid }) => uid);
+/** The asides whose standalone publish resolved, and was not undone by a restore. */
+export function acknowledged(deeds: readonly Deed[], { charges }: Gap): string[] {
+  const resolved = deeds.filter(({ misdeed, answer }) => misdeed === "batcher" && answer === "done");
+  return resolved.map(({ uid }) => uid).filter((uid) => !charges.has(chargeOf.aside(uid)));
 }
 
 export function coverageOf(history: History, store: StoreKind): Coverage {

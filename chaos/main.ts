@@ -19,7 +19,7 @@ console.log(`The log and the SQLite files are in ${folder}, which stays unless t
 
 // A frozen replica would not notice that this process has gone. The servers have watchdogs of their own.
 process.on("exit", () => {
-  for (const replica of system.replicas) void replica.kill();
+  for (const replica of system.processes) void replica.kill();
 });
 for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
   process.on(signal, () => process.exit(128 + constants.signals[signal]));

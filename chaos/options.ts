@@ -1,4 +1,5 @@
 import { parseArgs } from "node:util";
+import { type FaultKind, faultKinds } from "./schedule.ts";
 import type { StoreKind } from "./topology.ts";
 
 export interface Options {
@@ -11,9 +12,11 @@ export interface Options {
   /** Orders a second, from all publishers together. */
   readonly rate: number;
   readonly soak: boolean;
+  /** Faults that are left out. The rest keep their times and targets. */
+  readonly skip: readonly FaultKind[];
 }
 
-export const usage = `Usage: npm run chaos -- [--seed N] [--seconds S] [--rate N] [--soak]
+export const usage = `Usage: npm run chaos -- [--seed N] [--seconds S] [--rate N] [--soak] [--skip FAULT,...]
   [--store sqlite|postgres] [--remote mesh|rabbitmq|kafka] [--registry local|postgres|consul]`;
 
 export function optionsOf(args: readonly string[]): Options {
@@ -27,12 +30,16 @@ export function optionsOf(args: readonly string[]): Options {
       store: text,
       remote: text,
       registry: text,
+      skip: text,
       soak: { type: "boolean" },
     },
   });
   const { soak = false } = values;
   const remote = choice("remote", values.remote, ["mesh", "rabbitmq", "kafka"]);
   if (remote !== "mesh" && values.registry !== undefined) throw new Error("--registry needs --remote mesh.");
+  const skip = values.skip?.split(",").map((kind) => choice("skip", kind, faultKinds)) ?? [];
+  // A clock steps forward only to where it was.
+  const steps = ["stepBack", "stepForward"] as const;
   return {
     seed: whole("seed", values.seed ?? "1", 0),
     seconds: whole("seconds", values.seconds ?? (soak ? "1200" : "60"), 1),
@@ -41,12 +48,17 @@ export function optionsOf(args: readonly string[]): Options {
     registry: remote === "mesh" ? choice("registry", values.registry, ["local", "postgres", "consul"]) : undefined,
     rate: whole("rate", values.rate ?? "200", 1),
     soak,
+    skip: steps.some((kind) => skip.includes(kind)) ? [...new Set([...skip, ...steps])] : skip,
   };
 }
 
 /** The first choice is the default. */
-function choice<const Choice extends string>(name: string, value: string | undefined, choices: Choice[]): Choice {
-  const chosen = choices.find((candidate) => value === undefined || candidate === value.toLowerCase());
+function choice<const Choice extends string>(
+  name: string,
+  value: string | undefined,
+  choices: readonly Choice[],
+): Choice {
+  const chosen = choices.find((candidate) => value === undefined || candidate.toLowerCase() === value.toLowerCase());
   if (chosen === undefined) throw new Error(`--${name} must be one of ${choices.join(", ")}, but it is "${value}".`);
   return chosen;
 }

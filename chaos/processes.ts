@@ -2,7 +2,7 @@ import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Command, type Conditions, type ReplicaSettings, refusedToStart, type Usage } from "./replica/protocol.ts";
-import type { AppName, LibraryName } from "./topology.ts";
+import type { AppName, LibraryName, Variant } from "./topology.ts";
 
 const startMs = 120_000;
 /** Twice what `stop()` allows its handlers, and a stall on top. */
@@ -19,10 +19,11 @@ export interface Stage {
 /** Each process takes the next of the libraries. */
 type Place = Omit<ReplicaSettings, "library"> & { readonly libraries: readonly LibraryName[] };
 
-/** One of an app's two places, and the process that fills it at the moment. */
+/** A place for a process of an app, and the process that fills it at the moment. */
 export class Replica {
   readonly app: AppName;
   readonly name: string;
+  readonly variant: Variant | undefined;
   readonly #stage: Stage;
   #settings: Place;
   #starts = 0;
@@ -33,6 +34,7 @@ export class Replica {
   constructor(settings: Place, stage: Stage) {
     this.app = settings.app;
     this.name = settings.name;
+    this.variant = settings.variant;
     this.#settings = settings;
     this.#stage = stage;
   }
@@ -54,7 +56,12 @@ export class Replica {
 
   set(conditions: Partial<Conditions>): void {
     this.#settings = { ...this.#settings, ...conditions };
-    this.#send({ rate: this.#settings.rate, skewMs: this.#settings.skewMs });
+    this.#send({ rate: this.#settings.rate });
+  }
+
+  /** Has it publish a message whose handlers block the event loop. */
+  publishBlocker(): void {
+    this.#send("block");
   }
 
   async measure(): Promise<Usage> {

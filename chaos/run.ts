@@ -2,6 +2,7 @@ import { check, violationKinds } from "./checker.ts";
 import { Injector } from "./injector.ts";
 import type { Options } from "./options.ts";
 import { type Kill, recoveriesMs } from "./recovery.ts";
+import { certainFaults } from "./schedule.ts";
 import { soak } from "./soak.ts";
 import type { System } from "./system.ts";
 
@@ -20,14 +21,19 @@ export async function run(system: System, options: Options): Promise<{ readonly 
   const seconds = elapsed();
   const drained = await system.drain();
 
+  const { gaps } = system;
   const history = await system.history();
-  const { committed, violations, ...findings } = check(history, options.store);
+  const { committed, violations, ...findings } = check(history, options.store, { gaps, steps: injector.steps });
+  const unstruck = options.soak
+    ? []
+    : certainFaults.filter((kind) => !(kind in injector.counts) && !options.skip.includes(kind));
+  const untried = [...findings.untried, ...unstruck];
   const recoveries = (kills: readonly Kill[]): number[] => recoveriesMs(history, kills);
   const [lone, overlapped] = [recoveries(injector.loneKills), recoveries(injector.overlappedKills)];
   const growing = trends.filter(({ isLevel }) => !isLevel).map(({ of, figure }) => `${figure} of ${of}`);
   const problems = [
     ...violationKinds.flatMap((kind) => violations[kind].slice(0, examples)),
-    ...findings.untried.map((name) => `The run never tried "${name}".`),
+    ...untried.map((name) => `The run never tried "${name}".`),
     ...system.crashes,
     ...growing.map((name) => `The ${name} did not level off.`),
     ...(drained ? [] : ["The system did not drain."]),
@@ -46,7 +52,9 @@ export async function run(system: System, options: Options): Promise<{ readonly 
     slowestRecoveryMs: lone.length > 0 ? Math.max(...lone) : null,
     slowestOverlappedRecoveryMs: overlapped.length > 0 ? Math.max(...overlapped) : null,
     ...findings,
+    untried,
     faultsByKind: injector.counts,
+    restores: gaps.map(({ app, charges, sent }) => ({ app, lacked: charges.size, undone: sent.length })),
     crashes: system.crashes.length,
     drained,
     ...(options.soak && { growing }),

@@ -1,4 +1,9 @@
 import { Random } from "./random.ts";
+import { variants } from "./topology.ts";
+
+/** Far longer than the run waits for a message, so that one which waits for the clock shows. */
+export const leastStepMs = 600_000;
+const longestStepMs = 3_600_000;
 
 /** What a run has for faults to strike. */
 export interface Targets {
@@ -6,13 +11,21 @@ export interface Targets {
   readonly apps: readonly string[];
   /** Those that have a clock of their own: replicas, or all that share a machine. */
   readonly clocks: readonly string[];
+  /** The clocks, or sets of them, that may be far from the rest. */
+  readonly freeClocks: readonly string[];
   readonly proxies: readonly string[];
   readonly servers: readonly string[];
   readonly hasRegistry: boolean;
 }
 
-export type FaultKind =
-  "kill" | "freeze" | "deploy" | "skew" | "crash" | "restart" | "wipe" | "cut" | "stall" | "dropAck";
+const processFaults = ["kill", "freeze", "deploy", "block", ...variants] as const;
+const clockFaults = ["skew", "stepBack", "stepForward"] as const;
+const serverFaults = ["crash", "restart", "wipe", "restore"] as const;
+export const faultKinds = [...processFaults, ...clockFaults, ...serverFaults, "cut", "stall", "dropAck"] as const;
+export type FaultKind = (typeof faultKinds)[number];
+
+/** These wait for something to strike, so a run in which one never did has failed. */
+export const certainFaults: readonly FaultKind[] = [...variants, "block", "stepBack", "stepForward", "restore"];
 
 export interface Fault {
   /** From the start of its storm. */
@@ -23,9 +36,13 @@ export interface Fault {
   readonly ms: number;
 }
 
-/** A storm of faults that overlap, and then one kill on its own, whose recovery is timed. */
+/**
+ * A storm of faults that overlap, in which a clock steps back. Then the clock steps forward, an app is restored from a
+ * backup, and last comes one kill on its own, whose recovery is timed.
+ */
 export interface Round {
   readonly storm: readonly Fault[];
+  readonly restore: string;
   readonly loneKill: string;
 }
 
@@ -38,6 +55,7 @@ export function* rounds(seed: number, targets: Targets, stormMs: number): Genera
   // Early, so that they overlap with the rest and the storm does not wait long for their end.
   const early = Math.floor(stormMs / 2);
   const victims = random.shuffle(targets.replicas);
+  const restored = random.shuffle(targets.apps);
   for (let round = 0; ; round++) {
     const storm = [
       fault("kill", targets.replicas, random.between(0, 2000), early),
@@ -45,6 +63,9 @@ export function* rounds(seed: number, targets: Targets, stormMs: number): Genera
       fault("freeze", targets.replicas, random.between(6500, 12_000), early),
       fault("deploy", targets.apps, 0, early),
       fault("skew", targets.clocks, random.between(-12_000, 12_000), early),
+      fault("stepBack", targets.freeClocks, -random.between(leastStepMs, longestStepMs)),
+      fault("block", targets.replicas, 0, 0),
+      ...variants.map((variant) => fault(variant, targets.apps, random.between(2000, 5000), early)),
       // Longer than the lease, and than the wait for an answer on the mesh.
       fault("stall", targets.proxies, random.between(8500, 12_000), early),
     ];
@@ -56,6 +77,10 @@ export function* rounds(seed: number, targets: Targets, stormMs: number): Genera
       const kind = random.pick(["cut", "dropAck", "stall"] as const);
       storm.push(fault(kind, targets.proxies, kind === "stall" ? random.between(100, 1500) : 0));
     }
-    yield { storm: storm.sort((a, b) => a.atMs - b.atMs), loneKill: victims[round % victims.length] as string };
+    yield {
+      storm: storm.sort((a, b) => a.atMs - b.atMs),
+      restore: restored[round % restored.length] as string,
+      loneKill: victims[round % victims.length] as string,
+    };
   }
 }

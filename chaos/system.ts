@@ -1,29 +1,40 @@
 import { closeSync, openSync, writeSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Status } from "wirepact/durable";
 import { Books } from "./books.ts";
 import { buildReplica } from "./build.ts";
 import type { History } from "./checker.ts";
+import { Clocks, everyone } from "./clocks.ts";
+import { eventually, whileShrinking } from "./eventually.ts";
+import { chargeOf, type Gap, gapBetween, gapOf } from "./gap.ts";
 import { Infrastructure } from "./infrastructure.ts";
 import type { Options } from "./options.ts";
 import { Replica } from "./processes.ts";
 import { Random } from "./random.ts";
-import { type AppName, apps, librariesOn, routes } from "./topology.ts";
+import { type AppName, apps, librariesOn, routes, variants } from "./topology.ts";
+import { type Blow, timesWitnessed } from "./witness.ts";
 
-const drainMs = 60_000;
 /** Short enough for the table of received ids to reach its full size early in a soak. */
 const soakDedupWindowMs = 30_000;
+/** How many messages an app handles between its backup and its restore. */
+const lackedAtLeast = 10;
+
+const placesOf = (app: AppName): string[] => [`${app}-1`, `${app}-2`];
 
 /** Three apps with two replicas each, and all that they need. */
 export class System {
   readonly infrastructure: Infrastructure;
   readonly replicas: Replica[] = [];
+  /** Each runs only for the length of a fault. */
+  readonly visitors: Replica[] = [];
+  readonly clocks: Clocks;
+  readonly gaps: Gap[] = [];
   readonly books = new Map<AppName, Books>();
   readonly crashes: string[] = [];
   readonly #options: Options;
   readonly #folder: string;
   readonly #log: number;
+  readonly #blows: string;
   /** Everything that was published up to this time has arrived. */
   #settledThrough = 0;
 
@@ -32,6 +43,14 @@ export class System {
     this.#options = options;
     this.#folder = folder;
     this.#log = openSync(join(folder, "run.log"), "a");
+    this.#blows = join(folder, "blows");
+    // Processes that share a file share a machine, and so its clock.
+    const owners = options.store === "sqlite" ? apps : apps.flatMap(placesOf);
+    this.clocks = new Clocks(join(folder, "clocks"), options.registry === "local" ? [everyone] : owners);
+  }
+
+  get processes(): Replica[] {
+    return [...this.replicas, ...this.visitors];
   }
 
   async start(): Promise<void> {
@@ -42,25 +61,30 @@ export class System {
     };
     const stage = { program: await buildReplica(this.#folder, kind), log: this.#log, onCrash };
     const remoteOf = await this.infrastructure.addRemote();
-    const common = { seed, rate: 0, skewMs: 0, dedupWindowMs: soak ? soakDedupWindowMs : undefined };
+    const common = { seed, blows: this.#blows, dedupWindowMs: soak ? soakDedupWindowMs : undefined };
     const order = new Random(`${seed} libraries`).shuffle(librariesOn(kind));
     for (const app of apps) {
       const { direct, proxied: store } = await this.infrastructure.addStore(app);
       const journal = join(this.#folder, `${app}.journal`);
-      this.books.set(app, await Books.open(app, direct, journal));
-      for (const name of [`${app}-1`, `${app}-2`]) {
+      this.books.set(app, await Books.create(app, direct, journal));
+      const places = [
+        ...placesOf(app).map((name) => ({ name, host: name, variant: undefined, rate: 0 })),
+        ...variants.map((variant) => ({ name: `${app}-${variant}`, host: `${app}-1`, variant, rate: rate / 4 })),
+      ];
+      for (const { host, ...place } of places) {
+        const peers = place.variant === undefined ? this.replicas : this.visitors;
         // Each place begins one library further on, so that six of them use all five from the start.
-        const first = this.replicas.length % order.length;
+        const first = peers.length % order.length;
         const libraries = [...order.slice(first), ...order.slice(0, first)];
-        const remote = await remoteOf(name);
-        this.replicas.push(new Replica({ ...common, app, name, store, libraries, journal, remote }, stage));
+        const [remote, clock] = [await remoteOf(place.name), this.clocks.addressOf(app, host)];
+        peers.push(new Replica({ ...common, ...place, app, store, libraries, journal, remote, clock }, stage));
       }
     }
     await Promise.all(this.replicas.map((replica) => replica.start()));
     const publishers = this.replicas.filter(({ app }) => app !== "hub");
     for (const replica of publishers) replica.set({ rate: rate / publishers.length });
     // An early kill would otherwise end a library's turn before it had done anything.
-    await eventually(drainMs, () => this.#hasUsed(order));
+    await eventually(() => this.#hasUsed(order));
   }
 
   /** Writes among the replicas' own lines. */
@@ -68,10 +92,40 @@ export class System {
     writeSync(this.#log, `${new Date().toISOString()} chaos ${line}\n`);
   }
 
+  booksOf(app: AppName): Books {
+    return this.books.get(app) as Books;
+  }
+
+  timesWitnessed(blow: Blow): number {
+    return timesWitnessed(this.#blows, blow);
+  }
+
+  /** Backs up an app's store, lets it go on, and puts the backup back while the other apps publish. */
+  async restore(app: AppName): Promise<Gap> {
+    const [books, path] = [this.booksOf(app), join(this.#folder, `${app}.backup`)];
+    const replicas = this.replicas.filter((replica) => replica.app === app);
+    await books.backUp(path);
+    const handled = await books.count("handled");
+    await eventually(async () => (await books.count("handled")) > handled + lackedAtLeast);
+    await Promise.all(replicas.map((replica) => replica.stop()));
+    const abandoned = await books.holdings();
+    this.books.set(app, await books.restore(path));
+    const gap = gapBetween(app, await this.booksOf(app).holdings(), abandoned);
+    this.gaps.push(gap);
+    await Promise.all(replicas.map((replica) => replica.start()));
+    return gap;
+  }
+
+  /** Like `catchUp`, for messages with no delay, and for as long as more of them arrive. */
+  awaitUndelayed(through: number): Promise<boolean> {
+    const missing = (): Promise<number> => this.#missing(this.#settledThrough, through, "AND seq IS NOT NULL");
+    return whileShrinking(missing, async () => (await missing()) === 0);
+  }
+
   /** Waits until all that has been published so far is handled or has come back as a fault. Says whether it was. */
-  async catchUp(withinMs: number): Promise<boolean> {
+  async catchUp(): Promise<boolean> {
     const through = Date.now();
-    const hasCaughtUp = await eventually(withinMs, () => this.#hasArrived(this.#settledThrough, through));
+    const hasCaughtUp = await eventually(async () => (await this.#missing(this.#settledThrough, through)) === 0);
     // A transaction may still be open with an earlier time in it.
     if (hasCaughtUp) this.#settledThrough = through - 2000;
     return hasCaughtUp;
@@ -80,18 +134,13 @@ export class System {
   /** Ends the load, and says whether everything then arrived and every store emptied. */
   async drain(): Promise<boolean> {
     for (const replica of this.replicas) replica.set({ rate: 0 });
+    const hasAllAsides = (app: AppName): Promise<boolean> => this.booksOf(app).hasAllAsides(gapOf(app, this.gaps));
     const isDrained = async (): Promise<boolean> =>
-      (await this.#hasArrived(0, Date.now())) &&
       (await this.#backlog()) === 0 &&
-      (await Promise.all([...this.books.values()].map((books) => books.hasAllAsides()))).every(Boolean);
-    let hasDrained = false;
-    // A slow machine gets more time, for as long as the backlog shrinks.
-    for (let before = Number.POSITIVE_INFINITY; !hasDrained; ) {
-      const backlog = await this.#backlog();
-      if (backlog >= before) break;
-      before = backlog;
-      hasDrained = await eventually(drainMs, isDrained);
-    }
+      (await this.#missing(0, Date.now())) === 0 &&
+      (await this.#backlog()) === 0 &&
+      (await Promise.all(apps.map(hasAllAsides))).every(Boolean);
+    const hasDrained = await whileShrinking(() => this.#backlog(), isDrained);
     if (!hasDrained) this.log(`Not drained: ${JSON.stringify(await this.#statuses())}`);
     await Promise.all(this.replicas.map((replica) => replica.stop()));
     return hasDrained;
@@ -104,9 +153,10 @@ export class System {
 
   /** The replicas are signalled before this returns. */
   async stop(): Promise<void> {
-    await Promise.all(this.replicas.map((replica) => replica.kill()));
+    await Promise.all(this.processes.map((replica) => replica.kill()));
     await Promise.allSettled([...this.books.values()].map((books) => books.close()));
     await this.infrastructure.stop();
+    this.clocks.close();
     closeSync(this.#log);
   }
 
@@ -123,30 +173,28 @@ export class System {
     return libraries.every((library) => used.flat().includes(library));
   }
 
-  async #hasArrived(since: number, through: number): Promise<boolean> {
+  /** Counts what was published in a period, and has neither been handled, nor come back, nor gone with a restore. */
+  async #missing(since: number, through: number, condition = ""): Promise<number> {
     const period = `sent_at > ${since} AND sent_at <= ${through}`;
+    let missing = 0;
     for (const { origin, subscriber, isTransactional } of routes) {
-      const [from, to] = [this.books.get(origin), this.books.get(subscriber)] as [Books, Books];
+      const [from, to] = [this.booksOf(origin), this.booksOf(subscriber)];
       // A handler that commits by itself may leave a row as well as a fault.
       const kept = isTransactional ? "AND fate <> 'commit'" : "";
-      const handled = await to.count("DISTINCT uid", `handled WHERE origin = '${origin}' AND ${period} ${kept}`);
-      const returned = await from.count("DISTINCT uid", `faults WHERE subscriber = '${subscriber}' AND ${period}`);
-      if (handled + returned < (await from.count("*", `sent WHERE ${period}`))) return false;
+      const ended = new Set([
+        ...(await to.uids(`handled WHERE origin = '${origin}' AND ${period} ${kept}`)),
+        ...(await from.uids(`faults WHERE subscriber = '${subscriber}' AND ${period}`)),
+      ]);
+      const [faults, messages] = [gapOf(origin, this.gaps).charges, gapOf(subscriber, this.gaps).charges];
+      for (const uid of await from.uids(`sent WHERE ${period} ${condition}`)) {
+        if (!ended.has(uid) && !messages.has(chargeOf.message(uid)) && !faults.has(chargeOf.fault(uid, subscriber)))
+          missing++;
+      }
     }
-    return true;
+    return missing;
   }
 }
 
 function backlogOf({ outbox, unrouted, destinations, groups }: Status): number {
   return [outbox, ...unrouted, ...destinations, ...groups].reduce((sum, { waiting }) => sum + waiting, outbox.delayed);
-}
-
-/** A look that fails, as on a connection from before a restart, counts as a no. */
-async function eventually(withinMs: number, look: () => Promise<boolean>): Promise<boolean> {
-  const deadline = performance.now() + withinMs;
-  while (performance.now() < deadline) {
-    await sleep(500);
-    if (await look().catch(() => false)) return true;
-  }
-  return false;
 }

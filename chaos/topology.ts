@@ -19,6 +19,13 @@ export const routes: readonly Route[] = [
   { origin: "hub", subscriber: "south", isTransactional: false },
 ];
 
+/** How a visiting process differs from its app's replicas. Each publishes as they do. */
+export const variants = ["noRemote", "noWorkers", "noGroup"] as const;
+export type Variant = (typeof variants)[number];
+
+/** How many keys each publishing app uses. They are k1, k2 and so on. */
+export const keyCount = 500;
+
 export type StoreKind = "sqlite" | "postgres";
 
 const postgresLibraries = ["pg", "Kysely", "Drizzle", "Knex", "Prisma"] as const;
@@ -37,8 +44,11 @@ export function misdeedsOn(store: StoreKind): readonly Misdeed[] {
   return store === "sqlite" ? sqliteMisdeeds : misdeeds;
 }
 
-/** What handlers do with a message: take it, fail once, fail on every attempt, refuse it as permanent, or misbehave. */
-export const fates = ["ok", "flaky", "failing", "refused", ...misdeeds] as const;
+/**
+ * What handlers do with a message: take it, fail once, fail on every attempt, refuse it as permanent, block the event
+ * loop past the lease on every attempt, or misbehave.
+ */
+export const fates = ["ok", "flaky", "failing", "refused", "blocking", ...misdeeds] as const;
 export type Fate = (typeof fates)[number];
 
 export function isMisdeed(fate: Fate): fate is Misdeed {
@@ -74,7 +84,7 @@ export function tables(store: StoreKind, id: string): string {
     CREATE TABLE sent (uid text, key text, seq integer, fate text, sent_at double precision, library text);
     CREATE TABLE handled (
       ${id}, origin text, uid text, fate text, sent_at double precision, at double precision, library text);
-    CREATE TABLE faults (origin text, uid text, subscriber text, sent_at double precision);
+    CREATE TABLE faults (origin text, uid text, subscriber text, sent_at double precision, at double precision);
     CREATE TABLE asides (uid text);
     CREATE TABLE contests (uid text PRIMARY KEY);
     ${vetoes[store]}

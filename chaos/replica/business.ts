@@ -36,7 +36,7 @@ export function register(app: App, via: Durable, db: ReplicaDatabase, settings: 
   const [outgoing, incoming] = isHub ? [Receipted, Ordered] : [Ordered, Receipted];
   const owed = routes.filter(({ origin }) => origin === settings.app).map(({ subscriber }) => subscriber);
   // On a broker, the load begins after every app has subscribed. The registry may take longer to tell.
-  const expect = settings.remote.kind === "mesh" && isHub ? owed : [];
+  const expect = settings.remote.kind === "mesh" && settings.variant !== "noRemote" && isHub ? owed : [];
   const publisher = app.publisher(outgoing, { via, faultsTo: "faults", expect });
   const nextFate = dealer(settings.store.kind, random);
   let receipts = 0;
@@ -55,9 +55,17 @@ export function register(app: App, via: Durable, db: ReplicaDatabase, settings: 
 
   function answer(tx: unknown, { origin, key, seq }: Note): Answer<unknown> {
     if (!isHub || !random.chance(receiptShare)) return undefined;
-    const uid = `${settings.name}:${++receipts}`;
+    const uid = `${settings.name}:r${++receipts}`;
     return send(tx, [{ origin: "hub", uid, key: `${origin}/${key}`, seq, fate: nextFate(), sentAt: trueNow() }]);
   }
+
+  app.subscribe(
+    faultOf(outgoing),
+    ({ data: { origin, uid, sentAt }, app: subscriber }, { tx }) =>
+      db.run(tx, "INSERT INTO faults VALUES ($1, $2, $3, $4, $5)", origin, uid, subscriber, sentAt, trueNow()),
+    { via, group: "faults", transactional: true },
+  );
+  if (settings.variant === "noGroup") return send;
 
   if (routes.some(({ subscriber, isTransactional }) => subscriber === settings.app && isTransactional)) {
     const misbehave = misdeeds(app, via, db, settings, random);
@@ -72,7 +80,7 @@ export function register(app: App, via: Durable, db: ReplicaDatabase, settings: 
           return fate === "lazy" ? act() : after(answer(tx, note), act);
         }
         const written = after(record(tx, note), () => answer(tx, note));
-        return after(written, () => meetFate(fate, attempt));
+        return after(written, () => meetFate(fate, attempt, settings.blows));
       },
       { via, group: "ledger", transactional: true, retry },
     );
@@ -80,18 +88,12 @@ export function register(app: App, via: Durable, db: ReplicaDatabase, settings: 
     app.subscribe(
       incoming,
       async (note, { attempt }) => {
-        meetFate(note.fate, attempt);
+        meetFate(note.fate, attempt, settings.blows);
         await db.transaction((tx) => record(tx, note));
       },
       { via, group: "ledger", retry },
     );
   }
 
-  app.subscribe(
-    faultOf(outgoing),
-    ({ data, app: subscriber }, { tx }) =>
-      db.run(tx, "INSERT INTO faults VALUES ($1, $2, $3, $4)", data.origin, data.uid, subscriber, data.sentAt),
-    { via, group: "faults", transactional: true },
-  );
   return send;
 }

@@ -1,8 +1,11 @@
 import { permanent } from "wirepact";
 import type { Random } from "../random.ts";
 import { type Fate, type Misdeed, misdeedsOn, type StoreKind } from "../topology.ts";
+import { witness } from "../witness.ts";
 
 const misdeedShare = 0.01;
+/** Past the default lease, and the time that it takes another replica to notice. */
+const blockMs = 7000;
 
 export const plannedFailure = new Error("This failure is part of the load.");
 
@@ -19,7 +22,11 @@ export function dealer(store: StoreKind, random: Random): () => Fate {
   };
 }
 
-export function meetFate(fate: Fate, attempt: number): void {
+export function meetFate(fate: Fate, attempt: number, blows: string): void {
+  if (fate === "blocking") {
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, blockMs);
+    witness(blows, "block");
+  }
   if (fate === "refused") throw permanent(new Error(plannedFailure.message));
   if (fate === "failing" || (fate === "flaky" && attempt === 1)) throw plannedFailure;
 }

@@ -1,6 +1,6 @@
 import { after } from "../../examples/orders/database.ts";
 import type { Random } from "../random.ts";
-import type { Fate } from "../topology.ts";
+import { type Fate, keyCount } from "../topology.ts";
 import type { Note, Send } from "./business.ts";
 import { trueNow } from "./clock.ts";
 import type { ReplicaDatabase } from "./database.ts";
@@ -8,7 +8,6 @@ import { dealer, plannedFailure } from "./fates.ts";
 import type { ReplicaSettings } from "./protocol.ts";
 
 const tickMs = 20;
-const keys = 500;
 const countSql = `INSERT INTO counters VALUES ($1, $2)
   ON CONFLICT (key) DO UPDATE SET seq = counters.seq + excluded.seq RETURNING seq AS id`;
 
@@ -23,6 +22,7 @@ export class Load {
   readonly #open = new Set<Promise<unknown>>();
   #count = 0;
   #due = 0;
+  #blockers = 0;
   #tickedAt = performance.now();
   #timer: NodeJS.Timeout | undefined;
 
@@ -36,6 +36,11 @@ export class Load {
 
   start(): void {
     this.#timer = setInterval(() => this.#tick(), tickMs);
+  }
+
+  /** Publishes a message whose handlers block the event loop, and tries until that has committed. */
+  addBlocker(): void {
+    this.#blockers++;
   }
 
   async stop(): Promise<void> {
@@ -52,22 +57,29 @@ export class Load {
     while (this.#due > 0 && this.#open.size < mostOpen) {
       const size = this.#random.between(1, 5);
       this.#due -= size;
-      // Whether one that rejects has committed is for the `sent` table to say.
-      const done: Promise<unknown> = this.#publish(size)
-        .catch(() => {})
-        .finally(() => this.#open.delete(done));
-      this.#open.add(done);
+      const fates = Array.from({ length: size }, () => this.#nextFate());
+      const delayMs = this.#random.chance(0.03) ? this.#random.between(1, 1000) : undefined;
+      this.#track(this.#publish(fates, delayMs));
+    }
+    for (; this.#blockers > 0; this.#blockers--) {
+      this.#track(this.#publish(["blocking"]).catch(() => this.addBlocker()));
     }
   }
 
+  #track(publishing: Promise<unknown>): void {
+    // Whether one that rejects has committed is for the `sent` table to say.
+    const done: Promise<unknown> = publishing.catch(() => {}).finally(() => this.#open.delete(done));
+    this.#open.add(done);
+  }
+
   /** Both replicas use every key. The lock on its counter makes one commit before the other publishes. */
-  #publish(size: number): Promise<unknown> {
+  #publish(fates: readonly Fate[], delayMs?: number): Promise<unknown> {
+    const size = fates.length;
     const random = this.#random;
     const { app: origin, name } = this.#settings;
-    const key = `k${random.between(1, keys)}`;
-    const delayMs = random.chance(0.03) ? random.between(1, 1000) : undefined;
+    const key = `k${random.between(1, keyCount)}`;
     const rollsBack = random.chance(0.03);
-    const drafts = Array.from({ length: size }, () => ({ uid: `${name}:${++this.#count}`, fate: this.#nextFate() }));
+    const drafts = fates.map((fate) => ({ uid: `${name}:${++this.#count}`, fate }));
     return this.#db.transaction((tx) => {
       const sent = after(this.#db.insert(tx, countSql, key, size), (last) => {
         const notes = drafts.map((draft, index): Note => {

@@ -2,8 +2,10 @@ import { readdirSync } from "node:fs";
 import { createApp, type Logger } from "wirepact";
 import { durable } from "wirepact/durable";
 import { Random } from "../random.ts";
+import { leastStepMs } from "../schedule.ts";
+import { witness } from "../witness.ts";
 import { register } from "./business.ts";
-import { setSkew, trueNow } from "./clock.ts";
+import { followClock, trueNow } from "./clock.ts";
 import { remoteAt } from "./connect.ts";
 import { openDatabase } from "./database.ts";
 import { plannedFailure } from "./fates.ts";
@@ -13,7 +15,11 @@ import { type Command, type ReplicaSettings, type Report, refusedToStart } from 
 const settings: ReplicaSettings = JSON.parse(process.argv[2] as string);
 const report = (message: Report): unknown => process.send?.(message);
 process.once("disconnect", () => process.exit(1));
-setSkew(settings.skewMs);
+followClock(settings.clock, (byMs) => {
+  // A skew may come with a step, but is far smaller.
+  if (Math.abs(byMs) < leastStepMs / 2) witness(settings.blows, "skew");
+  else witness(settings.blows, byMs < 0 ? "stepBack" : "stepForward");
+});
 
 function log(fields: object, message: string): void {
   const details = JSON.stringify(fields, (_, value) => (value instanceof Error ? value.message : value));
@@ -24,7 +30,8 @@ function log(fields: object, message: string): void {
 const logger: Logger = { debug() {}, info: log, warn: log, error: log };
 const random = new Random(`${settings.seed} ${settings.name}`);
 const db = await openDatabase(settings);
-const bus = durable({ store: db.store, remote: remoteAt(settings.remote), dedupWindowMs: settings.dedupWindowMs });
+const remote = settings.variant === "noRemote" ? undefined : remoteAt(settings.remote);
+const bus = durable({ store: db.store, remote, dedupWindowMs: settings.dedupWindowMs });
 const app = createApp({ name: settings.app, logger });
 const load = new Load(db, register(app, bus, db, settings, random), settings, random);
 load.rate = settings.rate;
@@ -40,13 +47,11 @@ process.on("message", async (command: Command) => {
     globalThis.gc?.();
     const handles = process.getActiveResourcesInfo().length;
     report({ heapBytes: process.memoryUsage().heapUsed, descriptors: readdirSync("/dev/fd").length, handles });
-  } else {
-    load.rate = command.rate;
-    setSkew(command.skewMs);
-  }
+  } else if (command === "block") load.addBlocker();
+  else load.rate = command.rate;
 });
 
-await app.start().catch((error: unknown) => {
+await app.start({ workers: settings.variant !== "noWorkers" }).catch((error: unknown) => {
   log({ error }, "The app did not start.");
   process.exit(refusedToStart);
 });

@@ -1,4 +1,4 @@
-import type { AppName, LibraryName, StoreKind } from "../topology.ts";
+import type { AppName, LibraryName, StoreKind, Variant } from "../topology.ts";
 
 export type StoreAddress = { readonly kind: StoreKind; readonly at: string };
 
@@ -12,11 +12,13 @@ export type RemoteAddress =
       readonly registry: { readonly kind: "local" | "postgres" | "consul"; readonly at: string };
     };
 
+/** Where a clock's distance from the machine's is kept, among a file's 32-bit numbers. */
+export type ClockAddress = { readonly path: string; readonly index: number };
+
 /** What may change while a replica runs. */
 export interface Conditions {
   /** Orders a second from this process. */
   readonly rate: number;
-  readonly skewMs: number;
 }
 
 export interface ReplicaSettings extends Conditions {
@@ -28,11 +30,15 @@ export interface ReplicaSettings extends Conditions {
   readonly library: LibraryName;
   /** The file in which the app's handlers note their misdeeds. */
   readonly journal: string;
+  /** The file in which processes note the faults that struck them. */
+  readonly blows: string;
+  readonly clock: ClockAddress;
   readonly remote: RemoteAddress;
+  readonly variant: Variant | undefined;
   readonly dedupWindowMs: number | undefined;
 }
 
-export type Command = Conditions | "measure" | "stop";
+export type Command = Conditions | "block" | "measure" | "stop";
 
 export interface Usage {
   readonly heapBytes: number;

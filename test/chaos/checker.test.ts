@@ -74,6 +74,7 @@ test("a seed fixes the schedule", () => {
     replicas: ["a-1", "a-2"],
     apps: ["a"],
     clocks: ["a"],
+    freeClocks: ["a"],
     proxies: ["p"],
     servers: ["db"],
     hasRegistry: true,

@@ -20,6 +20,8 @@ test.concurrent.for([
       "5",
       "--rate",
       "50",
+      "--skip",
+      "noRemote,block,stepBack",
     ];
     const output = await new Promise((resolve) => execFile(process.execPath, args, (_, stdout) => resolve(stdout)));
     const result = JSON.parse(output.trim().split("\n").at(-1));
@@ -29,10 +31,12 @@ test.concurrent.for([
       duplicated: 0,
       reordered: 0,
       misjudged: 0,
+      stalled: 0,
       passed: true,
     });
     expect(result.committed).toBeGreaterThan(0);
-    expect(result.faultsByKind).toMatchObject({ kill: 3, freeze: 1, deploy: 1 });
+    expect(result.faultsByKind).toMatchObject({ kill: 3, freeze: 1, deploy: 1, restore: 1 });
+    expect(result.faultsByKind).toMatchObject({ noWorkers: 1, noGroup: 1 });
     expect(Object.values(result.libraries).filter(({ rows }) => rows > 0)).toHaveLength(libraries);
     expect(Object.values(result.misdeeds).filter((count) => count > 0)).toHaveLength(misdeeds);
   },
