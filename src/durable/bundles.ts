@@ -109,6 +109,7 @@ function areAlike(one: Bundled, other: Bundled): boolean {
     one.group === other.group &&
     (one.key === undefined) === (other.key === undefined) &&
     one.isDirected === other.isDirected &&
+    one.dropUnrouted === other.dropUnrouted &&
     (one.destinations === other.destinations || one.destinations?.join() === other.destinations?.join())
   );
 }

@@ -53,7 +53,7 @@ export function burialOf(app: string, row: Row, death: Death): Burial {
     attempts,
     outcome,
     correlationId,
-    fault: stage === "unrouted" ? undefined : fault,
+    fault: stage === "unrouted" && lane === undefined ? undefined : fault,
   };
 }
 

@@ -92,6 +92,11 @@ function wordsOf({ kind, lane, event, detail }: HoldRow): [cause: string, remedy
       ];
     case "unrouted":
       return [`Nobody subscribes to ${event}.`, "Start a subscriber before unroutedTtlMs makes dead letters of them."];
+    case "registry":
+      return [
+        `Messages of ${event} are held for other apps, since no live process of this app has read the registry.`,
+        "Run a replica that has the mesh, and mend the registry. If the mesh is gone for good, call retireRemote().",
+      ];
     case "dropped":
       return [
         `Messages of ${event} found no subscriber. They are not kept, since unrouted is "drop".`,

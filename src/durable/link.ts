@@ -9,6 +9,7 @@ import { rankOf, seal } from "./envelope.ts";
 import { statusOf } from "./holds.ts";
 import type { Subject } from "./operator.ts";
 import type { Pipeline } from "./pipeline.ts";
+import { reachOf } from "./rerouter.ts";
 import type { Lane, Outgoing } from "./rows.ts";
 import type { Settings } from "./settings.ts";
 import { Workers } from "./workers.ts";
@@ -42,13 +43,20 @@ export class DurableLink implements Link, Subject {
     return this.#workers?.lanes ?? [];
   }
 
+  get #isRelaying(): boolean {
+    return this.#hasStarted && this.#workers !== undefined;
+  }
+
   readonly announce = async (): Promise<void> => this.#workers?.announce();
 
   async open(): Promise<void> {
-    const { app, logger, workers } = this.#plan;
+    const { app, logger, workers, channels } = this.#plan;
     const settings = this.#settings;
     const store = await settings.store.open(app, logger, this.#closing.signal);
     this.#pipeline = { app, store, settings, logger, outage: new Outage(`The ${settings.store.name} store`, logger) };
+    // A script that only looks may have a role that cannot write.
+    if (settings.remote !== undefined && (workers || channels.length > 0))
+      await store.routes.setReach(reachOf(settings.remote));
     this.#hasStarted = !workers;
   }
 
@@ -96,11 +104,7 @@ export class DurableLink implements Link, Subject {
   }
 
   publish(messages: readonly Message[], { dispatch, signal }: PublishControl): Promise<void> {
-    const written = this.pipeline.store.outbox.append(
-      this.#outgoing(messages, dispatch),
-      this.#workers?.routing,
-      signal,
-    );
+    const written = this.pipeline.store.outbox.append(this.#outgoing(messages, dispatch), this.#isRelaying, signal);
     if (signal === undefined) return written;
     return new Promise((resolve, reject) => {
       const message = "The publish was cancelled while it waited for the store. If its write had begun, it may commit.";
@@ -111,7 +115,7 @@ export class DurableLink implements Link, Subject {
   }
 
   publishIn(tx: unknown, messages: readonly Message[], dispatch: Dispatch): void | Promise<void> {
-    return this.pipeline.store.outbox.appendIn(tx, this.#outgoing(messages, dispatch), this.#workers?.routing);
+    return this.pipeline.store.outbox.appendIn(tx, this.#outgoing(messages, dispatch), this.#isRelaying);
   }
 
   #outgoing(messages: readonly Message[], dispatch: Dispatch): Outgoing[] {
@@ -139,6 +143,7 @@ export class DurableLink implements Link, Subject {
       availableAt,
       destinations: address.destinations,
       isDirected: false,
+      dropUnrouted: this.#settings.unrouted === "drop",
     }));
   }
 }

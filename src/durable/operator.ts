@@ -55,6 +55,8 @@ export interface Operator {
   retire(group: string, options?: { readonly event?: string }): Promise<void>;
   /** Stops owing anything to an app that is gone for good. What waits for it becomes dead letters. */
   retireDestination(app: string): Promise<void>;
+  /** For an app that has given up its `remote` for good. Deliveries that still wait become dead letters. */
+  retireRemote(): Promise<void>;
   /**
    * Resolves when what was due at the call has been acked by its destinations and attempted by this process's
    * subscriptions. It does not wait for delays or retries. Rejects with `timeout`; the default is 30 s.
@@ -107,6 +109,7 @@ export function createOperator(subject: () => Subject): Operator {
     },
     retire: async (group, { event } = {}) => retire(subject(), group, event),
     retireDestination: async (app) => retireDestination(subject(), canonicalName("app", app)),
+    retireRemote: async () => retireRemote(subject()),
     flush: async ({ timeoutMs = 30_000 } = {}) => flush(subject, wholeNumber("timeoutMs", timeoutMs, argument)),
   };
 }
@@ -200,6 +203,17 @@ async function retireDestination({ pipeline }: Subject, destination: string): Pr
   await sweepAll(pipeline, { kind: "destination", destination, onlyExpired: false });
 }
 
+async function retireRemote({ pipeline }: Subject): Promise<void> {
+  const { app, store, settings } = pipeline;
+  if (settings.remote !== undefined) {
+    throw new WirepactError("conflict", `App "${app}" still has a remote. Deploy without it, then retire it.`);
+  }
+  await store.routes.setReach(undefined);
+  for (const destination of await store.deliveries.destinations()) {
+    await sweepAll(pipeline, { kind: "destination", destination, onlyExpired: false });
+  }
+}
+
 async function sweepAll(pipeline: Pipeline, search: Search): Promise<void> {
   for (let hasMore = true; hasMore; ) hasMore = await sweep(pipeline, search);
 }
@@ -209,7 +223,7 @@ async function flush(subject: () => Subject, timeoutMs: number): Promise<void> {
   const startedAt = performance.now();
   const empty = async (stage: WorkStage): Promise<void> => {
     const through = await subject().pipeline.store.reports.lastSeq(stage);
-    while (await subject().pipeline.store.reports.isPending(stage, subject().lanes, through)) {
+    while (await isPending(subject(), stage, through)) {
       const waitedMs = performance.now() - startedAt;
       if (waitedMs >= timeoutMs) {
         throw new WirepactError(
@@ -226,4 +240,8 @@ async function flush(subject: () => Subject, timeoutMs: number): Promise<void> {
   if ((await subject().pipeline.store.deliveries.destinations()).some((lane) => lane.includes(":")))
     await empty("delivery");
   await empty("inbox");
+}
+
+async function isPending({ pipeline: { store }, lanes }: Subject, stage: WorkStage, through: number): Promise<boolean> {
+  return (await store.reports.isPending(stage, lanes, through)) || (stage === "outbox" && store.routes.isRerouting());
 }

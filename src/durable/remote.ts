@@ -62,7 +62,7 @@ export interface RemoteHost {
   outbid(event: string, revision: number): Promise<void>;
   /** The owed map as the store has it, tombstones included. */
   recallOwed(): Promise<readonly Owed[]>;
-  /** Merges other apps' subscriptions into the owed map. The first call, even with none, lets fan-out begin. */
+  /** Merges other apps' subscriptions into the owed map. The first call, even with none, says that it is whole. */
   learn(owed: readonly Owed[]): Promise<void>;
   /** Where a destination last was. It outlives the process, for when the registry is down at start. */
   recallEndpoints(destination: string): Promise<readonly string[]>;

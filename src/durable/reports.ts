@@ -15,6 +15,8 @@ export type HoldKind =
   /** A group has messages of an event that no live process handles. */
   | "unhandled"
   | "unrouted"
+  /** Other apps may be owed them, and no live process has read the registry. */
+  | "registry"
   /** Discarded under `unrouted: "drop"`. */
   | "dropped"
   /** Discarded as repeats of an id, though their data differs from the first's. */

@@ -22,6 +22,8 @@ export interface Outgoing extends Parcel {
   /** Apps that are owed it besides the known subscribers; with `isDirected`, instead of them. */
   readonly destinations: readonly string[];
   readonly isDirected: boolean;
+  /** Its publisher would have it dropped, not held, if nobody subscribes. */
+  readonly dropUnrouted?: boolean;
 }
 
 /** A parcel in one of the stages. */
@@ -51,7 +53,7 @@ export interface Held {
 
 export interface Stranded extends Row {
   readonly stage: Stage;
-  /** The destination or the group. */
+  /** The destination or the group, or `registry` for an unrouted row that is held for the owed map. */
   readonly lane: string | undefined;
   /** It may have been delivered or handled. */
   readonly isUnknown: boolean;

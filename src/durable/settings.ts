@@ -12,13 +12,13 @@ export type Broker = Transport<Semantics & { readonly delivery: "at-least-once";
 
 export interface DurableOptions<Tx = unknown, Sync extends boolean = boolean> {
   readonly store: Store<Tx, Sync>;
-  /** How messages reach other apps: the mesh, or a broker. Without one, everything stays in this app. */
+  /** How messages reach other apps: the mesh, or a broker. The store remembers it for all the app's processes. */
   readonly remote?: (Remote & { readonly semantics?: never }) | Broker | undefined;
   /** The largest encoded body that this app publishes or receives. Default: 4 MiB. */
   readonly maxMessageBytes?: number;
   /** How long a received id is remembered. Keep it the same in every app of a cluster. Default: 7 days. */
   readonly dedupWindowMs?: number;
-  /** What becomes of a message that nobody subscribes to. Default: `hold`, for the first subscribers. */
+  /** For what this process publishes or receives, if nobody subscribes. Default: `hold`, for the first subscribers. */
   readonly unrouted?: "hold" | "drop";
   /** How long an unrouted message is held before it becomes a dead letter. Default: 7 days. */
   readonly unroutedTtlMs?: number;

@@ -58,27 +58,30 @@ export interface AppStore {
 
 export type WorkStage = Exclude<Stage, "unrouted">;
 
-/** How messages leave the outbox. It exists only once this process may fan out. */
-export interface Routing {
-  /** False keeps everything in this app: the owed map and `destinations` are ignored. */
-  readonly hasRemote: boolean;
-  readonly dropUnrouted: boolean;
+/** How an app reaches others. The store keeps it, so that every process of the app relays alike. */
+export interface Reach {
+  /** They are owed every message that is not directed. A broker is one. */
+  readonly destinations: readonly string[];
+  /** The owed map comes from a registry, and is stale unless a live instance has read that. */
+  readonly hasRegistry: boolean;
 }
 
 export interface Outbox {
   /**
-   * Given `routing`, the store may fan out at once, provided that no due message is still in the outbox. Messages that
+   * With `isRelaying`, the store may fan out at once, provided that no due message is still in the outbox. Messages that
    * still wait to be written when the signal aborts are not written.
    */
-  append(messages: readonly Outgoing[], routing: Routing | undefined, signal?: AbortSignal): Promise<void>;
+  append(messages: readonly Outgoing[], isRelaying?: boolean, signal?: AbortSignal): Promise<void>;
   /** The same, all or nothing, inside the user's transaction. A synchronous store returns and throws synchronously. */
-  appendIn(tx: unknown, messages: readonly Outgoing[], routing: Routing | undefined): void | Promise<void>;
+  appendIn(tx: unknown, messages: readonly Outgoing[], isRelaying?: boolean): void | Promise<void>;
   /**
    * Moves delayed messages that are due to the tail, then fans out a batch from the head: a delivery for each
-   * destination owed, and `Inbox.receive` if a local group wants it. A message for nobody becomes unrouted.
+   * destination owed, and `Inbox.receive` if a local group wants it. A message for nobody becomes unrouted. In an app
+   * with no reach, only a directed message makes deliveries. While the owed map is stale, local groups get their
+   * messages, and what other apps may be owed is held as unrouted.
    * Resolves to the wait until there is more: 0 if there may be now, Infinity if none is known.
    */
-  relay(routing: Routing): Promise<number>;
+  relay(): Promise<number>;
 }
 
 export interface Deliveries {
@@ -92,6 +95,7 @@ export interface Deliveries {
   /**
    * Deletes the acked deliveries, then gives the lane's next batch, or `undefined` if the lane is not this owner's.
    * Batches go by priority, then sequence, except that a keyed delivery always counts as `normal`: key order wins.
+   * No `normal` delivery goes while an earlier message has yet to be rerouted to the lane, or is held.
    * A batch has at most `limit` deliveries, and ends with the one that takes it past `maxBatch.bytes`.
    */
   next(
@@ -144,12 +148,29 @@ export interface TransactionalJob {
   readonly work: (tx: unknown) => unknown;
 }
 
+/** What is left after a batch of rerouting. */
+export interface Rerouting {
+  readonly hasMore: boolean;
+  /** The groups that are still to get unrouted messages. */
+  readonly groups: readonly string[];
+}
+
 export interface Routes {
-  /** Records the lanes, and gives unrouted messages to those that want them, ahead of anything newer. */
+  /** It writes only a change. With `undefined` the app has no reach any more, and forgets its owed map. */
+  setReach(reach: Reach | undefined): Promise<void>;
+  /** Notes that an instance keeps the owed map up to date, for as long as it lives. */
+  vouch(owner: string): Promise<void>;
+  /**
+   * Gives a bounded batch of unrouted messages to whoever now wants them. Each takes the place in a lane, and in its
+   * key's order in a group, that it would have had at first. Only a row that has been claimed stays ahead of it.
+   */
+  reroute(): Promise<Rerouting>;
+  /** Whether any message is held, or is still to be rerouted. */
+  isRerouting(): Promise<boolean>;
   record(lanes: readonly Lane[]): Promise<void>;
   /** One entry for each event ever recorded. Its revision rises with every change, and is at least the clock. */
   subscriptions(): Promise<readonly Subscription[]>;
-  /** Keeps the entries whose revision is higher than the stored one, and returns unrouted messages now owed. */
+  /** Keeps the entries whose revision is higher than the stored one. */
   learn(owed: readonly Owed[]): Promise<void>;
   /** Raises the revision of the event's subscription above the given one and its own. Nothing else changes. */
   outbid(event: string, revision: number): Promise<void>;
@@ -180,6 +201,7 @@ export interface Instances {
 export type Search =
   /** Past their TTL, in any stage but `delivery`. */
   | { readonly kind: "expired" }
+  /** It never finds one that is held for the owed map. */
   | { readonly kind: "unrouted"; readonly olderThanMs: number }
   /** Inbox rows of retired lanes. */
   | { readonly kind: "retired" }

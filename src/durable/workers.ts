@@ -12,8 +12,9 @@ import { Lease } from "./lease.ts";
 import { idleMs, type Pipeline } from "./pipeline.ts";
 import { Quarantine } from "./quarantine.ts";
 import type { RemoteHost } from "./remote.ts";
+import { Rerouter } from "./rerouter.ts";
 import type { Lane } from "./rows.ts";
-import type { Routing, WorkStage } from "./store.ts";
+import type { WorkStage } from "./store.ts";
 import { upkeep } from "./upkeep.ts";
 import { laneOf, Worker } from "./worker.ts";
 
@@ -22,15 +23,15 @@ const leaveMs = 250;
 /** All the background work of one process: the relay, couriers, inbox workers and upkeep, under one lease. */
 export class Workers {
   readonly lanes: readonly Lane[];
-  /** The cold-start gate: until the owed map has loaded, an empty one would not mean that nobody is owed. */
-  routing: Routing | undefined;
   readonly #pipeline: Pipeline;
-  readonly #consumers: readonly Consumer[];
   readonly #lease: Lease;
   readonly #holds: HoldLog;
   readonly #remote: CarrierLink | undefined;
   readonly #couriers = new Map<string, Courier>();
-  #workers: Worker[] = [];
+  readonly #rerouter: Rerouter;
+  readonly #quarantine = new Quarantine();
+  readonly #workers: Worker[] = [];
+  #unstarted: readonly Consumer[];
   #loops: Record<"relay" | "destinations" | "upkeep" | "holds", Loop> | undefined;
   #isClosing = false;
 
@@ -38,11 +39,12 @@ export class Workers {
     const { consumers } = plan;
     this.lanes = consumers.map(laneOf);
     this.#pipeline = pipeline;
-    this.#consumers = consumers;
+    this.#unstarted = consumers;
     this.#holds = new HoldLog(pipeline);
     this.#lease = new Lease(pipeline, this.lanes, (change) => {
       for (const worker of this.#workers) worker.onLease(change);
     });
+    this.#rerouter = new Rerouter(pipeline, this.#lease, (unready) => this.#startWorkers(unready));
     this.#remote = pipeline.settings.remote?.link(this.#remoteHost(), { plan, pipeline, lease: this.#lease });
   }
 
@@ -51,12 +53,10 @@ export class Workers {
     const { store, outage } = pipeline;
     await this.#lease.start();
     await store.routes.record(this.lanes);
-    if (this.#remote === undefined) this.#openGate();
-    else await this.#remote.start();
-    const quarantine = new Quarantine();
-    this.#workers = this.#consumers.map((consumer) => new Worker(pipeline, consumer, this.#lease, quarantine));
+    await this.#remote?.start();
+    await this.#rerouter.start();
     this.#loops = {
-      relay: new Loop({ step: async () => Math.min(idleMs, await this.#relay()), outage }),
+      relay: new Loop({ step: async () => Math.min(idleMs, await store.outbox.relay()), outage }),
       destinations: new Loop({ step: () => this.#findDestinations(), outage }),
       upkeep: new Loop({ step: () => upkeep(pipeline), outage }),
       holds: new Loop({ step: () => this.#holds.look(), outage }),
@@ -73,15 +73,19 @@ export class Workers {
   }
 
   async drain(deadline: AbortSignal): Promise<void> {
+    this.#unstarted = [];
     await Promise.all([this.#remote?.drain(deadline), ...this.#workers.map((worker) => worker.drain(deadline))]);
   }
 
   /** Whatever cannot be sent or settled in time stays in the store, for a replica or the next start. */
   async close(deadline: AbortSignal): Promise<void> {
+    this.#unstarted = [];
     const settled = Promise.allSettled(this.#workers.map((worker) => worker.stop()));
-    const stopped = Promise.all(Object.values(this.#loops ?? {}).map((loop) => loop.stop()));
+    const stopped = Promise.all([this.#rerouter, ...Object.values(this.#loops ?? {})].map((loop) => loop.stop()));
     if (this.#loops !== undefined) {
-      const relayed = Promise.all([settled, stopped]).then(() => this.#relay().then(() => this.#findDestinations()));
+      const relayed = Promise.all([settled, stopped])
+        .then(() => this.#pipeline.store.outbox.relay())
+        .then(() => this.#findDestinations());
       await finishesBefore(
         relayed.then(() => this.#holds.look()).catch(() => {}),
         deadline,
@@ -108,8 +112,13 @@ export class Workers {
     else this.#wakeCourier(lane);
   }
 
-  async #relay(): Promise<number> {
-    return this.routing === undefined ? idleMs : this.#pipeline.store.outbox.relay(this.routing);
+  /** A group starts once it has all its unrouted messages, so that none of a key's later ones runs first. */
+  #startWorkers(unready: readonly string[]): void {
+    const mustWait = (consumer: Consumer): boolean => unready.includes(laneOf(consumer).group);
+    for (const consumer of this.#unstarted) {
+      if (!mustWait(consumer)) this.#workers.push(new Worker(this.#pipeline, consumer, this.#lease, this.#quarantine));
+    }
+    this.#unstarted = this.#unstarted.filter(mustWait);
   }
 
   async #findDestinations(): Promise<number> {
@@ -126,12 +135,6 @@ export class Workers {
     }
   }
 
-  #openGate(): void {
-    const { remote, unrouted } = this.#pipeline.settings;
-    this.routing ??= { hasRemote: remote !== undefined, dropUnrouted: unrouted === "drop" };
-    this.#loops?.relay.wake();
-  }
-
   #remoteHost(): RemoteHost {
     const pipeline = this.#pipeline;
     const { app, logger, store, settings } = pipeline;
@@ -146,7 +149,7 @@ export class Workers {
       subscriptions: async () => (await store.routes.subscriptions()).filter(({ event }) => !isFaultName(event)),
       learn: async (owed) => {
         await store.routes.learn(owed.filter(({ destination }) => destination !== app));
-        this.#openGate();
+        await this.#rerouter.informed();
       },
       outbid: (event, revision) => store.routes.outbid(event, revision),
       recallOwed: () => store.routes.owed(),

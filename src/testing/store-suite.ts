@@ -8,14 +8,17 @@ import { inboxScenarios } from "./store/inbox.ts";
 import { outboxScenarios } from "./store/outbox.ts";
 import { Replica, type StoreFixture } from "./store/replica.ts";
 import { reportScenarios } from "./store/reports.ts";
+import { reroutingScenarios } from "./store/rerouting.ts";
 import { routeScenarios } from "./store/routes.ts";
 import { runScenarios } from "./store/runs.ts";
+import { plainReach } from "./store/samples.ts";
 
 const roles = {
   outbox: outboxScenarios,
   deliveries: deliveryScenarios,
   inbox: inboxScenarios,
   routes: routeScenarios,
+  rerouting: reroutingScenarios,
   "dead letters": deadLetterScenarios,
   holds: holdScenarios,
   reports: reportScenarios,
@@ -30,10 +33,13 @@ export function storeSuite(create: () => StoreFixture | Promise<StoreFixture>): 
       async run(): Promise<void> {
         const fixture = await create();
         const views: AppStore[] = [];
+        const apps = new Set<string>();
         const open = async (app = "shop"): Promise<Replica> => {
           const connection = await fixture.connect();
           const view = await connection.store.open(app, stderrLogger);
           views.push(view);
+          if (!apps.has(app)) await view.routes.setReach(plainReach);
+          apps.add(app);
           return new Replica(connection, view);
         };
         try {

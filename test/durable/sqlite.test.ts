@@ -125,7 +125,6 @@ test("no statement on a message's path scans or sorts a table that grows with th
   const db = connect(scratch()("shop.db"), { verbose: (sql) => executed.add(sql) });
   const view = await sqlite(db).open("shop");
   const lane = { group: "books", event: "placed" };
-  const routing = { hasRemote: true, dropUnrouted: false };
   const message = (id) => ({
     origin: "shop",
     event: "placed",
@@ -139,10 +138,12 @@ test("no statement on a message's path scans or sorts a table that grows with th
   const exchange = async (settlements) => (await view.inbox.exchange(lane, "me", settlements, { limit: 9 })).rows[0];
   await view.instances.join("me", [lane], 60_000);
   await view.routes.record([lane]);
+  await view.routes.setReach({ destinations: [], hasRegistry: false });
   executed.clear();
 
   await view.outbox.append([message("a"), message("b")], undefined);
-  await view.outbox.relay(routing);
+  await view.outbox.relay();
+  await view.routes.reroute();
   await view.deliveries.destinations();
   await view.deliveries.acquire("billing", "me");
   const [{ seq: sent }] = await view.deliveries.next("billing", "me", [], 9);

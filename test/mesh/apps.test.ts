@@ -89,7 +89,7 @@ test("fan-out waits for the first load of the registry, while existing deliverie
   const shop = await publisher(cluster, { meshOptions: { registry } });
   await shop.placed.publish({ id: "c" });
   await expect.poll(billing.ids).toEqual(["a", "b"]);
-  expect((await shop.bus.status()).outbox.waiting).toBe(1);
+  expect((await shop.bus.status()).holds).toMatchObject([{ kind: "registry", count: 1 }]);
   registry.isCut = false;
   await expect.poll(() => [billing.ids(), shipping.ids()]).toEqual([["a", "b", "c"], ["c"]]);
 });

@@ -10,7 +10,7 @@ export function carrierOver(transport: Transport): Carrier {
     name: transport.name,
     maxMessageBytes: transport.maxMessageBytes,
     check: (plan) => problemsOf(transport, plan),
-    // Naming the broker in each row needs no owed map, so it also holds for an event that only a script publishes.
+    // The store names the broker too. Each row does, in case a replica that still has the mesh changes the store's mind.
     address: (expect) => ({
       destinations: [brokerDestination, ...expect],
       headers: expect.length === 0 ? undefined : { [outboxHeaders.expect]: expect.join() },

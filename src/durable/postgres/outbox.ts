@@ -28,15 +28,15 @@ export function outboxOf<Tx>(session: Session, transactor: Transactor<Tx>, commi
   let lingerUntil = 0;
 
   return {
-    async append(messages, routing, signal): Promise<void> {
-      commits.isRelaying = routing !== undefined;
+    async append(messages, isRelaying = false, signal): Promise<void> {
+      commits.isRelaying = isRelaying;
       if (messages.length > 0) await appends.add(messages, signal);
       commits.committed();
     },
 
-    async appendIn(tx, messages, routing): Promise<void> {
+    async appendIn(tx, messages, isRelaying = false): Promise<void> {
       if (messages.length === 0) return;
-      commits.isRelaying = routing !== undefined;
+      commits.isRelaying = isRelaying;
       const isSeen = transactor.onCommit(tx, commits.committed);
       const head = isSeen ? whose : `${whose}\t${commits.lock}`;
       try {
@@ -53,9 +53,9 @@ export function outboxOf<Tx>(session: Session, transactor: Transactor<Tx>, commi
       if (!isSeen) commits.expect();
     },
 
-    async relay({ hasRemote, dropUnrouted }): Promise<number> {
+    async relay(): Promise<number> {
       if (performance.now() < lingerUntil) await pause(lingerUntil - performance.now());
-      const [moved, waitMs] = await session.call("relay", [hasRemote, dropUnrouted, maxBatch.count, maxBytes]);
+      const [moved, waitMs] = await session.call("relay", [maxBatch.count, maxBytes]);
       if (Number(moved) > 1 && Number(moved) < maxBatch.count) {
         lingerUntil = performance.now() + Math.min(linger.maxMs, Number(moved) * linger.perMessageMs);
       }

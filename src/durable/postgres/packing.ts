@@ -27,10 +27,10 @@ export function bundleBytes(messages: readonly Bundled[]): Buffer {
 }
 
 export function pack(messages: Run<Bundled>): string {
-  const { origin, event, priority, group, destinations, isDirected } = messages[0];
+  const { origin, event, priority, group, destinations, isDirected, dropUnrouted } = messages[0];
   const route = `${destinations?.join() ?? ""}\t${isDirected ? "t" : "f"}`;
   return [
-    `${origin}\t${event}\t${priority}\t${group ?? none}\t${route}\t${deliveryQueueOf(messages[0])}`,
+    `${origin}\t${event}\t${priority}\t${group ?? none}\t${route}\t${deliveryQueueOf(messages[0])}${dropUnrouted ? "\tt" : ""}`,
     messages.map(({ id }) => id).join("\t"),
     messages.map(({ key }) => (key === undefined ? none : `k${Buffer.from(key).toString("hex")}`)).join("\t"),
     messages.map(({ envelope }) => envelopeField(bufferOf(envelope))).join("\t"),

@@ -4,17 +4,17 @@ import { type Burial, maxClaimBytes, type Stranded } from "../rows.ts";
 import type { DeadLetters, Search } from "../store.ts";
 import { deliveriesIn, single } from "./delivery-rows.ts";
 import { distribute, holdUnrouted } from "./ingress.ts";
-import { append, splitNames } from "./outbox.ts";
-import { type RowValues, rowColumns, rowsWithin, type Session, toRow } from "./session.ts";
+import { append } from "./outbox.ts";
+import { type RowValues, rowColumns, rowsWithin, type Session, splitNames, toRow } from "./session.ts";
 
 /** For each stage: its table, a row's lane, whether the row may have taken effect, and where a replay sends it. */
 export const stages = {
   outbox: { table: "wirepact_outbox", lane: "NULL", isUnknown: "0", route: "destinations, is_directed", isFree: "1" },
   unrouted: {
     table: "wirepact_unrouted",
-    lane: "NULL",
+    lane: "iif(is_held, 'registry', NULL)",
     isUnknown: "0",
-    route: "iif(outbox_seq IS NULL, NULL, ''), 0",
+    route: "iif(delivery_seq IS NULL, NULL, destinations), 0",
     isFree: "1",
   },
   delivery: {
@@ -91,7 +91,7 @@ export function bury(session: Session, burial: Burial): void {
   if (moved === 0) return;
   sql.run(`DELETE FROM ${table} WHERE seq = ?`, seq);
   if (stage === "inbox") wakes.note("inbox");
-  if (fault !== undefined) append(session, [fault], undefined);
+  if (fault !== undefined) append(session, [fault]);
 }
 
 function replay(session: Session, seq: number): void {
@@ -101,7 +101,7 @@ function replay(session: Session, seq: number): void {
   const parcel = toRow(values, now);
   if (values[10] !== null) {
     const route = { destinations: splitNames(values[10]), isDirected: values[11] === 1 };
-    append(session, [{ ...parcel, ...route, delayMs: undefined, availableAt: undefined }], undefined);
+    append(session, [{ ...parcel, ...route, delayMs: undefined, availableAt: undefined }]);
   } else if (!distribute(session, parcel, now)) holdUnrouted(session, parcel, now);
 }
 
@@ -126,7 +126,7 @@ function stranded(session: Session, search: Search): Stranded[] {
         find(stage, "app = ? AND expires_at <= ?", app, now),
       );
     case "unrouted":
-      return find("unrouted", "app = ? AND created_at <= ?", app, now - search.olderThanMs);
+      return find("unrouted", "app = ? AND created_at <= ? AND NOT is_held", app, now - search.olderThanMs);
     case "retired":
       return retired(session, find);
     case "destination":

@@ -4,13 +4,15 @@ import type { Delivery } from "../rows.ts";
 import type { Deliveries } from "../store.ts";
 import { deliveriesIn, separate } from "./delivery-rows.ts";
 import { ownerId, type RowValues, reserve, rowColumns, type Session, seqIn, toRow } from "./session.ts";
+import { firstGap } from "./unrouted.ts";
 
 const lane = "app = ? AND destination = ?";
 const nextDestinationSql = "SELECT min(destination) FROM wirepact_deliveries WHERE app = ? AND destination > ?";
 const acquireSql = `INSERT INTO wirepact_destinations (app, destination, owner) SELECT ?, ?, id FROM wirepact_instances WHERE owner = ?
   ON CONFLICT DO UPDATE SET owner = excluded.owner WHERE owner IS NULL`;
 const ownsSql = `SELECT 1 FROM wirepact_destinations WHERE ${lane} AND owner = ${ownerId}`;
-const batchSql = `SELECT ${rowColumns}, unknown_since, count FROM wirepact_deliveries WHERE ${lane} ORDER BY queue, seq`;
+const batchSql = `SELECT ${rowColumns}, unknown_since, count FROM wirepact_deliveries
+  WHERE ${lane} AND (queue <> 1 OR +seq < ?) ORDER BY queue, seq`;
 const ackSql = `DELETE FROM wirepact_deliveries WHERE ${seqIn} AND +app = ?`;
 const heldSql = `UPDATE wirepact_destinations SET held_because = ? WHERE ${lane} AND held_because IS NOT ?`;
 const failSql = `UPDATE wirepact_deliveries SET attempts = attempts + 1, reason = ?, unknown_since = coalesce(unknown_since, ?)
@@ -29,7 +31,7 @@ export function deliveriesOf(session: Session): Deliveries {
     const now = Date.now();
     const batch: Delivery[] = [];
     let bytes = 0;
-    for (const values of sql.statement(batchSql).iterate(app, destination) as Iterable<
+    for (const values of sql.statement(batchSql).iterate(app, destination, firstGap(session, destination)) as Iterable<
       RowValues<[number | null, number]>
     >) {
       const state = { unknownForMs: values[10] === null ? undefined : now - values[10] };

@@ -32,6 +32,11 @@ export function addDeliveries(session: Session, destinations: readonly string[],
   }
 }
 
+/** Adds a delivery under a number that was kept for it. */
+export function addDeliveryAt(session: Session, parcel: Parcel, destination: string, now: number, seq?: number): void {
+  session.sql.run(insertSql, ...parcelValues(session.app, parcel, now), seq, 1, destination, deliveryQueueOf(parcel));
+}
+
 /** The deliveries that a row stands for. */
 export function deliveriesIn(row: Row, count: number): Row[] {
   return count === 1 ? [row] : unpack(row);

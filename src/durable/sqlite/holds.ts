@@ -19,7 +19,10 @@ const destinationsSql = `${distinct("destination", "wirepact_deliveries")}
 const deliveriesSql = tally(`SELECT count, created_at FROM wirepact_deliveries INDEXED BY wirepact_deliveries_lane
   WHERE app = :app AND destination = :name`);
 const eventsSql = `${distinct("event", "wirepact_unrouted")} SELECT name FROM names WHERE name IS NOT NULL`;
-const unroutedSql = tally("SELECT 1 AS count, created_at FROM wirepact_unrouted WHERE app = :app AND event = :name");
+const unroutedSql = (isHeld: number): string =>
+  tally(
+    `SELECT 1 AS count, created_at FROM wirepact_unrouted WHERE app = :app AND event = :name AND is_held = ${isHeld}`,
+  );
 const lanesSql = "SELECT id, grp, event FROM wirepact_lanes WHERE app = ? AND is_subscribed ORDER BY grp, event";
 const heads = "wirepact_inbox INDEXED BY wirepact_inbox_due WHERE lane = :name AND queue IS NOT NULL";
 const inboxSql = tally(`SELECT 1 AS count, created_at FROM ${heads}
@@ -63,7 +66,10 @@ function* list(session: Session, limit: number): Iterable<HoldRow> {
     yield { kind: "unhandled", lane, event, ...found, blockedKeys: sql.value(blockedKeysSql, { name, limit }) };
   }
   for (const [event] of sql.rows<[string]>(eventsSql, { app })) {
-    yield { kind: "unrouted", event, ...waiting(unroutedSql, event) };
+    for (const [isHeld, kind] of (["unrouted", "registry"] as const).entries()) {
+      const found = waiting(unroutedSql(isHeld), event);
+      if (found.count > 0) yield { kind, event, ...found };
+    }
   }
   const drops = sql.rows<[HoldKind, string, number, number, string]>(dropsSql, app, now - holdLimits.dropsKeptMs);
   for (const [kind, event, count, at, detail] of drops)

@@ -5,7 +5,7 @@ import type { Parcel } from "../rows.ts";
 import { countDrops } from "./drops.ts";
 import { bundlesWhere, open, shelve } from "./inbox-bundles.ts";
 import { addRow, type LaneValues } from "./inbox-rows.ts";
-import { parcelColumns, parcelSlots, parcelValues, remember, type Session } from "./session.ts";
+import { parcelColumns, parcelSlots, parcelValues, placeWidth, remember, reserve, type Session } from "./session.ts";
 
 const lanesSql = "SELECT id, grp FROM wirepact_lanes WHERE app = ? AND event = ? AND is_subscribed";
 const dedupSql =
@@ -15,7 +15,7 @@ const differsSql =
 const dedupAllSql =
   "INSERT INTO wirepact_ingress (id, app, origin, event, received_at, fingerprint) SELECT key, ?, ?, ?, ?, value FROM json_each(?)";
 const hasBundlesSql = "SELECT 1 FROM wirepact_inbox_bundles WHERE app = ? AND event = ?";
-const unroutedSql = `INSERT INTO wirepact_unrouted (${parcelColumns}) VALUES (${parcelSlots})`;
+const unroutedSql = `INSERT INTO wirepact_unrouted (${parcelColumns}, inbox_seq) VALUES (${parcelSlots}, ?)`;
 const forgetCount = 5000;
 const forgetSql = `DELETE FROM wirepact_ingress WHERE (id, app, origin, event) IN (
   SELECT id, app, origin, event FROM wirepact_ingress WHERE app = ? AND received_at < ? LIMIT ${forgetCount})`;
@@ -83,8 +83,9 @@ export function distribute(session: Session, parcel: Parcel, now: number): boole
   return isWanted;
 }
 
-export function holdUnrouted({ app, sql }: Session, parcel: Parcel, now: number): void {
-  sql.run(unroutedSql, ...parcelValues(app, parcel, now));
+export function holdUnrouted(session: Session, parcel: Parcel, now: number): void {
+  const place = reserve(session, "wirepact_inbox", placeWidth);
+  session.sql.run(unroutedSql, ...parcelValues(session.app, parcel, now), place);
 }
 
 export async function forget({ app, sql, commits }: Session, olderThanMs: number): Promise<boolean> {

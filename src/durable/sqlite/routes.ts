@@ -1,9 +1,10 @@
-import { maxBatch, type Owed } from "../remote.ts";
+import type { Owed } from "../remote.ts";
 import type { Lane } from "../rows.ts";
 import type { Routes } from "../store.ts";
-import { distribute } from "./ingress.ts";
 import { liveLanes } from "./instances.ts";
-import { parcelColumns, type RowValues, rowColumns, rowsWithin, type Session, toRow } from "./session.ts";
+import { setReach, vouch } from "./reach.ts";
+import type { Session } from "./session.ts";
+import { isRerouting, reroute } from "./unrouted.ts";
 
 const lastRevisionSql = "SELECT max(revision) FROM wirepact_lanes WHERE app = ?";
 const recordSql = `INSERT INTO wirepact_lanes (app, event, grp, is_subscribed, revision) VALUES (?, ?, ?, 1, ?)
@@ -22,12 +23,6 @@ const endpointsSql = "SELECT endpoints FROM wirepact_destinations WHERE app = ? 
 const setEndpointsSql = `INSERT INTO wirepact_destinations (app, destination, endpoints) VALUES (?, ?, ?)
   ON CONFLICT DO UPDATE SET endpoints = excluded.endpoints`;
 
-const outbound = "wirepact_unrouted WHERE app = ? AND event = ? AND outbox_seq IS NOT NULL";
-const toOutboxSql = `INSERT INTO wirepact_outbox (seq, ${parcelColumns}, available_at, destinations, is_directed)
-  SELECT outbox_seq, ${parcelColumns}, 0, '', 0 FROM ${outbound}`;
-const inboundSql = `SELECT ${rowColumns} FROM wirepact_unrouted NOT INDEXED
-  WHERE seq > ? AND app = ? AND outbox_seq IS NULL AND event IN (SELECT value FROM json_each(?)) ORDER BY seq LIMIT ${maxBatch.count}`;
-
 export function routesOf(session: Session): Routes {
   const { app, sql, commits } = session;
   const change = <T>(work: () => T): Promise<T> =>
@@ -38,6 +33,10 @@ export function routesOf(session: Session): Routes {
       return result;
     });
   return {
+    setReach: (reach) => setReach(session, reach),
+    vouch: (owner) => vouch(session, owner),
+    reroute: () => reroute(session),
+    isRerouting: () => commits.read(() => isRerouting(session)),
     record: (lanes) => change(() => record(session, lanes)),
     learn: (owed) => change(() => learn(session, owed)),
     outbid: (event, revision) =>
@@ -80,43 +79,12 @@ function nextRevision({ app, sql }: Session): number {
 
 function record(session: Session, lanes: readonly Lane[]): void {
   const revision = nextRevision(session);
-  const added = lanes.filter(({ event, group }) => session.sql.run(recordSql, session.app, event, group, revision) > 0);
-  const events = [...new Set(added.map(({ event }) => event))];
-  for (const event of events) returnToOutbox(session, event);
-  if (events.length > 0) distributeUnrouted(session, events);
+  for (const { event, group } of lanes) session.sql.run(recordSql, session.app, event, group, revision);
 }
 
 function learn(session: Session, owed: readonly Owed[]): void {
   for (const { event, destination, isActive, revision } of owed) {
-    const isNews = session.sql.run(learnSql, session.app, event, destination, Number(isActive), revision) > 0;
-    if (isNews && isActive) returnToOutbox(session, event);
-  }
-}
-
-/** A message gets its old sequence number back, so it leaves before anything published after it. */
-function returnToOutbox({ app, sql, wakes }: Session, event: string): void {
-  if (sql.run(toOutboxSql, app, event) === 0) return;
-  sql.run(`DELETE FROM ${outbound}`, app, event);
-  wakes.note("outbox");
-}
-
-/** All the events go in one pass, since a key's order holds across them. */
-function distributeUnrouted(session: Session, events: readonly string[]): void {
-  const now = Date.now();
-  for (let after: number | undefined = 0; after !== undefined; ) {
-    const page: RowValues[] = rowsWithin(
-      session,
-      maxBatch.bytes,
-      inboundSql,
-      after,
-      session.app,
-      JSON.stringify(events),
-    );
-    for (const values of page) {
-      if (distribute(session, toRow(values, now), now))
-        session.sql.run("DELETE FROM wirepact_unrouted WHERE seq = ?", values[0]);
-    }
-    after = page.at(-1)?.[0];
+    session.sql.run(learnSql, session.app, event, destination, Number(isActive), revision);
   }
 }
 

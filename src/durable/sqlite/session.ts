@@ -90,6 +90,13 @@ export function reserve({ sql }: Session, table: string, count: number): number 
   return (last as number) - count + 1;
 }
 
+/** How many numbers an unrouted message keeps in the inbox, and among the deliveries, for its first takers. */
+export const placeWidth = 512;
+
+export function splitNames(list: string): string[] {
+  return list === "" ? [] : list.split(",");
+}
+
 /** Matches the sequence numbers in a parameter made by `JSON.stringify`. */
 export const seqIn = "seq IN (SELECT value FROM json_each(?))";
 

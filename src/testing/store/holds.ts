@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import type { Outgoing } from "../../durable/rows.ts";
 import { until } from "../scenario.ts";
 import type { Replica, StoreScenarios } from "./replica.ts";
-import { ids, message, messages, paid, placed, routing, seqs, toBilling } from "./samples.ts";
+import { ids, message, messages, paid, placed, seqs, toBilling } from "./samples.ts";
 
 /** Each hold as a line of the facts that it has, its age aside. */
 async function holds({ view }: Replica, limit = 1000): Promise<string[]> {
@@ -37,7 +37,7 @@ export const holdScenarios: StoreScenarios = {
   },
   async "unrouted messages are held, or counted where they are dropped"(shop, open) {
     await shop.publish(messages("ab"));
-    await shop.publish(messages("cd", { event: "paid" }), { ...routing, dropUnrouted: true });
+    await shop.publish(messages("cd", { event: "paid", dropUnrouted: true }));
     await shop.view.inbox.receive(messages("ee", { event: "paid" }), true);
     await shop.view.holds.countDropped(messages("fg", { event: "paid" }));
     assert.deepEqual(await holds(shop), ["unrouted placed 2", "dropped paid 5 g from shop"]);

@@ -4,12 +4,12 @@ import type { Parcel } from "../../durable/rows.ts";
 import { andThen } from "../../flow/maybe.ts";
 import { until } from "../scenario.ts";
 import type { StoreScenarios } from "./replica.ts";
-import { burial, hour, ids, message, messages, placed, routing, toBilling } from "./samples.ts";
+import { burial, hour, ids, message, messages, placed, toBilling } from "./samples.ts";
 
 const owed = (destination: string) => ({ destination, event: "placed", isActive: true, revision: 1 });
 
 export const outboxScenarios: StoreScenarios = {
-  async "without routing a message waits, and later ones do not overtake it"(shop) {
+  async "from a process that does not relay, a message waits, and later ones do not overtake it"(shop) {
     await shop.join(placed);
     await shop.view.outbox.append(messages("ab"), undefined);
     assert.deepEqual(await shop.places("a"), ["outbox waiting"]);
@@ -22,10 +22,10 @@ export const outboxScenarios: StoreScenarios = {
     const { outbox } = shop.view;
     const failure = new Error("Undo it.");
     const undone = shop.connection.transaction((tx) =>
-      andThen(outbox.appendIn(tx, messages("ab"), routing), () => assert.fail(failure)),
+      andThen(outbox.appendIn(tx, messages("ab"), true), () => assert.fail(failure)),
     );
     await assert.rejects(undone, failure);
-    await shop.connection.transaction((tx) => outbox.appendIn(tx, messages("ca"), routing));
+    await shop.connection.transaction((tx) => outbox.appendIn(tx, messages("ca"), true));
     await shop.relay();
     assert.equal(await shop.drain(), "ca");
   },
@@ -50,10 +50,11 @@ export const outboxScenarios: StoreScenarios = {
     assert.deepEqual(await shop.view.deliveries.destinations(), ["tax"]);
     assert.equal(await shop.drain(), "b");
   },
-  async "with no remote, owed and named apps are ignored"(shop) {
+  async "with no reach, owed and named apps are ignored"(shop) {
     await shop.join(placed);
     await shop.view.routes.learn([owed("mail")]);
-    await shop.publish(messages("a", toBilling), { ...routing, hasRemote: false });
+    await shop.view.routes.setReach(undefined);
+    await shop.publish(messages("a", toBilling));
     assert.deepEqual(await shop.places("a"), ["inbox waiting"]);
   },
   async "local delivery drops a repeated id"(shop) {
@@ -63,7 +64,7 @@ export const outboxScenarios: StoreScenarios = {
   },
   async "a message for nobody is unrouted, or dropped if asked"(shop) {
     await shop.publish(messages("a"));
-    await shop.publish(messages("b"), { ...routing, dropUnrouted: true });
+    await shop.publish(messages("b", { dropUnrouted: true }));
     assert.deepEqual([await shop.places("a"), await shop.places("b")], [["unrouted waiting"], []]);
   },
   async "a delayed message holds up nothing, and joins at the tail when due"(shop) {

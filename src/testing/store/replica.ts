@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import type { Claimed, Delivery, InboxRow, Lane, Outgoing, Settlement } from "../../durable/rows.ts";
-import type { AppStore, Routing, Store } from "../../durable/store.ts";
+import type { AppStore, Rerouting, Store } from "../../durable/store.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
 import { until } from "../scenario.ts";
-import { hour, placed, routing } from "./samples.ts";
+import { hour, placed } from "./samples.ts";
 
 /** An empty database made for one scenario. */
 export interface StoreFixture {
@@ -41,6 +41,7 @@ export class Replica {
   async join(...lanes: Lane[]): Promise<this> {
     await this.view.instances.join(this.owner, lanes, hour);
     await this.view.routes.record(lanes);
+    await this.reroute();
     return this;
   }
 
@@ -52,14 +53,22 @@ export class Replica {
     if (survivor !== undefined) assert.equal(await survivor.view.instances.renew(survivor.owner, hour), true);
   }
 
-  async publish(messages: readonly Outgoing[], how: Routing = routing): Promise<void> {
-    await this.view.outbox.append(messages, how);
-    await this.relay(how);
+  async publish(messages: readonly Outgoing[]): Promise<void> {
+    await this.view.outbox.append(messages, true);
+    await this.relay();
   }
 
   /** Relays until nothing is due, and gives the wait until more is. */
-  relay(how: Routing = routing): Promise<number> {
-    return until(() => this.view.outbox.relay(how));
+  relay(): Promise<number> {
+    return until(() => this.view.outbox.relay());
+  }
+
+  /** Reroutes all that can be. */
+  reroute(): Promise<Rerouting> {
+    return until(async () => {
+      const left = await this.view.routes.reroute();
+      return !left.hasMore && left;
+    });
   }
 
   receive(parcels: readonly Outgoing[]): Promise<void> {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import type { StoreScenarios } from "./replica.ts";
-import { audit, hour, ids, message, messages, paid, placed, routing } from "./samples.ts";
+import { audit, hour, ids, message, messages, paid, placed } from "./samples.ts";
 
 const billing = (isActive: boolean, revision: number) => [
   { destination: "billing", event: "placed", isActive, revision },
@@ -22,8 +22,9 @@ export const routeScenarios: StoreScenarios = {
     await shop.receive(messages("x", { origin: "mail" }));
     await shop.view.outbox.append(messages("b"), undefined);
     await shop.view.routes.learn(billing(true, 1));
-    await shop.view.outbox.append(messages("c"), routing);
+    await shop.view.outbox.append(messages("c"), true);
     await shop.relay();
+    await shop.reroute();
     assert.equal(ids(await shop.batch()), "abc");
   },
   async "only a higher revision changes what is owed, and a retired destination keeps its revision"(shop) {

@@ -1,12 +1,14 @@
 import { randomUUID } from "node:crypto";
 import type { Stage } from "../../durable/reports.ts";
 import type { Burial, Lane, Outgoing } from "../../durable/rows.ts";
-import type { Routing } from "../../durable/store.ts";
+import type { Reach } from "../../durable/store.ts";
 
 /** A wait that no scenario outlasts. */
 export const hour = 3_600_000;
 
-export const routing: Routing = { hasRemote: true, dropUnrouted: false };
+/** Scenarios begin with this reach, whose owed map is never stale. */
+export const plainReach: Reach = { destinations: [], hasRegistry: false };
+export const meshReach: Reach = { destinations: [], hasRegistry: true };
 export const placed: Lane = { group: "invoices", event: "placed" };
 export const paid: Lane = { group: "invoices", event: "paid" };
 export const audit: Lane = { group: "audit", event: "placed" };

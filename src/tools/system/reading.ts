@@ -61,7 +61,12 @@ export function queuesOf({ outbox, unrouted, destinations, groups, holds }: Stat
     { place: "outbox", waiting, oldestAgeMs, events: [], note: counts({ delayed }).join(), needsAttention: false },
     ...unrouted.map(({ event, ...backlog }) => ({
       ...{ place: `unrouted ${event}`, ...backlog, events: [] },
-      ...{ note: "nobody subscribes", needsAttention: true },
+      ...{
+        note: holds.some((hold) => hold.kind === "registry" && hold.event === event)
+          ? "held for the registry"
+          : "nobody subscribes",
+        needsAttention: true,
+      },
     })),
     ...destinations.map(({ destination: lane, heldBecause: _, ...backlog }) => {
       const needsAttention = isHeld(lane, "destination", "no-sender");
@@ -124,7 +129,7 @@ export function outlookOf({ state, stage, lane, key, outcome }: Omit<Shown, "dat
   if (state === "delayed") return "It is not due yet.";
   if (stage === "delivery") return `It waits for ${lane} to take it.`;
   if (state === "retrying") return "It is retried by itself, and becomes a dead letter after its last attempt.";
-  if (stage === "unrouted") return "It waits for its first subscriber.";
+  if (stage === "unrouted") return "It waits for its first subscriber, or for an instance to read the registry.";
   return stage === "inbox" ? "It waits for a handler." : "It waits for a running instance to fan it out.";
 }
 

@@ -31,6 +31,9 @@ export function within(limit: string, from: string, size = "octet_length(envelop
 /** A row of another stage, as an element of a batch. */
 export const asBatchRow = `ROW(seq, ${parcel}, '{}', false)::message`;
 
+/** Takes a new row's numbers from a table, without making the row. */
+export const nextSeq = (table: string): string => `take_numbers('${table}')`;
+
 /** Splits a line that packing.ts wrote. */
 export const fieldsOf = (line: string): string => `string_to_array(${line}, E'\\t', E'\\r')`;
 
@@ -79,6 +82,13 @@ BEGIN
   PERFORM pg_advisory_xact_lock_shared('inbox'::regclass::integer, p_app),
     CASE WHEN p_is_shared THEN pg_advisory_xact_lock_shared(hash) ELSE pg_advisory_xact_lock(hash) END
   FROM lanes, hashtextextended(grp, 'lanes'::regclass::bigint << 32 | p_app) hash WHERE id = p_lane;
+END $$;
+
+-- It runs as its owner, so that an app's role needs no grant on sequences.
+CREATE FUNCTION take_numbers(p_table text) RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = @schema@, pg_temp AS $$
+BEGIN
+  RETURN CASE p_table WHEN 'inbox' THEN nextval('inbox_seq_seq') WHEN 'deliveries' THEN nextval('deliveries_seq_seq') END;
 END $$;
 
 -- Notes work that this transaction has made, for announce.

@@ -2,7 +2,7 @@ import { asBatchRow, batchOf, entry, parcel, rowColumns, rowType, unpacked, with
 
 /** For each stage with a row for each message: its table, and a row's attempts, its lane and whether it may have taken effect. */
 const stages = {
-  unrouted: { table: "unrouted", attempts: "0", lane: "NULL::text", isUnknown: "false" },
+  unrouted: { table: "unrouted", attempts: "0", lane: "CASE WHEN is_held THEN 'registry' END", isUnknown: "false" },
   inbox: { table: "inbox", attempts: "attempts", lane: "grp", isUnknown: "crashes > 0" },
 } as const;
 
@@ -40,7 +40,7 @@ BEGIN
     ${stranded("unrouted", expired)};
     ${stranded("inbox", `${expired} AND owner IS NULL`)};
   ELSIF p_search->>'kind' = 'unrouted' THEN
-    ${stranded("unrouted", "app = p_app AND created_at <= v_before ORDER BY created_at")};
+    ${stranded("unrouted", "app = p_app AND created_at <= v_before AND NOT is_held ORDER BY created_at")};
   ELSIF p_search->>'kind' = 'retired' THEN
     v_retired := ARRAY(SELECT id FROM lanes WHERE app = p_app AND NOT is_active);
     IF v_retired = '{}' THEN RETURN; END IF;
@@ -70,7 +70,7 @@ BEGIN
     SELECT m AS whole, destinations, is_directed, NULL::bigint AS led_chain INTO v_gone FROM o, ${unpacked()};
   ELSIF v_stage = 'unrouted' THEN
     DELETE FROM unrouted WHERE seq = v_seq AND app + 0 = p_app
-    RETURNING ${asBatchRow} AS whole, CASE WHEN outbox_seq IS NOT NULL THEN '{}'::text[] END AS destinations,
+    RETURNING ${asBatchRow} AS whole, CASE WHEN delivery_seq IS NOT NULL THEN destinations END AS destinations,
       false AS is_directed, NULL::bigint AS led_chain INTO v_gone;
   ELSIF v_stage = 'delivery' THEN
     PERFORM cut_deliveries(p_app, ARRAY[v_seq, v_seq + 1]);

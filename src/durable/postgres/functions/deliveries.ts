@@ -1,12 +1,16 @@
 import { seqStep } from "../tables/version-1.ts";
 import { batchOf, entry } from "./basics.ts";
 import { lineOf } from "./bundles.ts";
+import { firstGap } from "./unrouted.ts";
 
 const lane = "app = p_app AND destination = p_destination";
 
 /** The app's rows in the stretches of numbers from each of `p_starts` to before each of `p_ends`. */
 const inRuns = `seq = ANY (ARRAY(SELECT d.seq FROM unnest(p_starts, p_ends) run (start, stop),
   LATERAL (SELECT seq FROM deliveries WHERE seq >= run.start AND seq < run.stop OFFSET 0) d)) AND app + 0 = p_app`;
+
+/** Keyed deliveries are all in queue 1. The gap is read by the same statement, so a row cannot fill it unseen. */
+const isBeforeGap = `(queue <> 1 OR seq < (SELECT ${firstGap}) IS NOT FALSE)`;
 
 export const deliveries = `
 -- Cuts bundles so that none runs on across any of the numbers. The first part keeps the row.
@@ -74,7 +78,7 @@ BEGIN
   PERFORM FROM destinations WHERE ${lane} AND owner = (SELECT id FROM instances WHERE owner = p_owner);
   IF NOT FOUND THEN RETURN; END IF;
   RETURN QUERY SELECT seq, lines, expires_at - v_now, attempts, v_now - unknown_since FROM deliveries
-    WHERE ctid = ANY (${batchOf(`deliveries WHERE ${lane} ORDER BY queue, seq + 0`)}) ORDER BY queue, seq;
+    WHERE ctid = ANY (${batchOf(`deliveries WHERE ${lane} AND ${isBeforeGap} ORDER BY queue, seq + 0`)}) ORDER BY queue, seq;
   RETURN NEXT;
 END $$;
 

@@ -45,8 +45,9 @@ BEGIN
   LOOP
     SELECT event INTO v_name FROM unrouted WHERE event > v_name ORDER BY event LIMIT 1;
     EXIT WHEN NOT FOUND;
-    RETURN QUERY SELECT 'unrouted', NULL::text, v_name, w.count, w.age, NULL::bigint, NULL::text
-    FROM ${tally("SELECT 1 AS count, created_at FROM unrouted WHERE event = v_name AND app = p_app")} WHERE w.count > 0;
+    RETURN QUERY SELECT CASE WHEN v.is_held THEN 'registry' ELSE 'unrouted' END, NULL::text, v_name, w.count, w.age, NULL::bigint, NULL::text
+    FROM (VALUES (false), (true)) v (is_held),
+      ${tally("SELECT 1 AS count, created_at FROM unrouted u WHERE event = v_name AND app = p_app AND u.is_held = v.is_held")} WHERE w.count > 0;
   END LOOP;
 
   RETURN QUERY SELECT kind, NULL::text, event, count, greatest(0, v_now - last_at), NULL::bigint, latest FROM drops

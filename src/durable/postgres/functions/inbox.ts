@@ -23,7 +23,9 @@ BEGIN
   PERFORM lock_group(p_app, p_lane, true);
   WITH freed AS (
     UPDATE inbox SET queue = priority WHERE queue IS NULL AND ctid = ANY (ARRAY(
-      SELECT (SELECT i.ctid FROM inbox i WHERE i.chain = h.chain AND i.seq + 0 > h.seq AND i.app = p_app ORDER BY i.seq + 0 LIMIT 1)
+      SELECT (SELECT i.ctid FROM inbox i WHERE i.chain = h.chain AND i.app = p_app
+        AND i.seq + 0 > CASE WHEN h.seq > (SELECT rerouted_through FROM apps WHERE id = p_app) THEN h.seq ELSE 0 END
+        ORDER BY i.seq + 0 LIMIT 1)
       FROM unnest(p_heads) h
     )) RETURNING grp, lane, available_at
   ) SELECT array_agg(DISTINCT grp) FILTER (WHERE lane <> p_lane OR NOT p_is_claiming), min(available_at)

@@ -10,6 +10,7 @@ import { ingress } from "./ingress.ts";
 import { instances } from "./instances.ts";
 import { outbox } from "./outbox.ts";
 import { routes } from "./routes.ts";
+import { unrouted } from "./unrouted.ts";
 
 /*
  * Functions are installed beside the tables, with their version at the end of each name. So a change to them needs no
@@ -26,6 +27,7 @@ const source = [
   deliveries,
   instances,
   routes,
+  unrouted,
   deadLetters,
   holds,
 ].join("");

@@ -1,6 +1,6 @@
 import { inboxBundling } from "../../bundles.ts";
 import { seqStep } from "../tables/version-1.ts";
-import { chainOf, entry, parcel } from "./basics.ts";
+import { chainOf, entry, nextSeq, parcel } from "./basics.ts";
 import { lineOf, linesOf, timesOf } from "./bundles.ts";
 import { appBundles, opening } from "./inbox-bundles.ts";
 
@@ -26,6 +26,22 @@ DECLARE
   v_groups text[];
   v_most integer;
 BEGIN
+  -- An unrouted message keeps its place among those that are wanted, so each stretch of either kind goes by itself.
+  IF NOT p_drop_unrouted AND cardinality(p_batch) > 1 THEN
+    PERFORM FROM (SELECT DISTINCT event, grp FROM unnest(p_batch) WHERE key IS NOT NULL) m
+    HAVING count(DISTINCT EXISTS (SELECT FROM lanes l WHERE ${wanting})) = 2;
+    IF FOUND THEN
+      PERFORM distribute(p_app, p_batch[first:last], false) FROM (
+        SELECT min(n) AS first, max(n) AS last FROM (
+          SELECT n, is_wanted, n - row_number() OVER (PARTITION BY is_wanted ORDER BY n) AS stretch FROM (
+            SELECT ordinality::integer AS n, EXISTS (SELECT FROM lanes l WHERE ${wanting}) AS is_wanted
+            FROM unnest(p_batch) WITH ORDINALITY m
+          ) judged
+        ) numbered GROUP BY is_wanted, stretch ORDER BY 1 OFFSET 0
+      ) stretches;
+      RETURN;
+    END IF;
+  END IF;
   PERFORM lock_chains(p_app);
   IF EXISTS (SELECT FROM ${appBundles}) THEN
     ${opening(`grp = ANY (ARRAY(SELECT DISTINCT l.grp FROM unnest(p_batch) m JOIN lanes l ON ${wanting}))`)};
@@ -50,8 +66,8 @@ BEGIN
     PERFORM count_drops(p_app, 'dropped', ARRAY(SELECT m FROM unnest(p_batch) m WHERE NOT EXISTS (SELECT FROM lanes l WHERE ${wanting})));
     RETURN;
   END IF;
-  INSERT INTO unrouted (${parcel})
-  SELECT ${parcel.replace("created_at", "v_now")} FROM unnest(p_batch) WITH ORDINALITY m
+  INSERT INTO unrouted (${parcel}, inbox_seq)
+  SELECT ${parcel.replace("created_at", "v_now")}, ${nextSeq("inbox")} FROM unnest(p_batch) WITH ORDINALITY m
   WHERE NOT EXISTS (SELECT FROM lanes l WHERE ${wanting}) ORDER BY m.ordinality;
 END $$;
 

@@ -1,5 +1,6 @@
-import { batchOf, entry, fieldsOf, parcel, unpacked } from "./basics.ts";
+import { batchOf, entry, fieldsOf, nextSeq, parcel, unpacked } from "./basics.ts";
 import { lineOf, linesOf, timesOf } from "./bundles.ts";
+import { isStale } from "./unrouted.ts";
 
 const firstDelayed =
   "(SELECT available_at FROM outbox WHERE app = p_app AND available_at IS NOT NULL ORDER BY available_at LIMIT 1)";
@@ -15,6 +16,11 @@ function dueRows(now: string): string {
 
 /** Fields of a bundle's first line, once that is split as `shared`. */
 const [event, named, isDirected] = ["shared[2]", "string_to_array(shared[5], ',')", "shared[6] = 't'"];
+const mayDrop = "(shared[8] = 't') IS TRUE";
+
+/** The elements of an array whose numbers are from `v_from` to before `v_to`. */
+const part = (array: string): string =>
+  `(SELECT array_agg(b) FROM unnest(${array}) b WHERE seq >= v_from AND seq < v_to)`;
 
 export const outbox = `
 CREATE FUNCTION first_due(p_app integer) RETURNS bigint LANGUAGE plpgsql AS $$
@@ -91,18 +97,66 @@ BEGIN
   RETURN (SELECT greatest(0, at - now_ms()) FROM ${firstDelayed} first (at));
 END $$;
 
+-- p_always is NULL in an app with no reach. With p_is_stale, p_waiting is held for the owed map.
+CREATE FUNCTION fan_out(p_app integer, p_name text, p_always text[], p_is_stale boolean, p_local bundle[],
+  p_remote bundle[], p_waiting outbox[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  v_now bigint := now_ms();
+  v_destinations text[];
+BEGIN
+  IF p_remote IS NOT NULL THEN
+    WITH added AS (
+      INSERT INTO deliveries (expires_at, created_at, app, count, lines, destination, queue)
+      SELECT expires_at, v_now, p_app, count, lines, destination, shared[7]::integer
+      FROM unnest(merged(p_remote)) b, ${lineOf("b.lines", 1)} shared, LATERAL (
+        SELECT unnest(${named} || CASE WHEN NOT ${isDirected} THEN p_always END) COLLATE "C" AS destination
+        UNION SELECT o.destination FROM owed o WHERE o.app = p_app AND o.event = ${event} AND o.is_active AND NOT ${isDirected}
+      ) d WHERE destination <> p_name ORDER BY seq
+      RETURNING destination
+    ) SELECT array_agg(DISTINCT destination) INTO v_destinations FROM added;
+    PERFORM wake('delivery', destination) FROM unnest(v_destinations) destination;
+  END IF;
+  IF p_local IS NOT NULL THEN PERFORM admit(p_app, merged(p_local), false); END IF;
+  IF p_waiting IS NOT NULL THEN
+    INSERT INTO unrouted (${parcel}, destinations, is_held, may_drop, delivery_seq, inbox_seq)
+    SELECT ${parcel}, destinations, p_is_stale, may_drop, ${nextSeq("deliveries")}, CASE WHEN NOT is_local THEN ${nextSeq("inbox")} END
+    FROM (
+      SELECT m.*, ${mayDrop} AS may_drop, o.seq IN (SELECT seq FROM unnest(p_local)) AS is_local
+      FROM unnest(p_waiting) o, ${lineOf("o.lines", 1)} shared, ${unpacked()} ORDER BY m.seq
+    ) messages;
+  END IF;
+END $$;
+
+-- fan_out numbers what waits after what is routed. These are the bundles before which a batch must therefore be cut,
+-- each with the last one that waits with one of its keys.
+CREATE FUNCTION overtakers(p_routed bundle[], p_waiting outbox[]) RETURNS TABLE (o_seq bigint, o_after bigint)
+LANGUAGE sql STABLE AS $$
+  SELECT seq, max(last_waiting) FROM (
+    SELECT seq, is_routed, max(seq) FILTER (WHERE NOT is_routed) OVER (PARTITION BY key COLLATE "C" ORDER BY seq) AS last_waiting
+    FROM (
+      SELECT seq, lines, true AS is_routed FROM unnest(p_routed)
+      UNION ALL SELECT seq, lines, false FROM unnest(p_waiting) WHERE seq NOT IN (SELECT seq FROM unnest(p_routed))
+    ) b, unnest(${lineOf("lines", 3)}) key WHERE key IS NOT NULL
+  ) keyed WHERE is_routed AND last_waiting IS NOT NULL GROUP BY seq ORDER BY seq
+$$;
+
 -- Rows commit out of order, so there is no cursor: each round takes the lowest rows that it can see.
-CREATE FUNCTION relay(p_app integer, p_has_remote boolean, p_drop_unrouted boolean, p_limit integer, p_max_bytes integer,
-  OUT o_moved integer, OUT o_wait_ms bigint) ${entry} AS $$
+CREATE FUNCTION relay(p_app integer, p_limit integer, p_max_bytes integer, OUT o_moved integer, OUT o_wait_ms bigint)
+${entry} AS $$
 DECLARE
   v_now bigint;
   v_name text;
+  v_always text[];
+  v_is_stale boolean;
   v_local_events text[];
   v_owed_events text[];
   v_local bundle[];
   v_remote bundle[];
-  v_unrouted outbox[];
-  v_destinations text[];
+  v_waiting outbox[];
+  v_dropped outbox[];
+  v_from bigint := 0;
+  v_to bigint;
+  v_after bigint;
 BEGIN
   o_moved := 0;
   o_wait_ms := outbox_wait_ms(p_app);
@@ -119,40 +173,32 @@ BEGIN
     SELECT available_at, app, expires_at, lines FROM due ORDER BY available_at, seq;
   END IF;
 
-  SELECT name, ARRAY(SELECT event FROM lanes WHERE app = p_app AND is_active),
-    ARRAY(SELECT event FROM owed WHERE app = p_app AND is_active AND p_has_remote)
-  INTO v_name, v_local_events, v_owed_events FROM apps WHERE id = p_app;
+  SELECT name, r.destinations, (${isStale}) IS TRUE, ARRAY(SELECT event FROM lanes WHERE app = p_app AND is_active),
+    ARRAY(SELECT event FROM owed WHERE app = p_app AND is_active)
+  INTO v_name, v_always, v_is_stale, v_local_events, v_owed_events FROM apps LEFT JOIN reaches r ON r.app = id WHERE id = p_app;
 
   WITH head AS (
     DELETE FROM outbox o WHERE ctid = ANY (${batchOf(dueRows("v_now"))}) RETURNING o
   ), routed AS (
-    SELECT o, ROW((o).seq, (o).count, (o).expires_at, (o).lines)::bundle AS whole,
+    SELECT o, ROW((o).seq, (o).count, (o).expires_at, (o).lines)::bundle AS whole, ${mayDrop} AS may_drop,
+      v_is_stale AND NOT ${isDirected} AS is_held,
       CASE WHEN ${isDirected} THEN v_name = ANY (${named}) ELSE ${event} = ANY (v_local_events) END AS is_local,
-      CASE WHEN ${isDirected} THEN ${named} <> '{}'
-        ELSE p_has_remote AND (${named} <> '{}' OR ${event} = ANY (v_owed_events)) END AS is_remote
+      CASE WHEN ${isDirected} THEN ${named} <> '{}' WHEN v_is_stale OR v_always IS NULL THEN false
+        ELSE ${event} = ANY (v_owed_events) OR v_name <> ANY (${named} || v_always) END AS is_remote
     FROM (SELECT o, ${lineOf("(o).lines", 1)} AS shared FROM head ORDER BY (o).seq) sorted
   ) SELECT coalesce(sum((o).count), 0), array_agg(whole) FILTER (WHERE is_local), array_agg(whole) FILTER (WHERE is_remote),
-    array_agg(o) FILTER (WHERE NOT (is_local OR is_remote))
-  INTO o_moved, v_local, v_remote, v_unrouted FROM routed;
+    array_agg(o) FILTER (WHERE is_held OR NOT (is_local OR is_remote OR may_drop)),
+    array_agg(o) FILTER (WHERE may_drop AND NOT (is_held OR is_local OR is_remote))
+  INTO o_moved, v_local, v_remote, v_waiting, v_dropped FROM routed;
 
-  IF v_remote IS NOT NULL THEN
-    WITH added AS (
-      INSERT INTO deliveries (expires_at, created_at, app, count, lines, destination, queue)
-      SELECT expires_at, v_now, p_app, count, lines, destination, shared[7]::integer
-      FROM unnest(merged(v_remote)) b, ${lineOf("b.lines", 1)} shared, LATERAL (
-        SELECT unnest(${named}) COLLATE "C" AS destination
-        UNION SELECT o.destination FROM owed o WHERE o.app = p_app AND o.event = ${event} AND o.is_active AND NOT ${isDirected}
-      ) d WHERE destination <> v_name ORDER BY seq
-      RETURNING destination
-    ) SELECT array_agg(DISTINCT destination) INTO v_destinations FROM added;
-    PERFORM wake('delivery', destination) FROM unnest(v_destinations) destination;
-  END IF;
-  IF v_local IS NOT NULL THEN PERFORM admit(p_app, merged(v_local), p_drop_unrouted); END IF;
-  IF v_unrouted IS NOT NULL AND p_drop_unrouted THEN
-    PERFORM count_drops(p_app, 'dropped', ARRAY(SELECT m FROM unnest(v_unrouted) o, ${unpacked()}));
-  ELSIF v_unrouted IS NOT NULL THEN
-    INSERT INTO unrouted (${parcel}, outbox_seq)
-    SELECT ${parcel}, seq FROM (SELECT m.* FROM unnest(v_unrouted) o, ${unpacked()}) messages;
+  IF v_dropped IS NOT NULL THEN PERFORM count_drops(p_app, 'dropped', ARRAY(SELECT m FROM unnest(v_dropped) o, ${unpacked()})); END IF;
+  IF v_waiting IS NULL THEN PERFORM fan_out(p_app, v_name, v_always, v_is_stale, v_local, v_remote, NULL);
+  ELSE
+    FOR v_to, v_after IN SELECT * FROM overtakers(v_local || v_remote, v_waiting) UNION ALL SELECT ${Number.MAX_SAFE_INTEGER}, NULL LOOP
+      CONTINUE WHEN v_after < v_from;
+      PERFORM fan_out(p_app, v_name, v_always, v_is_stale, ${part("v_local")}, ${part("v_remote")}, ${part("v_waiting")});
+      v_from := v_to;
+    END LOOP;
   END IF;
   o_wait_ms := outbox_wait_ms(p_app);
 END $$;

@@ -24,4 +24,32 @@ CREATE TABLE drops (
   latest text NOT NULL,
   PRIMARY KEY (app, kind, event)
 );
+
+-- How each app reaches others. One that has never had a remote has no row.
+CREATE TABLE reaches (app integer PRIMARY KEY, destinations text[] NOT NULL, has_registry boolean NOT NULL);
+INSERT INTO reaches
+SELECT app, CASE WHEN bool_or(destination = 'wirepact-broker') THEN '{wirepact-broker}'::text[] ELSE '{}' END,
+  NOT bool_or(destination = 'wirepact-broker')
+FROM (SELECT app, destination FROM owed UNION ALL SELECT app, destination FROM destinations) known
+WHERE destination = 'wirepact-broker' OR app IN (SELECT app FROM owed) GROUP BY app;
+ALTER TABLE instances ADD is_informed boolean NOT NULL DEFAULT false;
+
+-- A head numbered up to this may have rerouted rows of its key below it.
+ALTER TABLE apps ADD rerouted_through bigint NOT NULL DEFAULT 0;
+
+-- An unrouted message keeps its place: the numbers from inbox_seq are for its groups, and those from delivery_seq for
+-- its destinations. Either is NULL if it has no more to do there. is_held means that it waits for the owed map.
+ALTER TABLE unrouted ADD inbox_seq bigint, ADD delivery_seq bigint, ADD destinations text[] NOT NULL DEFAULT '{}',
+  ADD is_held boolean NOT NULL DEFAULT false, ADD may_drop boolean NOT NULL DEFAULT false;
+DROP INDEX unrouted_event;
+UPDATE unrouted u SET inbox_seq = place.inbox_seq, delivery_seq = place.delivery_seq FROM (
+  SELECT seq, nextval('inbox_seq_seq') AS inbox_seq,
+    CASE WHEN outbox_seq IS NOT NULL THEN nextval('deliveries_seq_seq') END AS delivery_seq
+  FROM (SELECT seq, outbox_seq FROM unrouted ORDER BY seq) sorted
+) place WHERE place.seq = u.seq;
+ALTER TABLE unrouted DROP outbox_seq;
+CREATE INDEX unrouted_event ON unrouted (event, app, is_held);
+CREATE INDEX unrouted_local ON unrouted ((app + 0), event, inbox_seq) WHERE inbox_seq IS NOT NULL;
+CREATE INDEX unrouted_remote ON unrouted ((app + 0), event, delivery_seq) WHERE delivery_seq IS NOT NULL;
+CREATE INDEX unrouted_held ON unrouted ((app + 0), (delivery_seq + 0)) WHERE is_held;
 `;

@@ -25,4 +25,30 @@ CREATE TABLE wirepact_drops (
   latest TEXT NOT NULL,
   PRIMARY KEY (app, kind, event)
 ) WITHOUT ROWID;
+
+-- How each app reaches others. One that has never had a remote has no row.
+CREATE TABLE wirepact_reaches (app TEXT PRIMARY KEY, destinations TEXT NOT NULL, has_registry INTEGER NOT NULL) WITHOUT ROWID;
+INSERT INTO wirepact_reaches SELECT app, destination, 0 FROM wirepact_destinations WHERE destination = 'wirepact-broker';
+INSERT OR IGNORE INTO wirepact_reaches SELECT app, '', 1 FROM wirepact_owed;
+ALTER TABLE wirepact_instances ADD is_informed INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE wirepact_outbox ADD may_drop INTEGER NOT NULL DEFAULT 0;
+
+-- An unrouted message keeps its place: 512 numbers from inbox_seq are for its groups, and as many from delivery_seq for
+-- its destinations. Either is NULL if it has no more to do there. is_held means that it waits for the owed map.
+ALTER TABLE wirepact_unrouted ADD inbox_seq INTEGER;
+ALTER TABLE wirepact_unrouted ADD delivery_seq INTEGER;
+ALTER TABLE wirepact_unrouted ADD destinations TEXT NOT NULL DEFAULT '';
+ALTER TABLE wirepact_unrouted ADD is_held INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE wirepact_unrouted ADD may_drop INTEGER NOT NULL DEFAULT 0;
+UPDATE wirepact_unrouted SET
+  inbox_seq = seq * 512 + (SELECT seq FROM sqlite_sequence WHERE name = 'wirepact_inbox'),
+  delivery_seq = iif(outbox_seq IS NULL, NULL, seq * 512 + (SELECT seq FROM sqlite_sequence WHERE name = 'wirepact_deliveries'));
+UPDATE sqlite_sequence SET seq = seq + coalesce((SELECT (max(seq) + 1) * 512 FROM wirepact_unrouted), 0)
+WHERE name IN ('wirepact_inbox', 'wirepact_deliveries');
+ALTER TABLE wirepact_unrouted DROP outbox_seq;
+DROP INDEX wirepact_unrouted_event;
+CREATE INDEX wirepact_unrouted_event ON wirepact_unrouted (app, event, is_held, created_at);
+CREATE INDEX wirepact_unrouted_local ON wirepact_unrouted (app, event) WHERE inbox_seq IS NOT NULL;
+CREATE INDEX wirepact_unrouted_remote ON wirepact_unrouted (app, event) WHERE delivery_seq IS NOT NULL;
+CREATE INDEX wirepact_unrouted_held ON wirepact_unrouted (app) WHERE is_held;
 `;
