@@ -11,7 +11,7 @@ const waitMs = { first: 20, growth: 1.25, most: 2000 };
  * only briefly. If it fails, it lets everything go, rests for as long, and begins the next with the table that was busy.
  */
 export function lockingSql(migrations: readonly string[], from: number): string {
-  const words = new Set(migrations.slice(from).join().match(/\w+/g));
+  const words = new Set(migrations.slice(from).join("\n").replace(/--.*/g, "").match(/\w+/g));
   const created = migrations.slice(0, from).flatMap((sql) => sql.match(/(?<=CREATE TABLE )\w+/g) ?? []);
   const tables = created.filter((table) => words.has(table));
   if (tables.length === 0) return "";
