@@ -19,6 +19,11 @@ const maxReasonLength = 1000;
 
 export const expiredReason = "Its ttlMs ran out.";
 
+/** For a message that is given up between attempts, whose last error says more than the reason does. */
+export function withLastError(reason: string, { lastError }: Pick<Row, "lastError">): string {
+  return lastError === undefined ? reason : `${reason} Its last error: ${lastError}`;
+}
+
 /** A reason as it is stored: short, so that a fault always fits, and free of what a database would refuse. */
 export function storable(reason: string): string {
   const short = reason.length > maxReasonLength ? `${reason.slice(0, maxReasonLength)}…` : reason;
@@ -36,7 +41,7 @@ export function burialOf(app: string, row: Row, death: Death): Burial {
   const envelope = salvage(row.envelope);
   const correlationId = correlationOf(row.id, envelope.label.headers);
   const reason = storable(death.reason);
-  const outcome = death.isUnknown ? "unknown" : "failed";
+  const outcome = death.isUnknown || envelope.label.wasUnknown === true ? "unknown" : "failed";
   const fault = faultFor(app, row, envelope, correlationId, {
     messageId: row.id,
     app: stage === "delivery" ? (lane ?? app) : app,

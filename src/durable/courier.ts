@@ -1,7 +1,7 @@
 import { type Backoff, backoffMs } from "../flow/backoff.ts";
 import { Loop } from "../flow/loop.ts";
 import { finishesBefore, pause } from "../flow/waiting.ts";
-import { burialOf, expiredReason, storable } from "./burial.ts";
+import { burialOf, expiredReason, storable, withLastError } from "./burial.ts";
 import type { CarrierLink } from "./carrier.ts";
 import type { Lease } from "./lease.ts";
 import { idleMs, type Pipeline } from "./pipeline.ts";
@@ -146,8 +146,9 @@ export class Courier {
 }
 
 /** Why a delivery must not be sent any more, if so. */
-export function whyOverdue({ ttlMs = 1, unknownForMs = 0 }: Delivery, { dedupWindowMs }: Settings): string | undefined {
-  if (ttlMs <= 0) return expiredReason;
+export function whyOverdue(delivery: Delivery, { dedupWindowMs }: Settings): string | undefined {
+  const { ttlMs = 1, unknownForMs = 0 } = delivery;
+  if (ttlMs <= 0) return withLastError(expiredReason, delivery);
   if (unknownForMs <= dedupWindowMs) return undefined;
   return "Its outcome has been unknown for longer than dedupWindowMs, so a resend could be handled twice.";
 }

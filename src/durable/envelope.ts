@@ -6,7 +6,7 @@ import { type Headers, isPartitionKey, limits, type Priority, priorities } from 
 
 /*
  * An envelope is one line of JSON, a line feed, and the body. It is written once, at publish, and those same bytes
- * are stored, sent and stored again. Members that have their default value are left out.
+ * are stored, sent and stored again; only `markUnknown` adds to them. Members that have their default value are left out.
  */
 
 export interface Label {
@@ -18,6 +18,8 @@ export interface Label {
   readonly faultsTo?: string | undefined;
   /** The one group that may have this message. */
   readonly group?: string | undefined;
+  /** It is the replay of a dead letter whose outcome was unknown. */
+  readonly wasUnknown?: boolean | undefined;
 }
 
 export interface Envelope {
@@ -65,6 +67,18 @@ export function salvage(envelope: Uint8Array): Envelope {
   } catch {
     return { label: {}, body: envelope };
   }
+}
+
+export const unknownMark = '"wasUnknown":true';
+
+/** Puts `wasUnknown` first in the label, where it goes with the message through every stage. */
+export function markUnknown(envelope: Uint8Array): Uint8Array {
+  const bytes = bufferOf(envelope);
+  const label = bytes.subarray(0, bytes.indexOf(lineFeed) + 1);
+  const at = label.indexOf("{") + 1;
+  if (at === 0 || label.includes(unknownMark)) return envelope;
+  const member = label.includes('"') ? `${unknownMark},` : unknownMark;
+  return Buffer.concat([bytes.subarray(0, at), Buffer.from(member), bytes.subarray(at)]);
 }
 
 /** The number under which stores sort a priority. */

@@ -1,7 +1,7 @@
 import { newId } from "../flow/ids.ts";
 import { Loop } from "../flow/loop.ts";
 import type { Pipeline } from "./pipeline.ts";
-import type { Lane } from "./rows.ts";
+import type { Lane, Pardon } from "./rows.ts";
 
 /**
  * `doubtful`: renewals are failing, so others may take over. `lost`: they have, and `owner` is about to be a new name.
@@ -9,14 +9,20 @@ import type { Lane } from "./rows.ts";
  */
 export type LeaseChange = "doubtful" | "lost" | "confirmed";
 
-/** After a blocked event loop, a renewal that is merely late gets this long to land. */
-const graceMs = 500;
+/** After a blocked event loop, a renewal that is merely late gets this many ticks to land. A further block takes one. */
+const grace = { ticks: 10, tickMs: 50 };
+/** A process that was blocked for longer than this counts as having crashed, so that its messages come to an end. */
+const maxBlockMs = 120_000;
 
 /** This process's right to the rows that it has claimed. One renewal covers all of them. */
 export class Lease {
   #owner = newId();
   #validUntil = 0;
   #hasJoined = false;
+  /** How long the event loop had been busy, in all, when the last good renewal was asked for. */
+  #busyMs = 0;
+  /** The pardon that this process still owes the rows of its last name. */
+  #owed: { readonly owner: string; readonly pardon: Pardon } | undefined;
   #loop: Loop | undefined;
   #doubt: NodeJS.Timeout | undefined;
   readonly #pipeline: Pipeline;
@@ -54,13 +60,21 @@ export class Lease {
   async #renew(): Promise<number> {
     const { store, settings, logger } = this.#pipeline;
     const { leaseMs } = settings;
+    if (this.#owed !== undefined) await store.instances.pardon(this.#owed.owner, this.#owed.pardon);
+    this.#owed = undefined;
     const askedAt = performance.now();
+    const busyMs = performance.eventLoopUtilization().active;
     const wasValid = this.isValid;
     if (!this.#hasJoined) {
       await store.instances.join(this.#owner, this.#lanes, leaseMs);
       this.#hasJoined = true;
     } else if (!(await store.instances.renew(this.#owner, leaseMs))) {
-      logger.warn({ leaseMs }, "This process was silent past its lease, and its work was taken over. It is rejoining.");
+      const blockedMs = Math.ceil(performance.eventLoopUtilization().active - this.#busyMs);
+      logger.warn(
+        { leaseMs, blockedMs },
+        "This process was silent past its lease, and its work was taken over. It is rejoining.",
+      );
+      this.#owed = { owner: this.#owner, pardon: pardonAfter(blockedMs, leaseMs) };
       this.#owner = newId();
       this.#validUntil = 0;
       this.#hasJoined = false;
@@ -69,14 +83,27 @@ export class Lease {
     }
     const hadLapsed = !wasValid || !this.isValid;
     this.#validUntil = askedAt + leaseMs;
+    this.#busyMs = busyMs;
     clearTimeout(this.#doubt);
-    this.#doubt = setTimeout(() => this.#beginGrace(), leaseMs).unref();
+    this.#doubt = setTimeout(() => this.#countDown(grace.ticks), leaseMs).unref();
     if (hadLapsed) this.#onChange("confirmed");
     return this.isValid ? leaseMs / 4 : 0;
   }
 
-  /** The grace has its own timer, so that it starts only once the event loop is running again. */
-  #beginGrace(): void {
-    this.#doubt = setTimeout(() => this.#onChange("doubtful"), graceMs).unref();
+  #countDown(ticks: number): void {
+    if (ticks === 0) this.#onChange("doubtful");
+    else this.#doubt = setTimeout(() => this.#countDown(ticks - 1), grace.tickMs).unref();
   }
+}
+
+/**
+ * A handler that blocked this process will block the next one too, so its rerun gets time for that. A process that was
+ * idle while it was silent, as when it was paused or cut off, has no such handler.
+ */
+function pardonAfter(blockedMs: number, leaseMs: number): Pardon {
+  const wasBlocked = blockedMs > leaseMs / 2;
+  return {
+    clearsCrash: blockedMs <= maxBlockMs,
+    leaseMs: wasBlocked ? leaseMs + Math.min(2 * blockedMs, maxBlockMs) : 0,
+  };
 }

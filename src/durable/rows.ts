@@ -31,6 +31,8 @@ export interface Row extends Parcel {
   readonly seq: number;
   /** Failed sends or handler attempts so far. */
   readonly attempts: number;
+  /** Why the last of them failed. For a delivery that has had none, why its destination is held. */
+  readonly lastError?: string | undefined;
 }
 
 export interface Delivery extends Row {
@@ -38,9 +40,24 @@ export interface Delivery extends Row {
   readonly unknownForMs: number | undefined;
 }
 
+/** A row that has been through this many crashes is a suspect, and runs singly. Each further one spends an attempt. */
+export const suspectCrashes = 2;
+
 export interface InboxRow extends Row {
-  /** How many times in a row its owner has died. From 1 it is a suspect; each further one also spends an attempt. */
+  /** How many times in a row its owner has been replaced, and has not come back for a pardon. */
   readonly crashes: number;
+  /** How long ago the first of those was. */
+  readonly crashedMsAgo?: number | undefined;
+  /** An earlier attempt was cut short, and may have taken effect. Nothing clears this. */
+  readonly isUnknown?: boolean;
+}
+
+/** What a replaced process, which turns out to be alive, does for the rows that were taken from it. */
+export interface Pardon {
+  /** Whether the crash is taken back, with the attempt that it spent. */
+  readonly clearsCrash: boolean;
+  /** From now on, whoever holds one of the rows may be silent for at least this long. */
+  readonly leaseMs: number;
 }
 
 /** A row that this process has claimed. */
@@ -86,10 +103,16 @@ export interface Claimed {
 
 export type Settlement =
   | { readonly kind: "handled"; readonly seq: number }
-  /** Hands the row back with no attempt spent. */
-  | { readonly kind: "released"; readonly seq: number }
+  /** Hands the row back with no attempt spent. With `delayMs`, it waits that long or until a pardon. */
+  | { readonly kind: "released"; readonly seq: number; readonly delayMs?: number; readonly isUnknown?: boolean }
   /** Spends an attempt and clears the row's crashes. The row stays its key's head. */
-  | { readonly kind: "retry"; readonly seq: number; readonly delayMs: number; readonly reason: string }
+  | {
+      readonly kind: "retry";
+      readonly seq: number;
+      readonly delayMs: number;
+      readonly reason: string;
+      readonly isUnknown?: boolean;
+    }
   | { readonly kind: "dead"; readonly seq: number; readonly burial: Burial };
 
 /** A hold as a store finds it. */

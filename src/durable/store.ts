@@ -12,6 +12,7 @@ import type {
   Lane,
   Outgoing,
   Parcel,
+  Pardon,
   SetAside,
   Settlement,
   Stranded,
@@ -21,7 +22,8 @@ import type {
  * The store port. A store keeps rows and moves them atomically; every decision about retries, faults, batching and
  * leases is the pipeline's. Unless its comment says otherwise, each method is one durable transaction of the store's
  * own, sees only committed rows of its own app, orders by the store's sequence and times by the store's clock.
- * A sequence number is never used twice within a stage.
+ * A sequence number is never used twice within a stage. The clock may step back: no undelayed message, retry or
+ * takeover may then wait for it to catch up.
  */
 
 /** A database that holds durable state for any number of apps. */
@@ -188,11 +190,17 @@ export interface Instances {
   join(owner: string, lanes: readonly Lane[], leaseMs: number): Promise<void>;
   /**
    * Extends the lease, even a lapsed one, and resolves to false if the instance has been reaped. Then reaps other
-   * instances whose leases have lapsed: their inbox rows gain a crash, and their destinations lose their owner.
+   * instances whose leases have lapsed, unless a row that they hold has a longer one. Their destinations lose their
+   * owner, and their inbox rows gain a crash. Those that were not claimed for `transact` become unknown.
    */
   renew(owner: string, leaseMs: number): Promise<boolean>;
   /** Whether the instance has joined, and has neither left nor been reaped. */
   has(owner: string): Promise<boolean>;
+  /**
+   * For an instance that joined through this view and was reaped. It applies once to each row that was taken from it,
+   * whoever holds that now, unless the row's crashes have been cleared since.
+   */
+  pardon(owner: string, pardon: Pardon): Promise<void>;
   /** Ends an instance cleanly, handing back whatever it holds uncharged. */
   leave(owner: string): Promise<void>;
 }
@@ -216,7 +224,7 @@ export interface DeadLetters {
   list(filter: RowFilter, before: number | undefined, limit: number): Promise<readonly DeadLetterRow[]>;
   /**
    * Puts dead letters back, oldest first, at the tail of the lane that each came from, past dedup, with no TTL and
-   * no attempts. Resolves to how many there were.
+   * no attempts. One whose outcome is unknown gets the envelope that `markUnknown` gives. Resolves to how many there were.
    */
   replay(ids: readonly string[]): Promise<number>;
   discard(ids: readonly string[]): Promise<number>;

@@ -1,4 +1,4 @@
-import { burialOf, expiredReason } from "./burial.ts";
+import { burialOf, expiredReason, withLastError } from "./burial.ts";
 import { idleMs, type Pipeline } from "./pipeline.ts";
 import type { Search } from "./store.ts";
 
@@ -8,7 +8,7 @@ export async function sweep(pipeline: Pipeline, search: Search): Promise<boolean
   const rows = await store.deadLetters.stranded(search);
   if (rows.length === 0) return false;
   const reason = reasonFor(search);
-  await store.deadLetters.bury(rows.map((row) => burialOf(app, row, { ...row, reason })));
+  await store.deadLetters.bury(rows.map((row) => burialOf(app, row, { ...row, reason: withLastError(reason, row) })));
   logger.error({ count: rows.length, reason }, "Messages became dead letters.");
   return true;
 }

@@ -20,12 +20,33 @@ const nothing: Claim = { limit: 0, suspects: false };
 const oneSuspect: Claim = { limit: 1, suspects: true };
 
 /*
- * Serves one subscription's lane of the inbox. Each round is one exchange with the store: it settles what has
- * finished and claims what there is room for. A row is therefore queued, running, or finished and awaiting
- * settlement; its key's next row can be claimed only once that settlement has committed.
+ * A worker serves one subscription's lane of the inbox, in rounds. Each round is one exchange with the store: it
+ * settles what has finished and claims what there is room for. A row is therefore queued, running, or finished and
+ * awaiting settlement; its key's next row can be claimed only once that settlement has committed.
  *
- * Suspects come first, one at a time, and the turn is kept until the suspect's settlement has committed.
+ * The mode says what a round claims. A suspect is a row that has been through two crashes. A process runs one at a
+ * time, so that another crash points at one message, and the quarantine says which worker has the turn.
+ *
+ *   mode             claims                               becomes
+ *   ordinary         what the slots have room for         suspectsWaiting, when an exchange reports a suspect
+ *   suspectsWaiting  one suspect, given a slot and turn   suspectRunning, with one; ordinary, if none is left
+ *   suspectRunning   no other suspect                     suspectsWaiting, when it ends or the lease is lost
+ *   draining         nothing                              nothing else; drain() leads here from any mode
+ *
+ * In the two suspect modes, ordinary rows hold back for `patienceMs` and are then claimed too. The turn is kept until
+ * the suspect's settlement has committed.
  */
+type Mode =
+  | { readonly name: "ordinary" | "draining" }
+  | { readonly name: "suspectsWaiting"; readonly since: number }
+  | { readonly name: "suspectRunning"; readonly since: number; readonly suspect: Held };
+
+/**
+ * `gathering`: a round is about to take the settlements, so a new one need not ask for another. `unanswered`: an
+ * exchange is on its way, or has failed and may have claimed rows all the same. `answered`: neither.
+ */
+type Round = "gathering" | "unanswered" | "answered";
+
 export class Worker {
   readonly lane: Lane;
   readonly #pipeline: Pipeline;
@@ -35,14 +56,8 @@ export class Worker {
   readonly #loop: Loop;
   readonly #isForTransact: boolean;
   #settlements: Settlement[] = [];
-  #hasSuspects = false;
-  #suspect: Held | undefined;
-  #suspectsSince = 0;
-  /** An exchange failed, and may have claimed rows all the same. */
-  #mayHoldStrays = false;
-  /** A round is about to take the settlements, so a new one need not ask for another. */
-  #isGathering = false;
-  #isDraining = false;
+  #mode: Mode = { name: "ordinary" };
+  #round: Round = "answered";
   #onIdle: (() => void) | undefined;
 
   constructor(pipeline: Pipeline, consumer: Consumer, lease: Lease, quarantine: Quarantine) {
@@ -71,14 +86,14 @@ export class Worker {
     if (change === "lost") {
       this.#slots.withdraw(0);
       this.#settlements = [];
-      this.#suspect = undefined;
+      this.#endSuspect();
     }
     this.wake();
   }
 
   /** Claims no more, and waits for running handlers until the deadline. */
   async drain(deadline: AbortSignal): Promise<void> {
-    this.#isDraining = true;
+    this.#mode = { name: "draining" };
     this.#handBack(0);
     this.wake();
     if (this.#slots.running === 0) return;
@@ -97,72 +112,67 @@ export class Worker {
   }
 
   async #step(): Promise<number> {
-    this.#isGathering = true;
-    if (this.#slots.running + this.#settlements.length > 0) await new Promise(setImmediate);
-    this.#isGathering = false;
+    if (this.#round === "answered" && this.#slots.running + this.#settlements.length > 0) {
+      this.#round = "gathering";
+      await new Promise(setImmediate);
+      this.#round = "answered";
+    }
     this.#handBack(patienceMs);
-    const isSuspectOver = this.#suspect === undefined;
+    const wasRunningSuspect = this.#mode.name === "suspectRunning";
     const claim = this.#nextClaim();
     let nextDueMs = Number.POSITIVE_INFINITY;
     if (claim.limit > 0 || this.#settlements.length > 0) nextDueMs = await this.#exchange(claim);
-    if (isSuspectOver && this.#suspect === undefined && !this.#mayKeepTurn()) this.#quarantine.give(this);
+    if (!wasRunningSuspect && !this.#mayKeepTurn()) this.#quarantine.give(this);
     if (this.#slots.queued > 0) return settleMs;
-    const next = this.#hasSuspects || claim.suspects ? this.#suspectRestMs(claim) : idleMs;
-    return Math.min(next, nextDueMs > 0 || this.#ordinaryClaim().limit > 0 ? nextDueMs : idleMs);
-  }
-
-  /** Suspects just found are asked for at once. After that, a finished handler or the quarantine wakes this. */
-  #suspectRestMs(claim: Claim): number {
-    if (!this.#canStartSuspect()) return idleMs;
-    return claim.suspects || this.#quarantine.take(this) ? 1 : idleMs;
+    // Suspects just found are asked for at once. After that, a finished handler or the quarantine wakes this.
+    if (this.#canStartSuspect() && this.#quarantine.take(this)) return 1;
+    return Math.min(idleMs, nextDueMs > 0 || this.#ordinaryClaim().limit > 0 ? nextDueMs : idleMs);
   }
 
   /** Turns go by time, so a fast lane does not wait out a slow lane's suspect for each one of its own. */
   #mayKeepTurn(): boolean {
-    return this.#hasSuspects && this.#canStartSuspect() && this.#quarantine.heldMs < patienceMs;
+    return this.#mode.name === "suspectRunning" || (this.#canStartSuspect() && this.#quarantine.heldMs < patienceMs);
   }
 
   #nextClaim(): Claim {
-    const wantsTurn = this.#hasSuspects && this.#canStartSuspect() && this.#settlements.length === 0;
+    const wantsTurn = this.#canStartSuspect() && this.#settlements.length === 0;
     return wantsTurn && this.#quarantine.take(this) ? oneSuspect : this.#ordinaryClaim();
   }
 
   #canStartSuspect(): boolean {
-    return this.#suspect === undefined && this.#slots.hasFreeSlot && this.#lease.isValid && !this.#isDraining;
+    return this.#mode.name === "suspectsWaiting" && this.#slots.hasFreeSlot && this.#lease.isValid;
   }
 
   #ordinaryClaim(): Claim {
-    if (this.#isDraining || !this.#lease.isValid) return nothing;
+    const mode = this.#mode;
+    if (mode.name === "draining" || !this.#lease.isValid) return nothing;
     // A suspect that lacks only a free slot would never get one while a backlog kept filling them.
-    if (this.#hasSuspects && this.#suspect === undefined && this.#quarantine.isOpenTo(this)) return nothing;
-    const isYielding =
-      (this.#hasSuspects || this.#suspect !== undefined) && performance.now() - this.#suspectsSince < patienceMs;
-    return isYielding ? nothing : { limit: this.#slots.room, suspects: false };
+    if (mode.name === "suspectsWaiting" && this.#quarantine.isOpenTo(this)) return nothing;
+    if ("since" in mode && performance.now() - mode.since < patienceMs) return nothing;
+    return { limit: this.#slots.room, suspects: false };
   }
 
   async #exchange(claim: Claim): Promise<number> {
     const { inbox } = this.#pipeline.store;
     const { owner } = this.#lease;
-    if (this.#mayHoldStrays) {
+    if (this.#round === "unanswered") {
       await inbox.release(this.lane, owner, [...this.#slots.seqs, ...this.#settlements.map(({ seq }) => seq)]);
     }
     const settlements = this.#settlements;
     const count = settlements.length;
-    this.#mayHoldStrays = true;
+    this.#round = "unanswered";
     const { rows, hasSuspects, nextDueMs } = await inbox.exchange(this.lane, owner, settlements.slice(), {
       ...claim,
       isForTransact: this.#isForTransact,
     });
-    this.#mayHoldStrays = false;
+    this.#round = "answered";
     settlements.splice(0, count);
     if (owner !== this.#lease.owner) return 0;
     const claimedAt = performance.now();
     const claimed = rows.map((row): Held => ({ row, owner, claimedAt }));
-    if (claim.suspects) this.#suspect = claimed[0];
-    if (claim.suspects || (!this.#hasSuspects && this.#suspect === undefined)) this.#suspectsSince = claimedAt;
-    this.#hasSuspects = hasSuspects;
-    if (this.#isDraining) for (const held of claimed) this.#finish(held, { kind: "released", seq: held.row.seq });
-    else this.#slots.add(claimed);
+    this.#mode = modeAfter(this.#mode, claim.suspects ? claimed[0] : undefined, hasSuspects);
+    if (this.#mode.name !== "draining") this.#slots.add(claimed);
+    else for (const held of claimed) this.#finish(held, { kind: "released", seq: held.row.seq });
     return nextDueMs;
   }
 
@@ -172,10 +182,23 @@ export class Worker {
 
   #finish(held: Held, settlement: Settlement | undefined): void {
     if (settlement !== undefined && held.owner === this.#lease.owner) this.#settlements.push(settlement);
-    if (held === this.#suspect) this.#suspect = undefined;
+    if (this.#mode.name === "suspectRunning" && this.#mode.suspect === held) this.#endSuspect();
     if (this.#slots.running === 0) this.#onIdle?.();
-    if (!this.#isGathering && this.#slots.queued <= this.#settlements.length) this.wake();
+    if (this.#round !== "gathering" && this.#slots.queued <= this.#settlements.length) this.wake();
   }
+
+  /** The next exchange tells whether there are more. */
+  #endSuspect(): void {
+    if (this.#mode.name === "suspectRunning") this.#mode = { name: "suspectsWaiting", since: this.#mode.since };
+  }
+}
+
+/** The mode after an exchange, given the suspect that it claimed and whether it left any. */
+function modeAfter(mode: Mode, suspect: Held | undefined, hasSuspects: boolean): Mode {
+  if (mode.name === "draining" || mode.name === "suspectRunning") return mode;
+  if (suspect !== undefined) return { name: "suspectRunning", since: suspect.claimedAt, suspect };
+  if (!hasSuspects) return { name: "ordinary" };
+  return mode.name === "ordinary" ? { name: "suspectsWaiting", since: performance.now() } : mode;
 }
 
 /** `durable` refuses to start a consumer that has no group. */

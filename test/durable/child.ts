@@ -7,7 +7,7 @@ import { clusterKey, Noted, numbered, Placed } from "./events.ts";
 
 /* One app in a process of its own. It plays the role that its argument names, and stops on SIGTERM. */
 
-const { name, role, description, registryPath, leaseMs, count, dieAt } = JSON.parse(process.argv[2]);
+const { name, role, description, registryPath, leaseMs, count, dieAt, transactional } = JSON.parse(process.argv[2]);
 const database = databaseAt(description);
 const store = database.store();
 const remote = registryPath && mesh({ cluster: "test", key: clusterKey, registry: localRegistry(registryPath) });
@@ -75,6 +75,13 @@ const roles = {
       return text === "fail" ? Promise.reject(new Error("It woke late.")) : new Promise(() => {});
     };
     app.subscribe(Noted, handler, { via, group: "work", retry: { maxAttempts: 1 } });
+  },
+  /** Blocks the event loop for `count` ms in each handler, and has one attempt. */
+  blocking() {
+    const block = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, count);
+    const handler = (text, { tx }) => inTurn(block, () => tx && database.write(tx, text));
+    app.subscribe(Noted, handler, { via, group: "work", transactional, retry: { maxAttempts: 1 } });
+    return () => say("up");
   },
   stuckTwice() {
     for (const group of ["slow", "fast"]) app.subscribe(Noted, () => new Promise(() => say(group)), { via, group });

@@ -60,8 +60,8 @@ describe.each(backends)("crashes on $name", (backend) => {
   });
 
   test.each([
-    { maxAttempts: 1, crashes: 2 },
-    { maxAttempts: 20, crashes: 4 },
+    { maxAttempts: 1, crashes: 3 },
+    { maxAttempts: 20, crashes: 5 },
   ])(
     "a message that kills its process is dead after $crashes crashes, and its batch-mates are handled",
     async ({ maxAttempts, crashes }) => {
@@ -69,7 +69,7 @@ describe.each(backends)("crashes on $name", (backend) => {
       const { script } = await scriptThatPublished(apps, ["a", "b", "poison", "c", "d"]);
       const children = [];
       for (const run of range(crashes + 1)) {
-        children.push(await launch(apps, "shop", { role: "poisoned", count: maxAttempts }));
+        children.push(await launch(apps, "shop", { role: "poisoned", count: maxAttempts, leaseMs: 300 }));
         if (run < crashes) expect(await children[run].ended).toBe("SIGKILL");
       }
       await expect.poll(() => script.group("work")).toMatchObject({ waiting: 0 });
@@ -117,12 +117,50 @@ describe.each(backends)("crashes on $name", (backend) => {
     await expect.poll(() => attempts, { timeout: 10_000 }).toEqual([1]);
   });
 
-  test("after a crash, a fast group's suspects do not take turns with a slow group's", async () => {
+  test("after one crash, the held messages run side by side again", async () => {
+    const apps = system(backend);
+    const texts = range(16).map(String);
+    await scriptThatPublished(apps, texts);
+    const child = await launch(apps, "shop", { role: "stuck" });
+    await becomes(child.lines, texts);
+    await child.kill("SIGKILL");
+    const replica = await apps.node("shop", { leaseMs: 1000 });
+    const { open, opened } = gate();
+    const seen = replica.on(Noted, "work", () => opened);
+    await replica.start();
+    await becomes(seen, texts);
+    open();
+  });
+
+  test.each([
+    { replicas: 2, transactional: false, texts: ["a", "b"], count: 800 },
+    { replicas: 2, transactional: true, texts: ["a", "b"], count: 800 },
+    { replicas: 4, transactional: false, texts: ["a"], count: 2500 },
+  ])(
+    "a handler that blocks past the lease finishes, with $replicas replicas (transactional: $transactional)",
+    async ({ replicas, texts, ...options }) => {
+      const apps = system(backend);
+      const { script, noted } = await scriptThatPublished(apps, []);
+      const children = await Promise.all(
+        range(replicas).map(() => launch(apps, "shop", { role: "blocking", leaseMs: 300, ...options })),
+      );
+      for (const { lines } of children) await becomes(lines, ["up"]);
+      await noted.publishMany(texts);
+      await script.bus.flush();
+      await expect.poll(() => script.group("work")).toMatchObject({ waiting: 0 });
+      expect(await script.dead()).toEqual([]);
+      if (options.transactional) expect((await script.database.rows()).sort()).toEqual(texts);
+    },
+  );
+
+  test("after two crashes, a fast group's suspects do not take turns with a slow group's", async () => {
     const apps = system(backend);
     await scriptThatPublished(apps, ["a", "b", "c"]);
-    const child = await launch(apps, "shop", { role: "stuckTwice" });
-    await expect.poll(() => child.lines.length).toBe(6);
-    await child.kill("SIGKILL");
+    for (const _ of range(2)) {
+      const child = await launch(apps, "shop", { role: "stuckTwice" });
+      await expect.poll(() => child.lines.length).toBe(6);
+      await child.kill("SIGKILL");
+    }
     const replica = await apps.node("shop", { leaseMs: 1000 });
     let runs = "";
     const slow = (_, ctx) => {

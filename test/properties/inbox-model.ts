@@ -14,14 +14,15 @@ export class InboxModel {
   claimable(event, suspects) {
     const isHead = (row) =>
       row.key === undefined || this.rows.find(({ key, origin }) => key === row.key && origin === row.origin) === row;
-    const isFree = (row) => row.owner === undefined && !row.isDelayed && row.crashes > 0 === suspects;
+    const isFree = (row) => row.owner === undefined && !row.isDelayed && row.crashes > 1 === suspects;
     return this.rows.filter((row) => row.event === event && isFree(row) && isHead(row));
   }
 
-  settle(row, kind, deadId) {
+  settle(row, kind, deadId, isUnknown = false) {
     row.owner = undefined;
+    row.isUnknown ||= isUnknown;
     if (kind === "retry" || kind === "delay")
-      Object.assign(row, { attempts: row.attempts + 1, crashes: 0, isDelayed: kind === "delay" });
+      Object.assign(row, { attempts: row.attempts + 1, crashes: 0, lostBy: [], isDelayed: kind === "delay" });
     if (kind === "handled" || kind === "dead") this.rows = this.rows.filter((other) => other !== row);
     if (kind === "dead") this.dead.push({ deadId, row });
   }
@@ -30,8 +31,19 @@ export class InboxModel {
     for (const row of this.heldBy(owner))
       Object.assign(row, {
         owner: undefined,
-        attempts: row.attempts + Math.sign(row.crashes),
+        attempts: row.attempts + Number(row.crashes > 1),
         crashes: row.crashes + 1,
+        lostBy: [...row.lostBy, owner],
+        isUnknown: row.isUnknown || !row.isForTransact,
+      });
+  }
+
+  pardon(owner) {
+    for (const row of this.rows.filter(({ lostBy }) => lostBy.includes(owner)))
+      Object.assign(row, {
+        attempts: row.attempts - Number(row.crashes > 2),
+        crashes: row.crashes - 1,
+        lostBy: row.lostBy.filter((other) => other !== owner),
       });
   }
 
@@ -44,6 +56,18 @@ export class InboxModel {
   }
 
   #append({ origin, event, id, key, priority }) {
-    this.rows.push({ origin, event, id, key, priority, attempts: 0, crashes: 0, owner: undefined, isDelayed: false });
+    this.rows.push({
+      origin,
+      event,
+      id,
+      key,
+      priority,
+      attempts: 0,
+      crashes: 0,
+      lostBy: [],
+      isUnknown: false,
+      owner: undefined,
+      isDelayed: false,
+    });
   }
 }

@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { Replica } from "../../src/testing/store/replica.ts";
 import { burial, hour, message, paid, placed } from "../../src/testing/store/samples.ts";
 import { recordingLogger } from "../support/apps.ts";
+import { clockOf } from "../support/clocks.ts";
 import { backends } from "../support/stores.ts";
 import { InboxModel } from "./inbox-model.ts";
 
@@ -16,7 +17,9 @@ const parcel = fc.record({
   priority: fc.nat(2),
 });
 const step = fc.record({
-  verb: fc.constantFrom(..."receive receive claim claim claim settle settle settle release crash replay".split(" ")),
+  verb: fc.constantFrom(
+    ..."receive receive claim claim claim settle settle settle release crash crash pardon replay stepBack".split(" "),
+  ),
   who: fc.nat(1),
   lane: fc.constantFrom(...lanes),
   count: fc.integer({ min: 1, max: 4 }),
@@ -25,9 +28,12 @@ const step = fc.record({
     minLength: 1,
     maxLength: 4,
   }),
+  isUnknown: fc.constantFrom(false, false, true),
+  isForTransact: fc.boolean(),
   byStranger: fc.constantFrom(false, false, false, true),
 });
-const nameOf = ({ origin, event, id, attempts, crashes }) => [origin, event, id, attempts, crashes].join(" ");
+const nameOf = ({ origin, event, id, attempts, crashes, isUnknown = false }) =>
+  [origin, event, id, attempts, crashes, isUnknown].join(" ");
 
 /** Each verb acts on the store and on the model. `replicas[0]` is the one that acts. */
 const verbs = {
@@ -35,10 +41,14 @@ const verbs = {
     await actor.receive(parcels.map((own) => message(own.id, own)));
     for (const own of parcels) model.receive(own);
   },
-  async claim(model, [actor], { lane, count }) {
+  async claim(model, [actor], { lane, count, isForTransact }) {
     for (const suspects of [true, false]) {
       const allowed = model.claimable(lane.event, suspects);
-      const { rows } = await actor.exchange([], count, lane, suspects);
+      const { rows } = await actor.view.inbox.exchange(lane, actor.owner, [], {
+        limit: count,
+        suspects,
+        isForTransact,
+      });
       expect(rows).toHaveLength(Math.min(count, allowed.length));
       const priorities = allowed.map(({ priority }) => priority).sort();
       if (!suspects) expect(rows.map(({ priority }) => priority).sort()).toEqual(priorities.slice(0, count));
@@ -46,18 +56,25 @@ const verbs = {
         expect(allowed.map(nameOf)).toContain(nameOf(row));
         Object.assign(
           allowed.find((own) => nameOf(own) === nameOf(row)),
-          { owner: actor.owner, seq: row.seq },
+          { owner: actor.owner, seq: row.seq, isForTransact },
         );
       }
     }
   },
-  async settle(model, [actor, other], { lane, kinds, byStranger }) {
+  async settle(model, [actor, other], { lane, kinds, byStranger, isUnknown }) {
     const held = model.heldBy(actor.owner).filter(({ event }) => event === lane.event);
     const settlements = held.slice(0, kinds.length).map((row, index) => {
       const [kind, order] = [kinds[index], burial("inbox", row.seq)];
-      if (!byStranger) model.settle(row, kind, order.id);
+      if (!byStranger) model.settle(row, kind, order.id, isUnknown);
       const delayMs = kind === "delay" ? hour : 0;
-      return { kind: kind === "delay" ? "retry" : kind, seq: row.seq, delayMs, reason: "It failed.", burial: order };
+      return {
+        kind: kind === "delay" ? "retry" : kind,
+        seq: row.seq,
+        delayMs,
+        reason: "It failed.",
+        isUnknown,
+        burial: order,
+      };
     });
     await (byStranger ? other : actor).exchange(settlements, 0, lane);
   },
@@ -70,9 +87,18 @@ const verbs = {
   async crash(model, [actor, other]) {
     await actor.lapse(other);
     model.crash(actor.owner);
+    actor.names = [...(actor.names ?? []), actor.owner];
     actor.owner = randomUUID();
     await actor.join(...lanes);
   },
+  async pardon(model, [actor], { count }) {
+    for (const owner of actor.names?.slice(-count) ?? []) {
+      await actor.view.instances.pardon(owner, { clearsCrash: true, leaseMs: 0 });
+      model.pardon(owner);
+    }
+  },
+  /** The model has no clock, so nothing in it changes. */
+  stepBack: (_model, _replicas, _step, clock) => clock.step(-2 * hour),
   async replay(model, [actor]) {
     expect(await actor.view.deadLetters.replay(model.dead.map(({ deadId }) => deadId))).toBe(model.dead.length);
     model.replay();
@@ -80,7 +106,9 @@ const verbs = {
 };
 
 test.each(backends)("on $name, the inbox agrees with a list through any sequence of steps", async ({ database }) => {
-  const store = (await database()).store();
+  const made = await database();
+  const store = made.store();
+  const clock = clockOf(made);
   let apps = 0;
   const steps = fc.array(step, { minLength: 40, maxLength: 60 });
   const property = fc.asyncProperty(steps, async (sequence) => {
@@ -88,7 +116,7 @@ test.each(backends)("on $name, the inbox agrees with a list through any sequence
     try {
       const replicas = [await new Replica({}, view).join(...lanes), await new Replica({}, view).join(...lanes)];
       const model = new InboxModel();
-      for (const own of sequence) await verbs[own.verb](model, own.who ? replicas.toReversed() : replicas, own);
+      for (const own of sequence) await verbs[own.verb](model, own.who ? replicas.toReversed() : replicas, own, clock);
       for (const lane of lanes) await verbs.claim(model, replicas, { lane, count: 1000 });
       expect((await view.reports.status()).deadLetters).toBe(model.dead.length);
       for (const id of new Set(sequence.flatMap(({ parcels }) => parcels.map((own) => own.id)))) {

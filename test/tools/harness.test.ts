@@ -146,7 +146,7 @@ describe("standing in for durable", () => {
       [3, 4],
       [
         [3, "Forged."],
-        [4, "Its ttlMs ran out."],
+        [4, "Its ttlMs ran out. Its last error: Later."],
       ],
     ]);
     await via.advance(1);

@@ -39,6 +39,7 @@ export function deadLettersOf(session: Session): DeadLetters {
         stage: values[10] as Stage,
         lane: values[11] ?? undefined,
         isUnknown: values[12] === "t",
+        lastError: values[13] ?? undefined,
       })),
 
     async bury(burials): Promise<void> {

@@ -20,8 +20,13 @@ export function deliveriesOf(session: Session): Deliveries {
         maxBatch.bytes,
       ]);
       if (found.pop() === undefined) return undefined;
-      const deliveries = found.flatMap(([seq, lines, ttlMs, attempts, unknownForMs]) => {
-        const state = { ttlMs: numberOf(ttlMs), attempts: Number(attempts), unknownForMs: numberOf(unknownForMs) };
+      const deliveries = found.flatMap(([seq, lines, ttlMs, attempts, unknownForMs, lastError]) => {
+        const state = {
+          ttlMs: numberOf(ttlMs),
+          attempts: Number(attempts),
+          unknownForMs: numberOf(unknownForMs),
+          lastError: lastError ?? undefined,
+        };
         return unpack(lines as string, Number(seq), (row) => Object.assign(row, state));
       });
       let bytes = 0;

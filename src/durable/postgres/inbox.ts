@@ -95,7 +95,14 @@ function isBundle(values: Values): boolean {
 }
 
 function rowsOf(values: Values, { group }: Lane): InboxRow | InboxRow[] {
-  if (!isBundle(values)) return Object.assign(toRow(values), { crashes: Number(values[10]) });
+  if (!isBundle(values)) {
+    return Object.assign(toRow(values), {
+      crashes: Number(values[10]),
+      crashedMsAgo: values[13] === null ? undefined : Number(values[13]),
+      isUnknown: values[14] === "t",
+      lastError: values[15] ?? undefined,
+    });
+  }
   const gone = new Set((values[12] as string).slice(1, -1).split(",").map(Number));
   const state = { group, crashes: 0 };
   const rows = unpack(values[9] as string, Number(values[0]) + 1, (row) => Object.assign(row, state));

@@ -5,7 +5,7 @@ import type { Session } from "./session.ts";
 
 const joinSql = `INSERT INTO wirepact.instances (app, owner, lanes, renewed_at, expires_at)
   SELECT $1, $2, $3, now, now + $4 FROM wirepact.now_ms() now
-  ON CONFLICT (owner) DO UPDATE SET renewed_at = excluded.renewed_at, expires_at = excluded.expires_at`;
+  ON CONFLICT (owner) DO UPDATE SET renewed_at = excluded.renewed_at, expires_at = excluded.expires_at RETURNING id`;
 const hasSql = "SELECT 1 FROM wirepact.instances WHERE app = $1 AND owner = $2";
 
 /** A renewal on a stalled connection is given up in time to try another, but never so soon that a busy server fails it. */
@@ -13,9 +13,12 @@ const minRenewalMs = 2500;
 
 /** Renewals go through `via`, which nothing else uses. */
 export function instancesOf(session: Session, via: Connections): Instances {
+  /** Rows know their owners by number, and a reaped instance's number is no longer in the store. */
+  const numbers = new Map<string, unknown>();
   return {
     async join(owner, lanes, leaseMs): Promise<void> {
-      await session.query(joinSql, [owner, JSON.stringify(lanes), leaseMs], { via });
+      const [joined] = await session.query(joinSql, [owner, JSON.stringify(lanes), leaseMs], { via });
+      numbers.set(owner, joined?.[0]);
     },
 
     async renew(owner, leaseMs): Promise<boolean> {
@@ -24,6 +27,11 @@ export function instancesOf(session: Session, via: Connections): Instances {
     },
 
     has: async (owner) => (await session.query(hasSql, [owner])).length > 0,
+
+    async pardon(owner, { clearsCrash, leaseMs }): Promise<void> {
+      await session.call("pardon", [numbers.get(owner) ?? null, Number(clearsCrash), leaseMs], { via });
+      numbers.delete(owner);
+    },
 
     async leave(owner): Promise<void> {
       await session.call("leave", [owner], { via });

@@ -94,7 +94,7 @@ const pendingSql: Record<WorkStage, string> = {
   outbox: `(SELECT FROM wirepact.outbox WHERE app = $1 AND queue = 0 AND seq <= $2 ORDER BY seq LIMIT 1) UNION ALL
     (SELECT FROM wirepact.outbox WHERE app = $1 AND available_at <= ${now} AND seq + 0 <= $2 ORDER BY available_at LIMIT 1)`,
   delivery: "SELECT FROM wirepact.deliveries WHERE app = $1 AND seq <= $2 LIMIT 1",
-  inbox: `SELECT FROM wirepact.inbox WHERE queue IN (0, 1, 2, 3, 4, 5, 6) AND available_at <= ${now} AND seq + 0 <= $2 AND lane = ANY (ARRAY(
+  inbox: `SELECT FROM wirepact.inbox WHERE queue IN (0, 1, 2, 3, 4, 5, 6) AND available_at <= (SELECT wirepact.steady_ms()) AND seq + 0 <= $2 AND lane = ANY (ARRAY(
     SELECT id FROM wirepact.lanes WHERE app = $1 AND $3::jsonb @> jsonb_build_array(jsonb_build_object('group', grp, 'event', event))
   )) LIMIT 1`,
 };

@@ -1,8 +1,9 @@
+import { markUnknown } from "../envelope.ts";
 import { maxBatch } from "../remote.ts";
 import type { Clues, DeadLetterRow, RowFilter, Stage } from "../reports.ts";
 import { type Burial, maxClaimBytes, type Stranded } from "../rows.ts";
 import type { DeadLetters, Search } from "../store.ts";
-import { deliveriesIn, single } from "./delivery-rows.ts";
+import { deliveriesIn, deliveryError, single } from "./delivery-rows.ts";
 import { distribute, holdUnrouted } from "./ingress.ts";
 import { append } from "./outbox.ts";
 import { type RowValues, rowColumns, rowsWithin, type Session, splitNames, toRow } from "./session.ts";
@@ -24,7 +25,7 @@ export const stages = {
     route: "destination, 1",
     isFree: "1",
   },
-  inbox: { table: "wirepact_inbox", lane: "grp", isUnknown: "crashes > 0", route: "NULL, 0", isFree: "owner IS NULL" },
+  inbox: { table: "wirepact_inbox", lane: "grp", isUnknown: "is_unknown", route: "NULL, 0", isFree: "owner IS NULL" },
 } as const satisfies Record<Stage, object>;
 
 /** Tests columns against a parameter made by `packClues`. */
@@ -53,7 +54,7 @@ const filterSql: Record<keyof RowFilter, string> = {
 };
 
 const chosen = "wirepact_dead_letters WHERE dead_id IN (SELECT value FROM json_each(?)) AND +app = ?";
-const oneSql = `SELECT ${rowColumns}, destinations, is_directed FROM wirepact_dead_letters WHERE seq = ?`;
+const oneSql = `SELECT ${rowColumns}, destinations, is_directed, outcome FROM wirepact_dead_letters WHERE seq = ?`;
 const retiredLanesSql = "SELECT id FROM wirepact_lanes WHERE app = ? AND NOT is_subscribed";
 
 export function deadLettersOf(session: Session): DeadLetters {
@@ -96,9 +97,9 @@ export function bury(session: Session, burial: Burial): void {
 
 function replay(session: Session, seq: number): void {
   const now = Date.now();
-  const [values] = session.sql.rows<RowValues<[string | null, number]>>(oneSql, seq);
+  const [values] = session.sql.rows<RowValues<[string | null, number, string]>>(oneSql, seq);
   if (values === undefined) return;
-  const parcel = toRow(values, now);
+  const parcel = { ...toRow(values, now), envelope: values[12] === "unknown" ? markUnknown(values[9]) : values[9] };
   if (values[10] !== null) {
     const route = { destinations: splitNames(values[10]), isDirected: values[11] === 1 };
     append(session, [{ ...parcel, ...route, delayMs: undefined, availableAt: undefined }]);
@@ -110,11 +111,21 @@ function stranded(session: Session, search: Search): Stranded[] {
   const now = Date.now();
   const find = (stage: Stage, condition: string, ...values: unknown[]): Stranded[] => {
     const { table, lane, isUnknown, isFree } = stages[stage];
-    const count = stage === "delivery" ? "count" : "1";
-    const query = `SELECT ${rowColumns}, ${lane}, ${isUnknown}, ${count} FROM ${table} WHERE ${condition} AND ${isFree} LIMIT ${maxBatch.count}`;
-    return rowsWithin<RowValues<[string | null, number, number]>>(session, maxClaimBytes, query, ...values)
+    const [count, lastError] = stage === "delivery" ? ["count", deliveryError] : ["1", "reason"];
+    const query = `SELECT ${rowColumns}, ${lane}, ${isUnknown}, ${count}, ${lastError} FROM ${table} WHERE ${condition} AND ${isFree} LIMIT ${maxBatch.count}`;
+    return rowsWithin<RowValues<[string | null, number, number, string | null]>>(
+      session,
+      maxClaimBytes,
+      query,
+      ...values,
+    )
       .flatMap((found) => {
-        const state = { stage, lane: found[10] ?? undefined, isUnknown: found[11] === 1 };
+        const state = {
+          stage,
+          lane: found[10] ?? undefined,
+          isUnknown: found[11] === 1,
+          lastError: found[13] ?? undefined,
+        };
         return deliveriesIn(toRow(found, now), found[12]).map((row) => Object.assign(row, state));
       })
       .slice(0, maxBatch.count)

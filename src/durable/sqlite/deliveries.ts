@@ -2,7 +2,7 @@ import { rankOf } from "../envelope.ts";
 import { maxBatch } from "../remote.ts";
 import type { Delivery } from "../rows.ts";
 import type { Deliveries } from "../store.ts";
-import { deliveriesIn, separate } from "./delivery-rows.ts";
+import { deliveriesIn, deliveryError, separate } from "./delivery-rows.ts";
 import { ownerId, type RowValues, reserve, rowColumns, type Session, seqIn, toRow } from "./session.ts";
 import { firstGap } from "./unrouted.ts";
 
@@ -11,7 +11,7 @@ const nextDestinationSql = "SELECT min(destination) FROM wirepact_deliveries WHE
 const acquireSql = `INSERT INTO wirepact_destinations (app, destination, owner) SELECT ?, ?, id FROM wirepact_instances WHERE owner = ?
   ON CONFLICT DO UPDATE SET owner = excluded.owner WHERE owner IS NULL`;
 const ownsSql = `SELECT 1 FROM wirepact_destinations WHERE ${lane} AND owner = ${ownerId}`;
-const batchSql = `SELECT ${rowColumns}, unknown_since, count FROM wirepact_deliveries
+const batchSql = `SELECT ${rowColumns}, unknown_since, count, ${deliveryError} FROM wirepact_deliveries
   WHERE ${lane} AND (queue <> 1 OR +seq < ?) ORDER BY queue, seq`;
 const ackSql = `DELETE FROM wirepact_deliveries WHERE ${seqIn} AND +app = ?`;
 const heldSql = `UPDATE wirepact_destinations SET held_because = ? WHERE ${lane} AND held_because IS NOT ?`;
@@ -32,9 +32,12 @@ export function deliveriesOf(session: Session): Deliveries {
     const batch: Delivery[] = [];
     let bytes = 0;
     for (const values of sql.statement(batchSql).iterate(app, destination, firstGap(session, destination)) as Iterable<
-      RowValues<[number | null, number]>
+      RowValues<[number | null, number, string | null]>
     >) {
-      const state = { unknownForMs: values[10] === null ? undefined : now - values[10] };
+      const state = {
+        unknownForMs: values[10] === null ? undefined : now - values[10],
+        lastError: values[12] ?? undefined,
+      };
       for (const row of deliveriesIn(toRow(values, now), values[11])) {
         if (batch.length >= limit || bytes >= maxBatch.bytes) return batch;
         batch.push(Object.assign(row, state));

@@ -74,3 +74,7 @@ function recut({ app, sql }: Session, seq: number, partsOf: (rows: Row[]) => Row
 function asOne(run: Run<Parcel>): Parcel {
   return run.length === 1 ? run[0] : { ...run[0], id: "", key: undefined, envelope: pack(run) };
 }
+
+/** A delivery's `lastError`. While a destination is held, only its first delivery is tried. */
+export const deliveryError = `coalesce(reason, (SELECT held_because FROM wirepact_destinations d
+  WHERE d.app = wirepact_deliveries.app AND d.destination = wirepact_deliveries.destination))`;

@@ -1,4 +1,5 @@
 import type { Parcel } from "../rows.ts";
+import { steadyTimeOf } from "./clock.ts";
 import { parcelColumns, parcelSlots, parcelValues, type Session, suspectQueue } from "./session.ts";
 
 export type LaneValues = readonly [id: number, group: string];
@@ -32,7 +33,8 @@ export function addRow(
     owner === null &&
     !isBlocked &&
     (parcel.key === undefined || sql.value(hasKeySql, parcel.key, group, parcel.origin, app) === undefined);
-  sql.run(insertSql, ...parcelValues(app, parcel, now, group), seq, lane, isDue ? parcel.priority : null, owner, now);
+  const dueAt = steadyTimeOf(session, now);
+  sql.run(insertSql, ...parcelValues(app, parcel, now, group), seq, lane, isDue ? parcel.priority : null, owner, dueAt);
   if (isDue) wakes.note("inbox", group);
 }
 

@@ -3,6 +3,7 @@ import { runsOf } from "../bundles.ts";
 import { rankOf } from "../envelope.ts";
 import { type Claim, type Claimed, type InboxRow, type Lane, maxClaimBytes, type Settlement } from "../rows.ts";
 import type { Inbox, TransactionalJob } from "../store.ts";
+import { steadyNow, tick } from "./clock.ts";
 import { bury } from "./dead-letters.ts";
 import { bundlesWhere, claimBundles, open, settleBundles, staleBundles } from "./inbox-bundles.ts";
 import { forget, ingress } from "./ingress.ts";
@@ -27,19 +28,22 @@ const firstDueIn = (queue: number): string =>
 const firstDueSql = `SELECT ${[suspectQueue, ...priorityQueues].map(firstDueIn).join()},
   (SELECT 0 FROM wirepact_inbox_bundles WHERE lane = :lane AND owner IS NULL)`;
 /** SQLite would prepare a statement afresh for each value of a bare parameter in LIMIT. */
-const dueSql = `SELECT ${rowColumns}, crashes FROM wirepact_inbox WHERE lane = ? AND queue = ? AND available_at <= ?
+const dueSql = `SELECT ${rowColumns}, crashes, crashed_at, is_unknown, reason FROM wirepact_inbox WHERE lane = ? AND queue = ? AND available_at <= ?
   ORDER BY available_at, seq LIMIT ? + 0`;
-const claimSql = `UPDATE wirepact_inbox SET owner = ?, queue = NULL WHERE ${seqIn}`;
+const claimSql = `UPDATE wirepact_inbox SET owner = ?, queue = NULL, is_for_transact = ? WHERE ${seqIn}`;
 const deleteSql = `DELETE FROM wirepact_inbox WHERE ${seqIn} AND +owner = ?`;
 /** Only a handler's own COMMIT can make this last, which is how that is still known after a crash. */
 const begun = "'Its handler committed its own transaction.'";
 const beginSql = `UPDATE wirepact_inbox SET reason = ${begun} WHERE seq = ? AND +owner = ? AND reason IS NOT ${begun}`;
 const holdsSql = "SELECT 1 FROM wirepact_inbox WHERE seq = ? AND +owner = ?";
 const deleteOneSql = "DELETE FROM wirepact_inbox WHERE seq = ?";
-const releaseSql = `UPDATE wirepact_inbox SET ${unclaim} WHERE seq = ? AND +owner = ?`;
-const retrySql = `UPDATE wirepact_inbox SET owner = NULL, queue = priority, crashes = 0, attempts = attempts + 1,
-  available_at = ?, reason = ? WHERE seq = ? AND +owner = ?`;
+const releaseSql = `UPDATE wirepact_inbox SET ${unclaim}, available_at = coalesce(?, available_at),
+  is_unknown = is_unknown OR ? WHERE seq = ? AND +owner = ?`;
+const retrySql = `UPDATE wirepact_inbox SET owner = NULL, queue = priority, crashes = 0, lost_by = NULL, crashed_at = NULL,
+  attempts = attempts + 1, reason = ?, available_at = ?, is_unknown = is_unknown OR ? WHERE seq = ? AND +owner = ?`;
 const releaseOthersSql = `UPDATE wirepact_inbox SET ${unclaim} WHERE owner = ? AND lane = ? AND NOT ${seqIn}`;
+
+type DueValues = RowValues<[crashes: number, crashedAt: number | null, isUnknown: number, reason: string | null]>;
 
 export function inboxOf(session: Session): Inbox {
   const { sql, commits, wakes } = session;
@@ -98,9 +102,14 @@ function settle(
   for (const settlement of settlements) {
     const { seq } = settlement;
     if (settlement.kind === "handled") continue;
-    if (settlement.kind === "retry")
-      sql.run(retrySql, Date.now() + settlement.delayMs, settlement.reason, seq, instance);
-    else if (sql.run(releaseSql, seq, instance) > 0 && settlement.kind === "dead") bury(session, settlement.burial);
+    if (settlement.kind === "dead") {
+      if (sql.run(releaseSql, null, 0, seq, instance) > 0) bury(session, settlement.burial);
+      continue;
+    }
+    const { delayMs, isUnknown = false } = settlement;
+    const values = [delayMs === undefined ? null : tick(session) + delayMs, Number(isUnknown), seq, instance];
+    if (settlement.kind === "retry") sql.run(retrySql, settlement.reason, ...values);
+    else sql.run(releaseSql, ...values);
   }
   if (handled.size > 0) sql.run(deleteSql, JSON.stringify([...handled]), instance);
 }
@@ -112,30 +121,33 @@ function claimRows(session: Session, lane: number | undefined, instance: number,
   const mustOpen = limit > 0 && (claim.isForTransact || (bundles[0]?.count ?? 0) > limit);
   if (mustOpen) open(session, bundles.splice(0, 1));
   const now = Date.now();
+  const steady = steadyNow(session);
   const rows: InboxRow[] = [];
   let bytesLeft = maxClaimBytes;
   for (const queue of claim.suspects ? [suspectQueue] : priorityQueues) {
     // Bundles are the tail of the normal queue.
     if (rows.length >= limit || bytesLeft <= 0 || (queue === rankOf("low") && bundles.length > 0)) break;
-    for (const values of rowsWithin<RowValues<[number]>>(
-      session,
-      bytesLeft,
-      dueSql,
-      lane,
-      queue,
-      now,
-      limit - rows.length,
-    )) {
-      rows.push(Object.assign(toRow(values, now), { crashes: values[10] }));
+    for (const values of rowsWithin<DueValues>(session, bytesLeft, dueSql, lane, queue, steady, limit - rows.length)) {
+      rows.push(
+        Object.assign(toRow(values, now), {
+          crashes: values[10],
+          crashedMsAgo: values[11] === null ? undefined : steady - values[11],
+          isUnknown: values[12] === 1,
+          lastError: values[13] ?? undefined,
+        }),
+      );
       bytesLeft -= values[9].length;
     }
   }
-  if (rows.length > 0) sql.run(claimSql, instance, JSON.stringify(rows.map((row) => row.seq)));
+  if (rows.length > 0)
+    sql.run(claimSql, instance, Number(claim.isForTransact === true), JSON.stringify(rows.map((row) => row.seq)));
   if (bundles.length > 0 && !claim.suspects && !claim.isForTransact) {
     rows.push(...claimBundles(session, bundles, instance, limit - rows.length, bytesLeft));
   }
   const [firstDueAt] = sql.rows<(number | null)[]>(firstDueSql, { lane }) as [(number | null)[]];
-  const [suspectMs, ...othersMs] = firstDueAt.map((at) => Math.max(0, (at ?? Number.POSITIVE_INFINITY) - now));
+  // A row that waits needs the clock kept, however seldom leases are renewed.
+  if (firstDueAt.some((at) => at !== null && at > steady)) tick(session);
+  const [suspectMs, ...othersMs] = firstDueAt.map((at) => Math.max(0, (at ?? Number.POSITIVE_INFINITY) - steady));
   return { rows, hasSuspects: suspectMs === 0, nextDueMs: Math.min(...othersMs) };
 }
 

@@ -2,6 +2,7 @@ import type { Clues, Counts, DestinationStatus, GroupStatus, Sighting, Stage, Wa
 import { type Lane, maxClaimBytes } from "../rows.ts";
 import type { Reports, WorkStage } from "../store.ts";
 import { scanBundles } from "./bundle-search.ts";
+import { steadyNow } from "./clock.ts";
 import { hasClue, packClues, stages } from "./dead-letters.ts";
 import { laneIdOf } from "./inbox.ts";
 import { liveLanes } from "./instances.ts";
@@ -84,8 +85,9 @@ export function reportsOf(session: Session): Reports {
 }
 
 function isPending(session: Session, stage: WorkStage, lanes: readonly Lane[], through: number): boolean {
+  const now = stage === "inbox" ? steadyNow(session) : Date.now();
   const has = (lane?: number): boolean =>
-    session.sql.value(pendingSql[stage], { app: session.app, now: Date.now(), through, lane }) !== undefined;
+    session.sql.value(pendingSql[stage], { app: session.app, now, through, lane }) !== undefined;
   return stage === "inbox" ? lanes.some((lane) => has(laneIdOf(session, lane))) : has();
 }
 
@@ -103,7 +105,7 @@ function status(session: Session): Counts {
     outbox: { waiting, delayed, oldestAgeMs: ageOf(oldest, now) },
     unrouted: sql
       .rows<[string, number, number]>(unroutedSql, app)
-      .map(([event, count, since]) => ({ event, waiting: count, oldestAgeMs: now - since })),
+      .map(([event, count, since]) => ({ event, waiting: count, oldestAgeMs: Math.max(0, now - since) })),
     destinations: destinations(session, now),
     groups: groups(session, live, now),
     deadLetters: sql.value<number>("SELECT count(*) FROM wirepact_dead_letters WHERE app = ?", app) ?? 0,

@@ -1,4 +1,4 @@
-import type { Parcel, Row } from "../rows.ts";
+import { type Parcel, type Row, suspectCrashes } from "../rows.ts";
 import type { Commits } from "./commits.ts";
 import type { Connection } from "./connection.ts";
 import type { Wakes } from "./wakes.ts";
@@ -106,5 +106,9 @@ export const ownerId = "(SELECT id FROM wirepact_instances WHERE owner = ?)";
 export const priorityQueues = [0, 1, 2];
 export const suspectQueue = 3;
 
+/** The queue of an inbox row that has been through so many crashes. */
+export const queueAfter = (crashes: string): string =>
+  `iif(${crashes} >= ${suspectCrashes}, ${suspectQueue}, priority)`;
+
 /** Puts a claimed inbox row back in its queue. */
-export const unclaim = `owner = NULL, queue = iif(crashes > 0, ${suspectQueue}, priority)`;
+export const unclaim = `owner = NULL, queue = ${queueAfter("crashes")}`;

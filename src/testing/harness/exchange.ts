@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import { WirepactError } from "../../contract/errors.ts";
-import { expiredReason } from "../../durable/burial.ts";
+import { expiredReason, withLastError } from "../../durable/burial.ts";
 import { rankOf } from "../../durable/envelope.ts";
 import { type Consumer, type Outcome, retryDelayMs } from "../../transports/consumer.ts";
 import type { Dispatch, Message } from "../../transports/message.ts";
@@ -55,6 +55,9 @@ interface Delivery {
   attempts: number;
   isRunning: boolean;
   isDuplicate: boolean;
+  /** An attempt was cut short, and may have taken effect. */
+  isUnknown: boolean;
+  lastError?: string;
 }
 
 /** Delivers messages by a transport's semantics, on a clock that moves only when it is told to. */
@@ -148,6 +151,7 @@ export class Exchange {
         attempts: 0,
         isRunning: false,
         isDuplicate: false,
+        isUnknown: false,
       });
     }
     this.#wake();
@@ -177,7 +181,7 @@ export class Exchange {
     if (member === undefined) return;
     members.push(...members.splice(members.indexOf(member), 1));
     if (delivery.expiresAt <= this.#now && !delivery.isDuplicate) {
-      this.#bury(delivery, member, expiredReason, false);
+      this.#bury(delivery, member, withLastError(expiredReason, delivery));
       return;
     }
     const { consumer, running } = member;
@@ -201,9 +205,12 @@ export class Exchange {
   #settle(delivery: Delivery, member: Member, outcome: Outcome): void {
     const { consumer } = member;
     const redelivers = this.#rules.semantics.delivery === "at-least-once";
+    if (outcome.kind === "interrupted") delivery.isUnknown ||= !consumer.isTransactional;
     if (outcome.kind === "failed") {
+      delivery.isUnknown ||= outcome.isUncertain;
+      delivery.lastError = outcome.reason;
       const delayMs = retryDelayMs(outcome, ++delivery.attempts, consumer.retry);
-      if (delayMs === undefined) this.#bury(delivery, member, outcome.reason, outcome.isUncertain);
+      if (delayMs === undefined) this.#bury(delivery, member, outcome.reason);
       else delivery.dueAt = this.#now + delayMs;
     } else if (outcome.kind === "handled") {
       // As after a crash between a handler and its ack, which a transactional handler does not have.
@@ -213,9 +220,10 @@ export class Exchange {
     } else if (!redelivers) this.#deliveries.delete(delivery);
   }
 
-  #bury(delivery: Delivery, member: Member, reason: string, isUnknown: boolean): void {
+  #bury(delivery: Delivery, member: Member, reason: string): void {
+    const { sent, attempts, isUnknown } = delivery;
     this.#deliveries.delete(delivery);
-    this.#rules.bury({ sent: delivery.sent, member, reason, attempts: delivery.attempts, isUnknown });
+    this.#rules.bury({ sent, member, reason, attempts, isUnknown });
     this.#wake();
   }
 }

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { markUnknown, unseal } from "../../durable/envelope.ts";
 import type { RowFilter } from "../../durable/reports.ts";
 import type { Stranded } from "../../durable/rows.ts";
 import type { Search } from "../../durable/store.ts";
@@ -76,6 +77,45 @@ export const deadLetterScenarios: StoreScenarios = {
     await shop.relay();
     assert.deepEqual([await shop.drain(), await shop.places("b")], ["yac", ["unrouted waiting"]]);
     assert.deepEqual(await shop.view.deadLetters.stranded({ kind: "expired" }), []);
+  },
+  async "a stranded row keeps its last error and its unknown outcome"(shop) {
+    await shop.view.instances.join(shop.owner, [], hour);
+    await shop.view.routes.record([placed]);
+    await shop.receive(messages("a"));
+    const { seq } = await shop.claimOne();
+    await shop.exchange([{ kind: "retry", seq, delayMs: hour, reason: "It timed out.", isUnknown: true }]);
+    await shop.view.routes.retireGroup(placed.group, undefined);
+    const [row] = await found(shop, { kind: "retired" }, 1);
+    assert.deepEqual([row?.isUnknown, row?.lastError], [true, "It timed out."]);
+    await shop.publish(messages("bc", { ...toBilling, event: "sent" }));
+    await shop.view.deliveries.recordFailure("billing", [(await shop.batch())[0]?.seq ?? 0], "It is down.", false);
+    for (const rows of [await shop.batch(), await found(shop, allOfBilling, 2)]) {
+      assert.deepEqual(
+        rows.map(({ lastError }) => lastError),
+        ["It is down.", "It is down."],
+      );
+    }
+  },
+  async "the replay of an unknown outcome is marked in its envelope, once"(shop) {
+    await shop.join(placed);
+    for (const [id, text] of [
+      '{}\n"a"',
+      ' { }\n{"a":1}',
+      '{"key":"\\"wasUnknown\\":true"}\n\0',
+      "damaged {",
+    ].entries()) {
+      const envelope = Buffer.from(text);
+      await shop.receive([message(String(id), { envelope })]);
+      for (const _ of [1, 2]) {
+        const { seq } = await shop.claimOne();
+        const order = burial("inbox", seq, { outcome: "unknown" });
+        await shop.exchange([{ kind: "dead", seq, burial: order }]);
+        await shop.view.deadLetters.replay([order.id]);
+      }
+      const replayed = (await shop.claimOne()).envelope;
+      assert.deepEqual(Buffer.from(replayed), markUnknown(envelope));
+      if (!text.startsWith("damaged")) assert.equal(unseal(replayed).label.wasUnknown, true);
+    }
   },
   async "old unrouted rows and the rows of retired lanes are stranded"(shop) {
     const { routes, deadLetters } = shop.view;

@@ -96,24 +96,79 @@ export const inboxScenarios: StoreScenarios = {
     await shop.lapse(await (await open()).join());
     assert.equal(await shop.view.instances.renew(shop.owner, hour), false);
   },
-  async "a dead owner's row is a suspect; each further crash spends an attempt, and a retry clears them"(shop, open) {
+  async "a row is a suspect from its second crash; each further one spends an attempt, and a retry clears them"(
+    shop,
+    open,
+  ) {
     await (await shop.join(placed)).receive(messages("ab", { key: "k" }));
     const { seq } = await shop.claimOne();
     let holder = shop;
-    for (const crashes of [1, 2, 3]) {
+    for (const crashes of [1, 2, 3, 4]) {
       const heir = await (await open()).join(placed);
+      const isSuspect = crashes > 1;
       await holder.lapse(heir);
       await holder.exchange([{ kind: "handled", seq }]);
-      const ordinary = await heir.exchange([], 9);
-      assert.deepEqual(ordinary, { rows: [], hasSuspects: true, nextDueMs: Number.POSITIVE_INFINITY });
-      const row = await heir.claimOne(placed, true);
-      assert.deepEqual([row.id, row.crashes, row.attempts], ["a", crashes, crashes - 1]);
+      const { rows, hasSuspects } = await heir.exchange([], 9, placed, !isSuspect);
+      assert.deepEqual([rows, hasSuspects], [[], isSuspect]);
+      const row = await heir.claimOne(placed, isSuspect);
+      assert.deepEqual([row.id, row.crashes, row.attempts], ["a", crashes, Math.max(0, crashes - 2)]);
+      assert.ok(row.crashedMsAgo !== undefined && row.crashedMsAgo < hour);
       holder = heir;
     }
     assert.equal((await holder.exchange([{ kind: "released", seq }])).hasSuspects, true);
     await holder.claimOne(placed, true);
     assert.deepEqual((await holder.exchange([retry(seq)], 9, placed, true)).rows, []);
     assert.equal((await holder.claimOne()).crashes, 0);
+  },
+  async "a pardon takes back one owner's crash, once, and ends the row's wait"(shop, open) {
+    await (await shop.join(placed)).receive(messages("a"));
+    let holder = shop;
+    for (const isSuspect of [false, false, true]) {
+      await holder.claimOne(placed, isSuspect);
+      const heir = await (await open()).join(placed);
+      await holder.lapse(heir);
+      holder = heir;
+    }
+    const { seq } = await holder.claimOne(placed, true);
+    assert.equal((await holder.exchange([{ kind: "released", seq, delayMs: hour }])).hasSuspects, false);
+    for (const _ of [1, 2]) await shop.view.instances.pardon(shop.owner, { clearsCrash: true, leaseMs: 0 });
+    const { crashes, attempts } = await holder.claimOne(placed, true);
+    assert.deepEqual([crashes, attempts], [2, 0]);
+  },
+  async "a pardoned row's longer lease keeps its holder from being reaped, until it is settled"(shop, open) {
+    const [heir, reaper] = [await (await open()).join(placed), await (await open()).join()];
+    await (await shop.join(placed)).receive(messages("a"));
+    await shop.claimOne();
+    await shop.lapse(heir);
+    const { seq } = await heir.claimOne();
+    await shop.view.instances.pardon(shop.owner, { clearsCrash: false, leaseMs: hour });
+    await heir.lapse(reaper);
+    assert.equal((await heir.exchange([{ kind: "released", seq }], 1)).rows[0]?.crashes, 1);
+    await heir.exchange([{ kind: "handled", seq }]);
+    await reaper.view.instances.renew(reaper.owner, hour);
+    assert.equal(await heir.view.instances.renew(heir.owner, hour), false);
+  },
+  async "a crash or a settlement makes a row unknown for good, but not a crash of a transactional claim"(shop, open) {
+    const heir = await (await open()).join(placed);
+    await (await shop.join(placed)).receive(messages("abcde"));
+    await shop.view.inbox.exchange(placed, shop.owner, [], { limit: 1, suspects: false, isForTransact: true });
+    await shop.claimOne();
+    const [c, d, e] = [await heir.claimOne(), await heir.claimOne(), await heir.claimOne()];
+    await shop.lapse(heir);
+    const settlements: Settlement[] = [
+      { kind: "retry", seq: c.seq, delayMs: 0, reason: "It timed out.", isUnknown: true },
+      { kind: "released", seq: d.seq, isUnknown: true },
+      retry(e.seq),
+    ];
+    const retries = (await heir.exchange(settlements, 9)).rows.map(({ seq }) => retry(seq));
+    const { rows } = await heir.exchange(retries, 9);
+    assert.deepEqual(rows.map(({ id, isUnknown, lastError }) => `${id} ${isUnknown} ${lastError}`).sort(), [
+      "a false It failed.",
+      "b true It failed.",
+      "c true It failed.",
+      "d true It failed.",
+      "e false It failed.",
+    ]);
   },
   async "transact commits the work with the settlement, or neither"(shop) {
     await (await shop.join(placed)).receive(messages("ab", { key: "k" }));

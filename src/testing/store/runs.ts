@@ -90,7 +90,7 @@ export const runScenarios: StoreScenarios = {
     assert.deepEqual(places, [[], ["inbox retrying"], ["dead-letter dead"], ["inbox running"]]);
     assert.equal(await shop.view.reports.isPending("inbox", [placed], through), true);
   },
-  async "a run is handed back by release and leave, and is suspect when its owner dies"(shop, open) {
+  async "a run is handed back by release and leave, and gains a crash when its owner dies"(shop, open) {
     const [twin, heir] = [await (await open()).join(placed), await (await open()).join(placed)];
     await (await shop.join(placed)).receive(run("a", 20));
     await shop.view.inbox.release(placed, shop.owner, seqs(await shop.claim()).slice(1));
@@ -102,7 +102,7 @@ export const runScenarios: StoreScenarios = {
     await shop.receive(run("c", 20, () => ({ key: undefined })));
     await twin.claim();
     await twin.lapse(heir);
-    assert.equal((await heir.exchange([], 100, placed, true)).rows.length, 59);
+    assert.equal((await heir.claim()).filter(({ crashes }) => crashes === 1).length, 59);
   },
   async "a run gives way to high priority, goes before low, and can be claimed for transactions"(shop) {
     await (await shop.join(placed)).receive([message("l", { priority: 2 }), message("h", { priority: 0 })]);

@@ -1,20 +1,28 @@
+import { unknownMark } from "../../envelope.ts";
 import { asBatchRow, batchOf, entry, parcel, rowColumns, rowType, unpacked, within } from "./basics.ts";
+import { deliveryError } from "./deliveries.ts";
 
-/** For each stage with a row for each message: its table, and a row's attempts, its lane and whether it may have taken effect. */
+/** For each stage with a row for each message: its table, and a row's attempts, its lane, whether it may have taken effect and its last error. */
 const stages = {
-  unrouted: { table: "unrouted", attempts: "0", lane: "CASE WHEN is_held THEN 'registry' END", isUnknown: "false" },
-  inbox: { table: "inbox", attempts: "attempts", lane: "grp", isUnknown: "crashes > 0" },
+  unrouted: {
+    table: "unrouted",
+    attempts: "0",
+    lane: "CASE WHEN is_held THEN 'registry' END",
+    isUnknown: "false",
+    lastError: "NULL::text",
+  },
+  inbox: { table: "inbox", attempts: "attempts", lane: "grp", isUnknown: "is_unknown", lastError: "reason" },
 } as const;
 
 function stranded(stage: keyof typeof stages, condition: string): string {
-  const { table, attempts, lane, isUnknown } = stages[stage];
-  return `RETURN QUERY SELECT ${rowColumns(attempts)}, '${stage}', ${lane}, ${isUnknown} FROM ${table}
+  const { table, attempts, lane, isUnknown, lastError } = stages[stage];
+  return `RETURN QUERY SELECT ${rowColumns(attempts)}, '${stage}', ${lane}, ${isUnknown}, ${lastError} FROM ${table}
     WHERE ctid = ANY (${within("p_max_bytes", `${table} WHERE ${condition} LIMIT p_limit`)}) ORDER BY seq + 0`;
 }
 
 function strandedDeliveries(condition: string): string {
-  return `RETURN QUERY SELECT ${rowColumns()}, 'delivery', destination, unknown_since IS NOT NULL FROM (
-    SELECT m.*, attempts, destination, unknown_since FROM deliveries o, ${unpacked()}
+  return `RETURN QUERY SELECT ${rowColumns()}, 'delivery', destination, unknown_since IS NOT NULL, reason FROM (
+    SELECT m.*, attempts, destination, unknown_since, ${deliveryError} AS reason FROM deliveries o, ${unpacked()}
     WHERE o.ctid = ANY (${batchOf(`deliveries WHERE ${condition}`)})
   ) found ORDER BY seq`;
 }
@@ -24,7 +32,7 @@ const retiredHeads = "lane = ANY (v_retired) AND queue IN (0, 1, 2, 3)";
 
 export const deadLetters = `
 CREATE FUNCTION stranded(p_app integer, p_search jsonb, p_limit integer, p_max_bytes integer)
-RETURNS TABLE (${rowType}, o_stage text, o_lane text, o_is_unknown boolean) ${entry} AS $$
+RETURNS TABLE (${rowType}, o_stage text, o_lane text, o_is_unknown boolean, o_reason text) ${entry} AS $$
 DECLARE
   v_now bigint := now_ms();
   v_destination text := p_search->>'destination';
@@ -33,7 +41,7 @@ DECLARE
   v_head head;
 BEGIN
   IF p_search->>'kind' = 'expired' THEN
-    RETURN QUERY SELECT ${rowColumns("0")}, 'outbox', NULL, false FROM (
+    RETURN QUERY SELECT ${rowColumns("0")}, 'outbox', NULL, false, NULL FROM (
       SELECT m.* FROM outbox o, ${unpacked()}
       WHERE o.ctid = ANY (${within("p_max_bytes", `outbox WHERE ${expired} LIMIT p_limit`, "octet_length(lines)")})
     ) found ORDER BY seq;
@@ -102,6 +110,18 @@ BEGIN
   PERFORM bury_row(p_app, burial, NULL) FROM jsonb_array_elements(p_burials) burial;
 END $$;
 
+-- Does what markUnknown does, in envelope.ts.
+CREATE FUNCTION mark_unknown(p_envelope bytea) RETURNS bytea LANGUAGE plpgsql AS $$
+DECLARE
+  v_label bytea := substr(p_envelope, 1, position(E'\\n'::bytea IN p_envelope));
+  v_at integer := position('{'::bytea IN v_label);
+  v_member bytea := '${unknownMark}';
+BEGIN
+  IF v_at = 0 OR position(v_member IN v_label) > 0 THEN RETURN p_envelope; END IF;
+  IF position('"'::bytea IN v_label) > 0 THEN v_member := v_member || ','::bytea; END IF;
+  RETURN overlay(p_envelope PLACING v_member FROM v_at + 1 FOR 0);
+END $$;
+
 CREATE FUNCTION replay(p_app integer, p_ids text[]) RETURNS integer ${entry} AS $$
 DECLARE
   v_id text;
@@ -114,6 +134,7 @@ BEGIN
     CONTINUE WHEN NOT FOUND;
     v_count := v_count + 1;
     v_dead.created_at := now_ms();
+    IF v_dead.outcome = 'unknown' THEN v_dead.envelope := mark_unknown(v_dead.envelope); END IF;
     IF v_dead.destinations IS NULL THEN
       PERFORM distribute(p_app, ARRAY[${asBatchRow}], false) FROM (SELECT (v_dead).*) m;
     ELSE

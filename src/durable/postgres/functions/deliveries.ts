@@ -12,6 +12,10 @@ const inRuns = `seq = ANY (ARRAY(SELECT d.seq FROM unnest(p_starts, p_ends) run 
 /** Keyed deliveries are all in queue 1. The gap is read by the same statement, so a row cannot fill it unseen. */
 const isBeforeGap = `(queue <> 1 OR seq < (SELECT ${firstGap}) IS NOT FALSE)`;
 
+/** The `lastError` of the delivery `o`. While a destination is held, only its first delivery is tried. */
+export const deliveryError =
+  "coalesce(o.reason, (SELECT held_because FROM destinations d WHERE d.app = o.app AND d.destination = o.destination))";
+
 export const deliveries = `
 -- Cuts bundles so that none runs on across any of the numbers. The first part keeps the row.
 CREATE FUNCTION cut_deliveries(p_app integer, p_seqs bigint[]) RETURNS void LANGUAGE plpgsql AS $$
@@ -65,7 +69,7 @@ END $$;
 -- Gives the bundles that hold the batch, and then an empty row. It gives nothing if the lane is not the owner's.
 CREATE FUNCTION next_batch(p_app integer, p_destination text, p_owner text, p_starts bigint[], p_ends bigint[],
   p_limit integer, p_max_bytes integer)
-RETURNS TABLE (o_seq bigint, o_lines text, o_ttl_ms bigint, o_attempts integer, o_unknown_for_ms bigint) ${entry} AS $$
+RETURNS TABLE (o_seq bigint, o_lines text, o_ttl_ms bigint, o_attempts integer, o_unknown_for_ms bigint, o_reason text) ${entry} AS $$
 DECLARE
   v_now bigint := now_ms();
 BEGIN
@@ -77,7 +81,7 @@ BEGIN
   END IF;
   PERFORM FROM destinations WHERE ${lane} AND owner = (SELECT id FROM instances WHERE owner = p_owner);
   IF NOT FOUND THEN RETURN; END IF;
-  RETURN QUERY SELECT seq, lines, expires_at - v_now, attempts, v_now - unknown_since FROM deliveries
+  RETURN QUERY SELECT seq, lines, expires_at - v_now, attempts, v_now - unknown_since, ${deliveryError} FROM deliveries o
     WHERE ctid = ANY (${batchOf(`deliveries WHERE ${lane} AND ${isBeforeGap} ORDER BY queue, seq + 0`)}) ORDER BY queue, seq;
   RETURN NEXT;
 END $$;
@@ -104,7 +108,7 @@ END $$;
 -- What is due, each with its first row, for a process that cannot listen.
 CREATE FUNCTION due_work(p_app integer) RETURNS TABLE (o_stage text, o_lane text, o_seq bigint) ${entry} AS $$
 DECLARE
-  v_now bigint := now_ms();
+  v_now bigint := steady_ms();
 BEGIN
   RETURN QUERY SELECT 'outbox', NULL, seq FROM first_due(p_app) seq WHERE seq IS NOT NULL;
   RETURN QUERY SELECT 'delivery', o_destination, d.o_seq FROM waiting_destinations(p_app) d;

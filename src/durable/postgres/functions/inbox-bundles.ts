@@ -64,12 +64,13 @@ END $$;
 CREATE FUNCTION shelve(p_app integer, p_batch bundle[], p_origin text, p_event text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   v_now bigint := now_ms();
+  v_due_at bigint := tick();
   v_groups text[] := ARRAY(SELECT grp FROM lanes WHERE app = p_app AND event = p_event AND is_active);
 BEGIN
   PERFORM lock_chains(p_app);
   ${opening("grp = ANY (v_groups) AND event <> p_event")};
   INSERT INTO inbox (${parcel}, lane, available_at, queue, count, lines)
-  SELECT NULL, v_now, p_app, 1, p_origin, p_event, '', NULL, l.grp, '', l.id, v_now, 6, b.count, b.lines
+  SELECT NULL, v_now, p_app, 1, p_origin, p_event, '', NULL, l.grp, '', l.id, v_due_at, 6, b.count, b.lines
   FROM unnest(p_batch) b, lanes l WHERE l.app = p_app AND l.event = p_event AND l.is_active ORDER BY b.seq;
   ${opening("true", `LIMIT greatest(0, (SELECT count(*) FROM ${appBundles}) - ${maxBundles})`)};
   PERFORM wake('inbox', grp) FROM unnest(v_groups) grp;

@@ -1,10 +1,20 @@
+import { suspectCrashes } from "../../rows.ts";
 import { entry, rowColumns, rowType, within } from "./basics.ts";
 import { appBundles, opening } from "./inbox-bundles.ts";
 
 const laneBundles = `${appBundles} AND lane + 0 = v_lane`;
 
+/** The queue of a row that has been through so many crashes. */
+export const queueAfter = (crashes: string): string =>
+  `CASE WHEN ${crashes} >= ${suspectCrashes} THEN 3 ELSE priority END`;
+
 /** Puts a claimed row back in its queue. */
-export const unclaim = "owner = NULL, queue = CASE WHEN crashes > 0 THEN 3 ELSE priority END";
+export const unclaim = `owner = NULL, queue = ${queueAfter("crashes")}`;
+
+/** What a retry and a release both take from their settlement, `v_one`. */
+const handedBack = `available_at = CASE WHEN v_one ? 'delayMs' THEN tick() + (v_one->'delayMs')::bigint ELSE available_at END,
+  is_unknown = is_unknown OR v_one @> '{"isUnknown": true}'
+  WHERE seq = (v_one->'seq')::bigint AND owner = p_instance RETURNING available_at INTO v_due_at`;
 
 function deleting(condition: string): string {
   return `WITH gone AS (DELETE FROM inbox WHERE ${condition} RETURNING seq, chain)
@@ -65,11 +75,10 @@ BEGIN
       PERFORM bury_row(p_app, v_one->'burial', p_instance);
       v_due_at := 0;
     ELSIF v_one->>'kind' = 'retry' THEN
-      UPDATE inbox SET owner = NULL, queue = priority, crashes = 0, attempts = attempts + 1, reason = v_one->>'reason',
-        available_at = now_ms() + (v_one->'delayMs')::bigint
-      WHERE seq = (v_one->'seq')::bigint AND owner = p_instance RETURNING available_at INTO v_due_at;
+      UPDATE inbox SET owner = NULL, queue = priority, crashes = 0, lost_by = NULL, crashed_at = NULL,
+        attempts = attempts + 1, reason = v_one->>'reason', ${handedBack};
     ELSE
-      UPDATE inbox SET ${unclaim} WHERE seq = (v_one->'seq')::bigint AND owner = p_instance RETURNING available_at INTO v_due_at;
+      UPDATE inbox SET ${unclaim}, ${handedBack};
     END IF;
     v_earliest := least(v_earliest, v_due_at);
   END LOOP;
@@ -81,13 +90,15 @@ END $$;
 CREATE FUNCTION exchange(p_app integer, p_group text, p_event text, p_owner text, p_number bigint, p_handled bigint[],
   p_others jsonb, p_limit integer, p_max_bytes integer, p_suspects boolean, p_needs_rows boolean, p_from bigint[],
   p_channel text, p_sender text)
-RETURNS TABLE (${rowType}, o_crashes integer, o_summary json, o_gone integer[]) ${entry} AS $$
+RETURNS TABLE (${rowType}, o_crashes integer, o_summary json, o_gone integer[], o_crashed_ms_ago bigint,
+  o_is_unknown boolean, o_reason text) ${entry} AS $$
 DECLARE
   v_lane integer;
   v_instance integer;
   v_fence bigint;
   v_returned_at bigint;
   v_now bigint;
+  v_steady bigint := steady_ms();
   v_first bigint[];
   v_began timestamptz;
   v_scan_ms double precision;
@@ -111,45 +122,52 @@ BEGIN
     END IF;
   END IF;
   IF v_instance IS NOT NULL THEN v_returned_at := least(v_returned_at, settle(p_app, v_lane, v_instance, p_handled, p_others)); END IF;
-  v_returned_at := least(v_returned_at, clear_settled(p_app, v_lane, p_from[6], true));
+  -- A handler's transaction stamps its settled row by the server's clock, since reading the steady one could conflict.
+  v_returned_at := least(v_returned_at, clear_settled(p_app, v_lane, p_from[6] - (v_steady - now_ms()), true));
 
   v_began := clock_timestamp();
   v_first := ARRAY(SELECT (SELECT available_at FROM inbox WHERE lane = v_lane AND queue = q
     AND available_at >= least(p_from[q + 1], v_returned_at) ORDER BY available_at LIMIT 1) FROM unnest('{0,1,2,3}'::integer[]) q);
   v_scan_ms := date_part('epoch', clock_timestamp() - v_began) * 1000;
   v_now := now_ms();
+  v_steady := steady_ms();
 
   FOR v_queue IN 0..3 LOOP
     -- Bundles are the tail of the normal queue.
     IF v_queue = 2 AND v_has_bundles THEN
       IF NOT (p_suspects OR p_needs_rows) THEN
         RETURN QUERY SELECT b.o_seq, NULL, NULL, NULL, NULL, NULL::integer, NULL, NULL::bigint, NULL::integer, b.o_lines,
-          NULL::integer, NULL::json, b.o_gone FROM claim_bundles(p_app, v_lane, v_instance, p_limit, p_max_bytes) b;
+          NULL::integer, NULL::json, b.o_gone, NULL::bigint, false, NULL
+        FROM claim_bundles(p_app, v_lane, v_instance, p_limit, p_max_bytes) b;
       END IF;
-      v_first[2] := least(v_first[2], (SELECT v_now FROM ${laneBundles} AND owner IS NULL LIMIT 1));
+      v_first[2] := least(v_first[2], (SELECT v_steady FROM ${laneBundles} AND owner IS NULL LIMIT 1));
       CONTINUE;
     END IF;
-    CONTINUE WHEN (v_first[v_queue + 1] <= v_now AND (v_queue = 3) = p_suspects AND p_limit > 0 AND p_max_bytes > 0) IS NOT TRUE;
+    CONTINUE WHEN (v_first[v_queue + 1] <= v_steady AND (v_queue = 3) = p_suspects AND p_limit > 0 AND p_max_bytes > 0) IS NOT TRUE;
     v_tuples := ${within(
       "p_max_bytes",
-      `inbox WHERE lane = v_lane AND queue = v_queue AND available_at BETWEEN v_first[v_queue + 1] AND v_now
+      `inbox WHERE lane = v_lane AND queue = v_queue AND available_at BETWEEN v_first[v_queue + 1] AND v_steady
       ORDER BY available_at, seq + 0 LIMIT p_limit FOR UPDATE SKIP LOCKED`,
     )};
-    IF v_has_bundles OR v_now >= ANY (v_first[v_queue + 2:3]) THEN
+    IF v_has_bundles OR v_steady >= ANY (v_first[v_queue + 2:3]) THEN
       p_max_bytes := p_max_bytes - (SELECT coalesce(sum(octet_length(envelope)), 0) FROM inbox WHERE ctid = ANY (v_tuples));
     END IF;
-    RETURN QUERY WITH claimed AS (UPDATE inbox SET owner = v_instance, queue = 4 WHERE ctid = ANY (v_tuples) RETURNING *)
-      SELECT ${rowColumns()}, crashes, NULL::json, NULL::integer[] FROM (SELECT * FROM claimed ORDER BY available_at, seq) sorted;
+    RETURN QUERY WITH claimed AS (UPDATE inbox SET owner = v_instance, queue = 4, is_for_transact = p_needs_rows
+      WHERE ctid = ANY (v_tuples) RETURNING *)
+      SELECT ${rowColumns()}, crashes, NULL::json, NULL::integer[], v_steady - crashed_at, is_unknown, reason
+      FROM (SELECT * FROM claimed ORDER BY available_at, seq) sorted;
     p_limit := p_limit - cardinality(v_tuples);
     v_first[v_queue + 1] := (SELECT available_at FROM inbox WHERE lane = v_lane AND queue = v_queue
       AND available_at >= v_first[v_queue + 1] ORDER BY available_at LIMIT 1);
   END LOOP;
 
+  -- A row that waits needs the clock kept, however seldom leases are renewed.
+  IF v_steady < ANY (v_first) THEN PERFORM tick(); END IF;
   IF v_tuples IS NOT NULL THEN PERFORM expect_reader(); END IF;
-  IF v_returned_at IS NOT NULL AND least(v_first[1], v_first[2], v_first[3], v_first[4]) <= v_now THEN
+  IF v_returned_at IS NOT NULL AND least(v_first[1], v_first[2], v_first[3], v_first[4]) <= v_steady THEN
     PERFORM wake('inbox', p_group);
   END IF;
-  o_summary := json_build_object('now', v_now, 'first', v_first, 'scanMs', v_scan_ms, 'wakes', announce(p_channel, p_sender));
+  o_summary := json_build_object('now', v_steady, 'first', v_first, 'scanMs', v_scan_ms, 'wakes', announce(p_channel, p_sender));
   RETURN NEXT;
 END $$;
 

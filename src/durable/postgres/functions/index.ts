@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { basics } from "./basics.ts";
 import { bundles } from "./bundles.ts";
+import { clock } from "./clock.ts";
 import { deadLetters } from "./dead-letters.ts";
 import { deliveries } from "./deliveries.ts";
 import { holds } from "./holds.ts";
@@ -19,6 +20,7 @@ import { unrouted } from "./unrouted.ts";
 
 const source = [
   basics,
+  clock,
   bundles,
   ingress,
   outbox,

@@ -23,6 +23,7 @@ export const ingress = `
 CREATE FUNCTION distribute(p_app integer, p_batch message[], p_drop_unrouted boolean) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   v_now bigint := now_ms();
+  v_due_at bigint := tick();
   v_groups text[];
   v_most integer;
 BEGIN
@@ -51,7 +52,7 @@ BEGIN
     FROM unnest(p_batch) WITH ORDINALITY m JOIN (SELECT * FROM lanes WHERE app = p_app OFFSET 0) l ON ${wanting} OFFSET 0
   ), added AS (
     INSERT INTO inbox (${parcel}, lane, chain, available_at, queue)
-    SELECT expires_at, v_now, p_app, priority, origin, event, id, key, taker, envelope, lane, chain, v_now,
+    SELECT expires_at, v_now, p_app, priority, origin, event, id, key, taker, envelope, lane, chain, v_due_at,
       CASE WHEN chain IS NULL THEN priority
         WHEN row_number() OVER (PARTITION BY chain ORDER BY ordinality) > 1 THEN NULL
         WHEN (SELECT seq FROM inbox i WHERE i.chain = m.chain AND i.app = p_app ORDER BY seq + 0 DESC LIMIT 1) IS NULL THEN priority

@@ -52,4 +52,15 @@ CREATE INDEX unrouted_event ON unrouted (event, app, is_held);
 CREATE INDEX unrouted_local ON unrouted ((app + 0), event, inbox_seq) WHERE inbox_seq IS NOT NULL;
 CREATE INDEX unrouted_remote ON unrouted ((app + 0), event, delivery_seq) WHERE delivery_seq IS NOT NULL;
 CREATE INDEX unrouted_held ON unrouted ((app + 0), (delivery_seq + 0)) WHERE is_held;
+
+-- lost_by has the owners that were charged with a row's crashes, and crashed_at is the time of the first. lease_ms is
+-- how long its holder may be silent, if that is longer than the holder's own lease. is_for_transact is of its last claim.
+ALTER TABLE inbox ADD lost_by integer[], ADD crashed_at bigint, ADD lease_ms integer NOT NULL DEFAULT 0,
+  ADD is_for_transact boolean NOT NULL DEFAULT false, ADD is_unknown boolean NOT NULL DEFAULT false;
+UPDATE inbox SET is_unknown = true, queue = CASE WHEN queue = 3 AND crashes = 1 THEN priority ELSE queue END WHERE crashes > 0;
+CREATE INDEX inbox_lost ON inbox (app) WHERE lost_by IS NOT NULL;
+
+-- The steady clock, which the inbox's available_at and crashed_at go by. It has one row.
+CREATE TABLE clock (id integer PRIMARY KEY, seen_at bigint NOT NULL, skew_ms bigint NOT NULL);
+INSERT INTO clock VALUES (1, 0, 0);
 `;

@@ -51,4 +51,18 @@ CREATE INDEX wirepact_unrouted_event ON wirepact_unrouted (app, event, is_held, 
 CREATE INDEX wirepact_unrouted_local ON wirepact_unrouted (app, event) WHERE inbox_seq IS NOT NULL;
 CREATE INDEX wirepact_unrouted_remote ON wirepact_unrouted (app, event) WHERE delivery_seq IS NOT NULL;
 CREATE INDEX wirepact_unrouted_held ON wirepact_unrouted (app) WHERE is_held;
+
+-- lost_by has the owners that were charged with a row's crashes, and crashed_at is the time of the first. lease_ms is
+-- how long its holder may be silent, if that is longer than the holder's own lease. is_for_transact is of its last claim.
+ALTER TABLE wirepact_inbox ADD lost_by TEXT;
+ALTER TABLE wirepact_inbox ADD crashed_at INTEGER;
+ALTER TABLE wirepact_inbox ADD lease_ms INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE wirepact_inbox ADD is_for_transact INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE wirepact_inbox ADD is_unknown INTEGER NOT NULL DEFAULT 0;
+UPDATE wirepact_inbox SET is_unknown = 1, queue = iif(queue = 3 AND crashes = 1, priority, queue) WHERE crashes > 0;
+CREATE INDEX wirepact_inbox_lost ON wirepact_inbox (app) WHERE lost_by IS NOT NULL;
+
+-- The steady clock, which the inbox's available_at and crashed_at go by.
+CREATE TABLE wirepact_clock (seen_at INTEGER NOT NULL, skew_ms INTEGER NOT NULL);
+INSERT INTO wirepact_clock VALUES (0, 0);
 `;

@@ -1,0 +1,28 @@
+import { clockStrideMs } from "../../steady-clock.ts";
+
+/** The clock that ../../steady-clock.ts describes. */
+export const clock = `
+-- Reports call it too, so it names its schema.
+CREATE FUNCTION steady_ms() RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+  v_clock record;
+  v_steady bigint;
+BEGIN
+  SELECT * INTO v_clock FROM @schema@.clock WHERE id = 1;
+  v_steady := @schema@.now_ms() + v_clock.skew_ms;
+  RETURN CASE WHEN v_steady >= v_clock.seen_at THEN v_steady ELSE v_clock.seen_at + ${clockStrideMs} END;
+END $$;
+
+-- The same, for a writer. It never waits: whoever has the row locked is storing the time already.
+CREATE FUNCTION tick() RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+  v_steady bigint := steady_ms();
+  v_now bigint;
+BEGIN
+  PERFORM FROM clock WHERE id = 1 AND v_steady >= seen_at + ${clockStrideMs} FOR UPDATE SKIP LOCKED;
+  IF NOT FOUND THEN RETURN v_steady; END IF;
+  v_now := now_ms();
+  UPDATE clock SET seen_at = v_steady, skew_ms = greatest(skew_ms, v_steady - v_now) WHERE id = 1;
+  RETURN v_steady;
+END $$;
+`;
