@@ -43,6 +43,7 @@ END $$;
 CREATE FUNCTION reroute_to_groups(p_app integer, p_batch unrouted[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   v_now bigint := now_ms();
+  v_due_at bigint := tick();
   v_groups text[] := ARRAY(SELECT DISTINCT l.grp FROM unnest(p_batch) m JOIN lanes l ON ${wanting});
 BEGIN
   PERFORM lock_chains(p_app);
@@ -70,7 +71,7 @@ BEGIN
     )) RETURNING seq
   ), added AS (
     INSERT INTO inbox (seq, ${parcel}, lane, chain, available_at, queue)
-    SELECT place, expires_at, v_now, p_app, priority, origin, event, id, key, taker, envelope, lane, chain, v_now,
+    SELECT place, expires_at, v_now, p_app, priority, origin, event, id, key, taker, envelope, lane, chain, v_due_at,
       CASE WHEN chain IS NULL OR place IN (SELECT place FROM chains WHERE first IS NULL OR first IN (SELECT seq FROM passed))
         THEN priority END
     FROM placed
