@@ -32,6 +32,7 @@ export class Courier {
   #acked: number[] = [];
   #failures = 0;
   #sweptAt = 0;
+  #sending: Promise<unknown> | undefined;
 
   constructor(pipeline: Pipeline, lease: Lease, remote: CarrierLink, destination: string) {
     this.#pipeline = pipeline;
@@ -43,6 +44,11 @@ export class Courier {
 
   wake(): void {
     this.#loop.wake();
+  }
+
+  /** Resolves when the batch that is on its way, if any, has been answered or given up. */
+  async sent(): Promise<void> {
+    await this.#sending;
   }
 
   /** Sends what is waiting, for as long as the destination takes it and the deadline allows, and then stops. */
@@ -69,7 +75,9 @@ export class Courier {
       return 0;
     }
     if (await this.#buryOverdue(batch)) return 0;
-    const result = await this.#remote.send(this.#destination, batch, stopping);
+    const sending = this.#remote.send(this.#destination, batch, stopping);
+    this.#sending = sending;
+    const result = await sending;
     if (result.kind === "answered") {
       this.#failures = 0;
       await this.#settle(batch, result.receipt);

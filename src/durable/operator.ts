@@ -205,10 +205,12 @@ async function retireDestination({ pipeline }: Subject, destination: string): Pr
 
 async function retireRemote({ pipeline }: Subject): Promise<void> {
   const { app, store, settings } = pipeline;
-  if (settings.remote !== undefined) {
-    throw new WirepactError("conflict", `App "${app}" still has a remote. Deploy without it, then retire it.`);
+  if (settings.remote !== undefined || !(await store.routes.retireReach())) {
+    throw new WirepactError(
+      "conflict",
+      `A live process of "${app}" still has a remote. Deploy without it, then retire it.`,
+    );
   }
-  await store.routes.setReach(undefined);
   for (const destination of await store.deliveries.destinations()) {
     await sweepAll(pipeline, { kind: "destination", destination, onlyExpired: false });
   }

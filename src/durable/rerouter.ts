@@ -35,8 +35,7 @@ export class Rerouter {
 
   /** The store has just learned all that the remote knows. */
   async informed(): Promise<void> {
-    const { remote } = this.#pipeline.settings;
-    this.#isInformed = remote !== undefined && reachOf(remote).hasRegistry;
+    this.#isInformed = true;
     await this.#vouch();
     this.#loop?.wake();
   }

@@ -158,8 +158,10 @@ export interface Rerouting {
 }
 
 export interface Routes {
-  /** It writes only a change. With `undefined` the app has no reach any more, and forgets its owed map. */
-  setReach(reach: Reach | undefined): Promise<void>;
+  /** It writes only a change. */
+  setReach(reach: Reach): Promise<void>;
+  /** Forgets the reach and the owed map, unless a live instance has vouched. Resolves to whether it did. */
+  retireReach(): Promise<boolean>;
   /** Notes that an instance keeps the owed map up to date, for as long as it lives. */
   vouch(owner: string): Promise<void>;
   /**
@@ -225,6 +227,7 @@ export interface DeadLetters {
   /**
    * Puts dead letters back, oldest first, at the tail of the lane that each came from, past dedup, with no TTL and
    * no attempts. One whose outcome is unknown gets the envelope that `markUnknown` gives. Resolves to how many there were.
+   * It may take several transactions, to bound their bytes.
    */
   replay(ids: readonly string[]): Promise<number>;
   discard(ids: readonly string[]): Promise<number>;

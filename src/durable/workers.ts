@@ -11,7 +11,7 @@ import { receive } from "./ingress.ts";
 import { Lease } from "./lease.ts";
 import { idleMs, type Pipeline } from "./pipeline.ts";
 import { Quarantine } from "./quarantine.ts";
-import type { RemoteHost } from "./remote.ts";
+import type { Owed, RemoteHost } from "./remote.ts";
 import { Rerouter } from "./rerouter.ts";
 import type { Lane } from "./rows.ts";
 import type { WorkStage } from "./store.ts";
@@ -19,6 +19,7 @@ import { upkeep } from "./upkeep.ts";
 import { laneOf, Worker } from "./worker.ts";
 
 const leaveMs = 250;
+const oldBatchMs = 500;
 
 /** All the background work of one process: the relay, couriers, inbox workers and upkeep, under one lease. */
 export class Workers {
@@ -121,6 +122,15 @@ export class Workers {
     this.#unstarted = this.#unstarted.filter(mustWait);
   }
 
+  /**
+   * A batch that was read before a subscription was learned may pass an unrouted message of its key. A new subscriber
+   * refuses batches until it hears that it is known, so it must not hear that while one is on its way.
+   */
+  async #outwaitOldBatches(owed: readonly Owed[]): Promise<void> {
+    const sent = owed.map(({ destination }) => this.#couriers.get(destination)?.sent());
+    await finishesBefore(Promise.all(sent), AbortSignal.timeout(oldBatchMs));
+  }
+
   async #findDestinations(): Promise<number> {
     if (this.#remote === undefined) return Number.POSITIVE_INFINITY;
     for (const destination of await this.#pipeline.store.deliveries.destinations()) this.#wakeCourier(destination);
@@ -150,6 +160,7 @@ export class Workers {
       learn: async (owed) => {
         await store.routes.learn(owed.filter(({ destination }) => destination !== app));
         await this.#rerouter.informed();
+        await this.#outwaitOldBatches(owed);
       },
       outbid: (event, revision) => store.routes.outbid(event, revision),
       recallOwed: () => store.routes.owed(),

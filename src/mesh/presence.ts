@@ -23,9 +23,9 @@ const waitMs = { registry: 2000, peers: 3000 } as const;
  *
  * 1. The announcer finds that the app's name belongs to this store's id.
  * 2. The advertiser lists the process.
- * 3. The guard finds no earlier process on a copy of the store. Only now does this one receive.
+ * 3. The guard finds no earlier process on a copy of the store. Only now does this one answer greetings.
  * 4. The announcer writes the store's subscriptions to the record.
- * 5. The greeter has every running app learn them.
+ * 5. The greeter has every running app learn them. Only now, or at the end of the wait, does this one receive.
  *
  * The watch runs throughout, and hastens the repair of a record or catalog that was wiped.
  */
@@ -101,7 +101,12 @@ export class Presence implements Desk {
     return this.#nameConflict === undefined && this.#guard.isReady;
   }
 
+  /** Deliveries wait until publishers know the subscriptions, or a later message could pass an unrouted one of its key. */
   get mayReceive(): boolean {
+    return this.#mayAnswer && (this.#reached.has("greeted") || this.#reached.has("started"));
+  }
+
+  get #mayAnswer(): boolean {
     return this.#nameConflict === undefined && this.#guard.mayReceive;
   }
 
@@ -125,9 +130,9 @@ export class Presence implements Desk {
     return this.#guard.answer(note);
   }
 
-  /** Learning from a greeting must not let fan-out begin before the registry has been read. */
+  /** Learning from a greeting must not pass for a whole owed map before the registry has been read. */
   get mayGreet(): boolean {
-    return this.mayReceive && this.#reached.has("loaded");
+    return this.#mayAnswer && this.#reached.has("loaded");
   }
 
   greet(origin: string, note: unknown): Promise<object | undefined> {

@@ -1,3 +1,4 @@
+import { inBatches } from "../batches.ts";
 import { maxBatch } from "../remote.ts";
 import type { DeadLetterRow, RowFilter, Stage } from "../reports.ts";
 import { maxClaimBytes } from "../rows.ts";
@@ -47,7 +48,8 @@ export function deadLettersOf(session: Session): DeadLetters {
     },
 
     list: (filter, before, limit) => list(session, filter, before, limit),
-    replay: async (ids) => Number((await session.call("replay", [ids.filter(isStorable)], { ms: longAnswerMs }))[0]),
+    replay: (ids) =>
+      inBatches(async () => Number((await session.call("replay", [ids.filter(isStorable), maxClaimBytes]))[0])),
     discard: async (ids) => Number((await session.query(discardSql, [ids.filter(isStorable)]))[0]?.[0]),
   };
 }

@@ -13,8 +13,10 @@ const setEndpointsSql = `INSERT INTO wirepact.destinations (app, destination, en
 export function routesOf(session: Session): Routes {
   return {
     async setReach(reach): Promise<void> {
-      await session.call("set_reach", [reach?.destinations, reach?.hasRegistry]);
+      await session.call("set_reach", [reach.destinations, reach.hasRegistry]);
     },
+
+    retireReach: async () => (await session.call("retire_reach", []))[0] === "t",
 
     async vouch(owner): Promise<void> {
       await session.query(vouchSql, [owner]);

@@ -1,3 +1,4 @@
+import { inBatches } from "../batches.ts";
 import { markUnknown } from "../envelope.ts";
 import { maxBatch } from "../remote.ts";
 import type { Clues, DeadLetterRow, RowFilter, Stage } from "../reports.ts";
@@ -54,12 +55,12 @@ const filterSql: Record<keyof RowFilter, string> = {
 };
 
 const chosen = "wirepact_dead_letters WHERE dead_id IN (SELECT value FROM json_each(?)) AND +app = ?";
+const sizesSql = `SELECT seq, length(envelope) FROM ${chosen} ORDER BY seq`;
 const oneSql = `SELECT ${rowColumns}, destinations, is_directed, outcome FROM wirepact_dead_letters WHERE seq = ?`;
 const retiredLanesSql = "SELECT id FROM wirepact_lanes WHERE app = ? AND NOT is_subscribed";
 
 export function deadLettersOf(session: Session): DeadLetters {
   const { app, sql, commits } = session;
-  const discard = (ids: readonly string[]): number => sql.run(`DELETE FROM ${chosen}`, JSON.stringify(ids), app);
   return {
     stranded: (search) => commits.read(() => stranded(session, search)),
     bury: (burials) =>
@@ -67,13 +68,8 @@ export function deadLettersOf(session: Session): DeadLetters {
         for (const burial of burials) bury(session, burial);
       }),
     list: (filter, before, limit) => commits.read(() => list(session, filter, before, limit)),
-    discard: (ids) => commits.write(() => discard(ids)),
-    replay: (ids) =>
-      commits.write(() => {
-        for (const [seq] of sql.rows<[number]>(`SELECT seq FROM ${chosen} ORDER BY seq`, JSON.stringify(ids), app))
-          replay(session, seq);
-        return discard(ids);
-      }),
+    discard: (ids) => commits.write(() => sql.run(`DELETE FROM ${chosen}`, JSON.stringify(ids), app)),
+    replay: (ids) => inBatches(() => commits.write(() => replaySome(session, ids))),
   };
 }
 
@@ -93,6 +89,19 @@ export function bury(session: Session, burial: Burial): void {
   sql.run(`DELETE FROM ${table} WHERE seq = ?`, seq);
   if (stage === "inbox") wakes.note("inbox");
   if (fault !== undefined) append(session, [fault]);
+}
+
+/** It stops after the dead letter that takes it past a claim's bytes. */
+function replaySome(session: Session, ids: readonly string[]): number {
+  const { app, sql } = session;
+  let [count, bytes] = [0, 0];
+  for (const [seq, size] of sql.rows<[number, number]>(sizesSql, JSON.stringify(ids), app)) {
+    replay(session, seq);
+    count += sql.run("DELETE FROM wirepact_dead_letters WHERE seq = ?", seq);
+    bytes += size;
+    if (bytes >= maxClaimBytes) break;
+  }
+  return count;
 }
 
 function replay(session: Session, seq: number): void {

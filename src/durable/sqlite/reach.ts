@@ -1,9 +1,8 @@
 import type { Reach } from "../store.ts";
 import { remember, type Session, splitNames } from "./session.ts";
 
-const reachSql = `SELECT destinations, has_registry AND NOT EXISTS (
-  SELECT 1 FROM wirepact_instances WHERE app = :app AND is_informed AND expires_at >= :now
-) FROM wirepact_reaches WHERE app = :app`;
+const hasInformed = "EXISTS (SELECT 1 FROM wirepact_instances WHERE app = :app AND is_informed AND expires_at >= :now)";
+const reachSql = `SELECT destinations, has_registry AND NOT ${hasInformed} FROM wirepact_reaches WHERE app = :app`;
 const isSetSql = "SELECT 1 FROM wirepact_reaches WHERE app = ? AND destinations = ? AND has_registry = ?";
 const setSql = "INSERT OR REPLACE INTO wirepact_reaches VALUES (?, ?, ?)";
 const owedSql = "SELECT destination FROM wirepact_owed WHERE app = ? AND event = ? AND is_active";
@@ -30,14 +29,19 @@ export function destinationsOf(session: Session, event: string, named: readonly 
   return named.length === 0 ? owed : [...new Set([...owed, ...named])].filter((name) => name !== app);
 }
 
-export async function setReach({ app, sql, commits }: Session, reach: Reach | undefined): Promise<void> {
-  const values = reach && [app, reach.destinations.join(), Number(reach.hasRegistry)];
-  if (values && (await commits.read(() => sql.value(isSetSql, ...values)))) return;
+export async function setReach({ app, sql, commits }: Session, reach: Reach): Promise<void> {
+  const values = [app, reach.destinations.join(), Number(reach.hasRegistry)];
+  if (await commits.read(() => sql.value(isSetSql, ...values))) return;
   await commits.write(() => {
-    if (values) sql.run(setSql, ...values);
-    else for (const table of ["reaches", "owed"]) sql.run(`DELETE FROM wirepact_${table} WHERE app = ?`, app);
+    sql.run(setSql, ...values);
     commits.memo?.clear();
   });
+}
+
+export function retireReach({ app, sql }: Session): boolean {
+  if (sql.value(`SELECT ${hasInformed}`, { app, now: Date.now() })) return false;
+  for (const table of ["reaches", "owed"]) sql.run(`DELETE FROM wirepact_${table} WHERE app = ?`, app);
+  return true;
 }
 
 export async function vouch({ sql, commits }: Session, owner: string): Promise<void> {

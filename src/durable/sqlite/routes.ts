@@ -2,7 +2,7 @@ import type { Owed } from "../remote.ts";
 import type { Lane } from "../rows.ts";
 import type { Routes } from "../store.ts";
 import { liveLanes } from "./instances.ts";
-import { setReach, vouch } from "./reach.ts";
+import { retireReach, setReach, vouch } from "./reach.ts";
 import type { Session } from "./session.ts";
 import { isRerouting, reroute } from "./unrouted.ts";
 
@@ -34,6 +34,7 @@ export function routesOf(session: Session): Routes {
     });
   return {
     setReach: (reach) => setReach(session, reach),
+    retireReach: () => change(() => retireReach(session)),
     vouch: (owner) => vouch(session, owner),
     reroute: () => reroute(session),
     isRerouting: () => commits.read(() => isRerouting(session)),

@@ -53,7 +53,7 @@ export const outboxScenarios: StoreScenarios = {
   async "with no reach, owed and named apps are ignored"(shop) {
     await shop.join(placed);
     await shop.view.routes.learn([owed("mail")]);
-    await shop.view.routes.setReach(undefined);
+    await shop.view.routes.retireReach();
     await shop.publish(messages("a", toBilling));
     assert.deepEqual(await shop.places("a"), ["inbox waiting"]);
   },

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { rerouteBatch } from "../../durable/rerouter.ts";
-import type { Lane, Outgoing } from "../../durable/rows.ts";
+import { type Lane, maxClaimBytes, type Outgoing } from "../../durable/rows.ts";
 import type { Replica, StoreScenarios } from "./replica.ts";
-import { audit, hour, ids, meshReach, message, messages, paid, placed, seqs, toBilling } from "./samples.ts";
+import { audit, burial, hour, ids, meshReach, message, messages, paid, placed, seqs, toBilling } from "./samples.ts";
 
 const key = "k";
 const owed = (destination: string, event = "placed") => ({ destination, event, isActive: true, revision: 1 });
@@ -86,6 +86,20 @@ export const reroutingScenarios: StoreScenarios = {
     await shop.view.routes.record([placed]);
     assert.equal((await shop.view.routes.reroute()).hasMore, true);
   },
+  async "a replay of several batches' bytes keeps its order"(shop) {
+    const { deadLetters } = shop.view;
+    await shop.publish([message("a", { key, envelope: Buffer.alloc(maxClaimBytes) }), ...ofKey("bc")]);
+    const burials = [];
+    for (const id of "abc") {
+      const row = (await deadLetters.stranded({ kind: "unrouted", olderThanMs: -hour })).find((each) => each.id === id);
+      assert.ok(row);
+      burials.push(burial("unrouted", row.seq));
+      await deadLetters.bury(burials.slice(-1));
+    }
+    assert.equal(await deadLetters.replay(burials.map(({ id }) => id)), 3);
+    await (await shop.join(placed)).relay();
+    assert.equal(await shop.drain(), "abc");
+  },
   async "while the owed map is stale, groups go on and other apps miss nothing"(shop, open) {
     const [meshed, { routes, deadLetters }] = [await open(), shop.view];
     await routes.setReach(meshReach);
@@ -107,6 +121,7 @@ export const reroutingScenarios: StoreScenarios = {
     );
     assert.deepEqual([await shop.places("x"), await awaitingRegistry(shop)], [["unrouted waiting"], 0]);
 
+    assert.equal(await routes.retireReach(), false);
     await meshed.view.instances.leave(meshed.owner);
     await shop.publish(ofKey("e"));
     assert.equal(await awaitingRegistry(shop), 1);
@@ -125,7 +140,7 @@ export const reroutingScenarios: StoreScenarios = {
   async "an app that gives up its reach holds nothing more"(shop) {
     await shop.view.routes.setReach(meshReach);
     await (await shop.join(placed)).publish(messages("a", toBilling));
-    await shop.view.routes.setReach(undefined);
+    assert.equal(await shop.view.routes.retireReach(), true);
     await shop.reroute();
     assert.deepEqual([await shop.drain(), await shop.places("a")], ["a", []]);
   },

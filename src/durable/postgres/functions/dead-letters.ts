@@ -122,7 +122,8 @@ BEGIN
   RETURN overlay(p_envelope PLACING v_member FROM v_at + 1 FOR 0);
 END $$;
 
-CREATE FUNCTION replay(p_app integer, p_ids text[]) RETURNS integer ${entry} AS $$
+-- It stops after the dead letter that takes it past the bytes.
+CREATE FUNCTION replay(p_app integer, p_ids text[], p_max_bytes integer) RETURNS integer ${entry} AS $$
 DECLARE
   v_id text;
   v_dead dead_letters;
@@ -142,6 +143,8 @@ BEGIN
       SELECT p_app, pack(ROW(seq, ${parcel}, destinations, is_directed)::message) FROM (SELECT (v_dead).*) m;
       PERFORM wake('outbox');
     END IF;
+    p_max_bytes := p_max_bytes - octet_length(v_dead.envelope);
+    EXIT WHEN p_max_bytes <= 0;
   END LOOP;
   RETURN v_count;
 END $$;

@@ -1,4 +1,5 @@
 import { entry } from "./basics.ts";
+import { hasInformed } from "./unrouted.ts";
 
 const nextRevision = "greatest(now_ms(), (SELECT max(revision) + 1 FROM lanes WHERE app = p_app))";
 
@@ -9,9 +10,16 @@ BEGIN
   IF FOUND THEN RETURN; END IF;
   PERFORM lock_app(p_app);
   DELETE FROM reaches WHERE app = p_app;
-  IF p_destinations IS NULL THEN DELETE FROM owed WHERE app = p_app;
-  ELSE INSERT INTO reaches VALUES (p_app, p_destinations, p_has_registry);
-  END IF;
+  INSERT INTO reaches VALUES (p_app, p_destinations, p_has_registry);
+END $$;
+
+CREATE FUNCTION retire_reach(p_app integer) RETURNS boolean ${entry} AS $$
+BEGIN
+  PERFORM lock_app(p_app);
+  IF ${hasInformed} THEN RETURN false; END IF;
+  DELETE FROM reaches WHERE app = p_app;
+  DELETE FROM owed WHERE app = p_app;
+  RETURN true;
 END $$;
 
 CREATE FUNCTION record_lanes(p_app integer, p_lanes jsonb) RETURNS void ${entry} AS $$

@@ -3,9 +3,10 @@ import { asBatchRow, chainOf, entry, nextSeq, parcel, within } from "./basics.ts
 import { opening } from "./inbox-bundles.ts";
 import { fingerprintOf, ingressName, wanting } from "./ingress.ts";
 
+export const hasInformed =
+  "EXISTS (SELECT FROM instances WHERE app = p_app AND is_informed AND expires_at >= now_ms())";
 /** Whether the reach `r` has an owed map that nobody keeps up to date. */
-export const isStale = `r.has_registry
-  AND NOT EXISTS (SELECT FROM instances WHERE app = p_app AND is_informed AND expires_at >= now_ms())`;
+export const isStale = `r.has_registry AND NOT ${hasInformed}`;
 
 /** The unrouted rows, oldest first, that are held; that the lane `l` wants; and that the entry `o` is owed. */
 const held = "unrouted WHERE app + 0 = p_app AND is_held ORDER BY delivery_seq + 0";
