@@ -6,6 +6,7 @@ import { countDrops } from "./drops.ts";
 import { noteArrival } from "./ingress.ts";
 import { liveLanes } from "./instances.ts";
 import { parcelColumns, parcelSlots, parcelValues, type Session } from "./session.ts";
+import { takenUp } from "./unrouted.ts";
 
 /** The distinct values of a column, by one step through its index for each. */
 const distinct = (column: string, table: string): string => `WITH RECURSIVE names (name) AS (
@@ -65,10 +66,11 @@ function* list(session: Session, limit: number): Iterable<HoldRow> {
     if (found.count === 0) continue;
     yield { kind: "unhandled", lane, event, ...found, blockedKeys: sql.value(blockedKeysSql, { name, limit }) };
   }
+  const leaving = takenUp(session);
   for (const [event] of sql.rows<[string]>(eventsSql, { app })) {
     for (const [isHeld, kind] of (["unrouted", "registry"] as const).entries()) {
       const found = waiting(unroutedSql(isHeld), event);
-      if (found.count > 0) yield { kind, event, ...found };
+      if (found.count > 0 && (isHeld || !leaving.includes(event))) yield { kind, event, ...found };
     }
   }
   const drops = sql.rows<[HoldKind, string, number, number, string]>(dropsSql, app, now - holdLimits.dropsKeptMs);

@@ -45,6 +45,13 @@ export function firstGap({ app, sql }: Session, destination: string): number {
   return Math.min(...firsts.map((seq) => seq ?? Number.MAX_SAFE_INTEGER));
 }
 
+/** The events whose unrouted rows have a subscriber, and are on their way to it. */
+export function takenUp({ app, sql }: Session): string[] {
+  return [waitingLanesSql, waitingEventsSql].flatMap((query) =>
+    sql.rows<[string]>(query, { app }).map(([event]) => event),
+  );
+}
+
 export function isRerouting(session: Session): boolean {
   return reroutable(session, false, 1).length > 0;
 }

@@ -72,6 +72,7 @@ export const reroutingScenarios: StoreScenarios = {
     await routes.learn([owed("billing")]);
     await routes.record([audit]);
     assert.deepEqual(await routes.reroute(), { hasMore: true, groups: ["audit"] });
+    assert.ok((await shop.view.holds.list(1)).every(({ kind }) => kind !== "unrouted"));
     await shop.publish(ofKey("aB"));
     assert.deepEqual([ids(await shop.batch("mail")), await routes.isRerouting()], ["B", true]);
     assert.equal(ids(await shop.batch("billing", [], 1000)), ids(backlog().slice(0, -1)));

@@ -1,6 +1,7 @@
 import { holdLimits } from "../../holds.ts";
 import { entry, parcel } from "./basics.ts";
 import { fingerprintOf, ingressName } from "./ingress.ts";
+import { isTakenUp } from "./unrouted.ts";
 
 /** The count and age of some rows, as the columns of `w`. It reads no more of them than the limit. */
 const tally = (rows: string, limit = "p_limit"): string =>
@@ -47,7 +48,8 @@ BEGIN
     EXIT WHEN NOT FOUND;
     RETURN QUERY SELECT CASE WHEN v.is_held THEN 'registry' ELSE 'unrouted' END, NULL::text, v_name, w.count, w.age, NULL::bigint, NULL::text
     FROM (VALUES (false), (true)) v (is_held),
-      ${tally("SELECT 1 AS count, created_at FROM unrouted u WHERE event = v_name AND app = p_app AND u.is_held = v.is_held")} WHERE w.count > 0;
+      ${tally("SELECT 1 AS count, created_at FROM unrouted u WHERE event = v_name AND app = p_app AND u.is_held = v.is_held")}
+    WHERE w.count > 0 AND (v.is_held OR NOT ${isTakenUp("v_name")});
   END LOOP;
 
   RETURN QUERY SELECT kind, NULL::text, event, count, greatest(0, v_now - last_at), NULL::bigint, latest FROM drops

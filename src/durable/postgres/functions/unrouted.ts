@@ -14,6 +14,11 @@ const forLane = `unrouted WHERE app + 0 = p_app AND event = l.event AND inbox_se
   AND (grp IS NULL OR grp = l.grp) ORDER BY inbox_seq`;
 const forOwed = "unrouted WHERE app + 0 = p_app AND event = o.event AND delivery_seq IS NOT NULL ORDER BY delivery_seq";
 
+/** Whether the event's unrouted rows have a subscriber, and are on their way to it. */
+export const isTakenUp = (event: string): string => `(
+  EXISTS (SELECT FROM lanes l, LATERAL (SELECT FROM ${forLane} LIMIT 1) u WHERE l.app = p_app AND l.event = ${event} AND l.is_active)
+  OR EXISTS (SELECT FROM owed o, LATERAL (SELECT FROM ${forOwed} LIMIT 1) u WHERE o.app = p_app AND o.event = ${event} AND o.is_active))`;
+
 /** The number for the nth taker of the message `m`, from those that it has kept in a table. */
 const placeIn = (table: string, first: string): string =>
   `CASE WHEN nth <= ${seqStep} THEN ${first} + nth - 1 ELSE ${nextSeq(table)} END`;
