@@ -134,7 +134,9 @@ export class Greeter {
       () => undefined,
     );
     if (answer !== undefined) {
-      if (!(await this.#hear(app, answer))) return true;
+      await this.#hear(app, answer);
+      // What counts is the note that was sent: a replica, or a greeting that crossed it, may have outbid since.
+      if (rivalsOf(note.subscriptions, answer.remembered).length === 0) return true;
       await this.#options.announce();
       return false;
     }

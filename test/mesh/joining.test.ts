@@ -95,6 +95,22 @@ test("a start outlasts a publisher that does not answer, names it, and keeps try
   await expect.poll(() => shop.host.owes("billing", "placed")).toBe(true);
 });
 
+test("a start greets again if its revision was raised while a greeting was under way", async () => {
+  const cluster = testCluster();
+  const [shop, host] = [await cluster.join("shop"), billing()];
+  shop.host.owed = [{ destination: "billing", event: "placed", isActive: false, revision: 9 }];
+  // Only the subscriber's greetings can settle this: the publisher does not find it in the catalog.
+  const open = (name) => Object.assign(cluster.registry.open(name), { register: async () => {} });
+  let recalls = 0;
+  host.recallOwed = async () => {
+    // The first recall chooses whom to greet, and the second completes the greeting.
+    if (++recalls === 2) await host.outbid("placed", 9);
+    return [];
+  };
+  await cluster.join(host, { registry: { ...cluster.registry, open } });
+  expect(shop.host.owes("billing", "placed")).toBe(true);
+});
+
 test("a drain ends a start that is waiting, and nothing is logged", async () => {
   const cluster = testCluster();
   const shop = await cluster.join("shop");
