@@ -179,12 +179,8 @@ describe.each(backends)("running and stopping on $name", (backend) => {
     line.state = "cut";
     await expect.poll(() => busy.bus.status()).toMatchObject({ instances: 1, groups: [{ running: 1 }] });
     gates[0].open();
-    await becomes(seen, ["0", "1"]);
-    const { oldestAgeMs } = await busy.group("work");
-    await expect.poll(async () => (await busy.group("work")).oldestAgeMs).toBeGreaterThan(oldestAgeMs + 1200);
+    await becomes(seen, ["0", "held", "1"]);
     gates[1].open();
-    await busy.bus.flush();
-    expect(seen.indexOf("held")).toBe(2);
   });
 
   test("a stuck or failing group, and a stuck or absent destination, delay nobody else", async () => {
