@@ -6,7 +6,7 @@ test.concurrent.for([
   ["postgres", 5, 10],
 ])(
   "a short seed on %s loses, repeats and reorders nothing",
-  { timeout: 240_000 },
+  { timeout: 420_000 },
   async ([store, libraries, misdeeds]) => {
     const args = [
       "--import",
@@ -19,9 +19,7 @@ test.concurrent.for([
       "--seconds",
       "5",
       "--rate",
-      "50",
-      "--skip",
-      "noRemote,block,stepBack",
+      "20",
     ];
     const output = await new Promise((resolve) => execFile(process.execPath, args, (_, stdout) => resolve(stdout)));
     const result = JSON.parse(output.trim().split("\n").at(-1));
@@ -35,8 +33,8 @@ test.concurrent.for([
       passed: true,
     });
     expect(result.committed).toBeGreaterThan(0);
-    expect(result.faultsByKind).toMatchObject({ kill: 3, freeze: 1, deploy: 1, restore: 1 });
-    expect(result.faultsByKind).toMatchObject({ noWorkers: 1, noGroup: 1 });
+    expect(result.faultsByKind).toMatchObject({ kill: 3, freeze: 1, deploy: 1, block: 1, restore: 1 });
+    expect(result.faultsByKind).toMatchObject({ noRemote: 1, noWorkers: 1, noGroup: 1, stepBack: 1, stepForward: 1 });
     expect(Object.values(result.libraries).filter(({ rows }) => rows > 0)).toHaveLength(libraries);
     expect(Object.values(result.misdeeds).filter((count) => count > 0)).toHaveLength(misdeeds);
   },
