@@ -1,8 +1,8 @@
 import type { Codec } from "../codec/codec.ts";
 import { messageOf, WirepactError } from "../contract/errors.ts";
 import { Outage } from "../flow/loop.ts";
+import { onAbort } from "../flow/shared-signal.ts";
 import { finishesBefore } from "../flow/waiting.ts";
-import { onAbort } from "../runtime/shared-signal.ts";
 import type { Dispatch, Message } from "../transports/message.ts";
 import type { Backlog, HeldCount, Link, Plan, PublishControl, Readiness } from "../transports/transport.ts";
 import { rankOf, seal } from "./envelope.ts";

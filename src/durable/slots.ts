@@ -1,6 +1,6 @@
 import { Cancellation } from "../flow/cancellation.ts";
 import { InFlight } from "../flow/in-flight.ts";
-import { Turn } from "../flow/turn.ts";
+import { TimeSlice } from "../flow/time-slice.ts";
 import type { Handling } from "./handling.ts";
 import type { Lease } from "./lease.ts";
 import { type Held, maxClaimBytes, type Settlement } from "./rows.ts";
@@ -17,7 +17,7 @@ export class Slots {
   readonly #lease: Lease;
   readonly #onDone: (held: Held, settlement: Settlement | undefined) => void;
   readonly #running = new InFlight<Held, Cancellation>();
-  readonly #turn = new Turn(() => this.fill(), turnMs);
+  readonly #turn = new TimeSlice(() => this.fill(), turnMs);
   #queue: Held[] = [];
   #queuedBytes = 0;
   #meanMs = Number.POSITIVE_INFINITY;
@@ -82,7 +82,7 @@ export class Slots {
   fill(): void {
     while (this.#running.size < this.#concurrency && this.#queue.length > 0 && this.#lease.isValid) {
       const startedAt = performance.now();
-      if (!this.#turn.hasTime(startedAt)) return;
+      if (!this.#turn.hasTime()) return;
       const held = this.#queue.shift() as Held;
       const cancellation = new Cancellation();
       this.#queuedBytes -= held.row.envelope.length;

@@ -4,8 +4,8 @@ import type { SecureContextOptions } from "node:tls";
 import type { Agent, Dispatcher } from "undici";
 import { WirepactError } from "../contract/errors.ts";
 import { Cancellation } from "../flow/cancellation.ts";
+import { Semaphore, type Taker } from "../flow/semaphore.ts";
 import { joinChunks } from "./body.ts";
-import { type Taker, Turns } from "./turns.ts";
 
 export interface HttpClientOptions {
   /** What to trust (`ca`) and to present (`key`, `cert`) over HTTPS. */
@@ -51,14 +51,13 @@ const defaultMaxConnections = 256;
 /** Sends requests over kept-alive connections. It never resends one, and follows no redirect. */
 export class HttpClient {
   readonly #options: HttpClientOptions;
-  readonly #turns: Turns;
+  readonly #byOrigin = new Map<string, Semaphore>();
   readonly #connecting = new Set<Socket>();
   #agent: Agent | undefined;
   #opening: Promise<Agent> | undefined;
 
   constructor(options: HttpClientOptions = {}) {
     this.#options = options;
-    this.#turns = new Turns(options.maxConnections ?? defaultMaxConnections);
   }
 
   /** Loads undici, which takes longer than all of Wirepact, so a process that never sends is spared it. */
@@ -74,7 +73,9 @@ export class HttpClient {
   send(request: HttpRequest): Promise<HttpOutcome> {
     const agent = this.#agent;
     if (agent !== undefined)
-      return new Promise((resolve) => new Exchange(request, agent, this.#turns, resolve).start());
+      return new Promise((resolve) =>
+        new Exchange(request, agent, this.#connectionsTo(request.origin), resolve).start(),
+      );
     return this.open().then(
       () => this.send(request),
       (error: unknown) => ({ kind: "unsent", error }),
@@ -112,13 +113,26 @@ export class HttpClient {
       },
     });
   }
+
+  /**
+   * undici's own queue cannot forget a request that was given up: it keeps the body, and then spends a connection on
+   * it, so an overload would outlast its cause.
+   */
+  #connectionsTo(origin: string): Semaphore {
+    const known = this.#byOrigin.get(origin);
+    if (known !== undefined) return known;
+    for (const [other, { running }] of this.#byOrigin) if (running === 0) this.#byOrigin.delete(other);
+    const connections = new Semaphore(this.#options.maxConnections ?? defaultMaxConnections);
+    this.#byOrigin.set(origin, connections);
+    return connections;
+  }
 }
 
 class Exchange implements Dispatcher.DispatchHandler, Taker {
   readonly #request: HttpRequest;
   readonly #dispatcher: Dispatcher;
-  readonly #turns: Turns;
-  #hasTurn = false;
+  readonly #connections: Semaphore;
+  #hasConnection = false;
   #resolve: ((outcome: HttpOutcome) => void) | undefined;
   /** Present from the moment that the request is written. */
   #controller: Dispatcher.DispatchController | undefined;
@@ -128,15 +142,20 @@ class Exchange implements Dispatcher.DispatchHandler, Taker {
   #chunks: Buffer[] = [];
   #length = 0;
 
-  constructor(request: HttpRequest, dispatcher: Dispatcher, turns: Turns, resolve: (outcome: HttpOutcome) => void) {
+  constructor(
+    request: HttpRequest,
+    dispatcher: Dispatcher,
+    connections: Semaphore,
+    resolve: (outcome: HttpOutcome) => void,
+  ) {
     this.#request = request;
     this.#dispatcher = dispatcher;
-    this.#turns = turns;
+    this.#connections = connections;
     this.#resolve = resolve;
   }
 
   start(): void {
-    const { origin, cancel, timeoutMs } = this.#request;
+    const { cancel, timeoutMs } = this.#request;
     if (cancel instanceof Cancellation) cancel.onCancel((reason) => this.#abandon(reason));
     else if (cancel?.aborted) this.#abandon(cancel.reason);
     else cancel?.addEventListener("abort", this);
@@ -145,13 +164,13 @@ class Exchange implements Dispatcher.DispatchHandler, Taker {
       const expire = (): void => this.#abandon(new WirepactError("timeout", `No answer came within ${timeoutMs} ms.`));
       this.#timer = setTimeout(expire, timeoutMs);
     }
-    this.#turns.enter(origin, this);
+    this.#connections.enter(this);
   }
 
   begin(): void {
     const { origin, path, method, headers, body } = this.#request;
-    this.#hasTurn = true;
-    if (this.#resolve === undefined) this.#endTurn();
+    this.#hasConnection = true;
+    if (this.#resolve === undefined) this.#freeConnection();
     else this.#dispatcher.dispatch({ origin, path, method, headers, body }, this);
   }
 
@@ -182,19 +201,19 @@ class Exchange implements Dispatcher.DispatchHandler, Taker {
   }
 
   onResponseEnd(): void {
-    this.#endTurn();
+    this.#freeConnection();
     const body = joinChunks(this.#chunks, this.#length);
     this.#settle({ kind: "response", status: this.#status, headers: this.#headers ?? {}, body });
   }
 
   onResponseError(_controller: unknown, error: unknown): void {
-    this.#endTurn();
+    this.#freeConnection();
     this.#fail(error);
   }
 
-  #endTurn(): void {
-    if (this.#hasTurn) this.#turns.leave(this.#request.origin);
-    this.#hasTurn = false;
+  #freeConnection(): void {
+    if (this.#hasConnection) this.#connections.leave();
+    this.#hasConnection = false;
   }
 
   #fail(error: unknown): void {
@@ -203,7 +222,7 @@ class Exchange implements Dispatcher.DispatchHandler, Taker {
 
   #abandon(error: unknown): void {
     if (this.#resolve === undefined) return;
-    this.#turns.withdraw(this.#request.origin, this);
+    this.#connections.withdraw(this);
     this.#fail(error);
     this.#controller?.abort(givenUp);
   }

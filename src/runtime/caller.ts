@@ -4,6 +4,7 @@ import type { Operation } from "../contract/service.ts";
 import { backoffMs } from "../flow/backoff.ts";
 import { Cancellation } from "../flow/cancellation.ts";
 import { andThen, isThenable, type MaybePromise } from "../flow/maybe.ts";
+import { checkSignal, onAbort } from "../flow/shared-signal.ts";
 import { pause } from "../flow/waiting.ts";
 import type { ItemSource, Reply, Request } from "../transports/calls.ts";
 import { type RetryPolicy, retryPolicyOf } from "../transports/consumer.ts";
@@ -14,7 +15,6 @@ import type { Encoding } from "./encoding.ts";
 import { noHeaders, withUserHeaders } from "./headers.ts";
 import { keyOf } from "./keys.ts";
 import { checkMiddleware, type Middleware, through } from "./middleware.ts";
-import { checkSignal, onAbort } from "./shared-signal.ts";
 import { type Start, StreamReader } from "./stream-reader.ts";
 import { supervise } from "./supervise.ts";
 

@@ -6,6 +6,7 @@ import { maxTimerMs, wholeNumber } from "../contract/numbers.ts";
 import { parse } from "../contract/schema.ts";
 import { newId } from "../flow/ids.ts";
 import { andThen, done, isThenable, type MaybePromise, step } from "../flow/maybe.ts";
+import { checkSignal } from "../flow/shared-signal.ts";
 import { type Dispatch, type Headers, isMessageId, limits, type Message } from "../transports/message.ts";
 import type { Link, Transport } from "../transports/transport.ts";
 import { defaultTimeoutMs } from "./calling.ts";
@@ -23,7 +24,6 @@ import type {
   DurablePublishOptions,
   ManyOptions,
 } from "./publishing.ts";
-import { checkSignal } from "./shared-signal.ts";
 import { outsideTransaction } from "./transaction-scope.ts";
 
 export interface PublisherSettings extends Demands, CommonPublisherSettings, DurablePublisherSettings {

@@ -51,7 +51,7 @@ test.each([
   const { heard } = await listener(via, { handler: () => held.opened });
   const [patient, hasty] = [await speaker(via), await speaker(via, { timeoutMs: 20 })];
   await patient.publishMany(range(capacity + 1));
-  await expect(hasty.publish("late")).rejects.toEqual(refusal("timeout", "stayed full"));
+  await expect(hasty.publish("late")).rejects.toEqual(refusal("timeout", "had no room"));
   await expect(patient.publish("bored", { signal: AbortSignal.timeout(10) })).rejects.toEqual(refusal("cancelled"));
   const waiting = patient.publish("last");
   held.open();

@@ -1,11 +1,12 @@
 import { hasCode, WirepactError } from "../../contract/errors.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
+import type { Semaphore } from "../../flow/semaphore.ts";
 import { Setback } from "../setbacks.ts";
 import type { TransactionalJob } from "../store.ts";
 import { sqlStateOf, sqlStates } from "./failures.ts";
 import { handingOver } from "./handler-statements.ts";
 import type { Job } from "./handler-transaction.ts";
-import type { Share, Turns } from "./turns.ts";
+import type { PoolShares } from "./pool-shares.ts";
 
 export const maxSharers = 50;
 /** A transaction takes no further handler once it is this old, since those that have finished still hold their locks. */
@@ -24,7 +25,7 @@ interface Sharer {
 }
 
 /*
- * Runs one lane's handlers in shared transactions. The handler that gets a turn begins one, and those that are waiting
+ * Runs one lane's handlers in shared transactions. The handler that gets a connection begins one, and those that are waiting
  * follow it in that transaction, one by one.
  *
  * If anything fails once it is shared, all are interrupted, which spends no attempt, and each then runs alone. A
@@ -32,17 +33,17 @@ interface Sharer {
  */
 export class Sharing {
   readonly #run: (job: Job) => Promise<unknown>;
-  readonly #turns: Turns;
-  readonly #share: Share;
+  readonly #shares: PoolShares;
+  readonly #share: Semaphore;
   readonly #waiting = new Set<Sharer>();
   /** The rows that have been in a failed transaction, until they succeed. */
   readonly #loners = new Set<number>();
-  #turnsAsked = 0;
+  #asked = 0;
   #restsUntil = 0;
 
-  constructor(run: (job: Job) => Promise<unknown>, turns: Turns, share: Share) {
+  constructor(run: (job: Job) => Promise<unknown>, shares: PoolShares, share: Semaphore) {
     this.#run = run;
-    this.#turns = turns;
+    this.#shares = shares;
     this.#share = share;
   }
 
@@ -51,19 +52,21 @@ export class Sharing {
       const sharer = { job, resolve, reject };
       this.#waiting.add(sharer);
       job.cancellation.onCancel((reason) => this.#waiting.delete(sharer) && reject(reason));
-      this.#askForTurns();
+      this.#askForConnections();
     });
   }
 
-  #askForTurns(): void {
-    while (this.#turnsAsked < Math.min(this.#waiting.size, this.#turns.limit)) {
-      this.#turnsAsked++;
-      void this.#turns.run(this.#share, () => this.#takeTurn(), new Cancellation()).then(() => this.#askForTurns());
+  #askForConnections(): void {
+    while (this.#asked < Math.min(this.#waiting.size, this.#shares.limit)) {
+      this.#asked++;
+      void this.#shares
+        .run(this.#share, () => this.#useConnection(), new Cancellation())
+        .then(() => this.#askForConnections());
     }
   }
 
-  async #takeTurn(): Promise<void> {
-    this.#turnsAsked--;
+  async #useConnection(): Promise<void> {
+    this.#asked--;
     const [first] = this.#waiting;
     if (first === undefined) return;
     this.#waiting.delete(first);

@@ -18,13 +18,13 @@ import { instancesOf } from "./instances.ts";
 import { defaultSchema, migrate, schemaSql } from "./migrations.ts";
 import { Nesting } from "./nesting.ts";
 import { outboxOf } from "./outbox.ts";
+import { PoolShares } from "./pool-shares.ts";
 import { guard, type OwnPool, openPool } from "./pools.ts";
 import { reportsOf } from "./reports.ts";
 import { routesOf } from "./routes.ts";
 import { type Enrolment, Session } from "./session.ts";
 import { checkSettings } from "./settings.ts";
 import { Transactor } from "./transactions.ts";
-import { Turns } from "./turns.ts";
 import { Wakes } from "./wakes.ts";
 
 export interface PostgresOptions<Tx = PoolClient> {
@@ -131,8 +131,8 @@ class Postgres<Tx> implements PostgresStore<Tx> {
     renewals.mustSetIsolation = work.mustSetIsolation;
     const session = new Session(app, schemaSql(this.#schema), enrolment, work);
     const commits = new Commits(session);
-    const turns = Turns.of(pool, this.#poolSize);
-    const handlers = new Handlers(session, this.#transactor, turns, this.#shares);
+    const shares = PoolShares.of(pool, this.#poolSize);
+    const handlers = new Handlers(session, this.#transactor, shares, this.#shares);
     let wakes: Wakes | undefined;
     let closed: Promise<void> | undefined;
 

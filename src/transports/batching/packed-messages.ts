@@ -1,10 +1,9 @@
 import { isSameValue } from "../../codec/values.ts";
 import { messageOf } from "../../contract/errors.ts";
-import { Cancellation } from "../../flow/cancellation.ts";
 import { Fifo } from "../../flow/fifo.ts";
 import { newId } from "../../flow/ids.ts";
-import { Turn } from "../../flow/turn.ts";
 import { type Attempt, alreadyHandled, type Consumer, handled, hopeless, type Outcome } from "../consumer.ts";
+import { HandlerPool, type Job } from "../handler-pool.ts";
 import { isHeaders, isMessageId, type Message } from "../message.ts";
 import { malformedPack, pack, unpack } from "./packing.ts";
 import { batchHeader } from "./protocol.ts";
@@ -38,7 +37,7 @@ function messagesIn(message: Message): Message[] {
 
 /** Makes a consumer of requests or replies take packs too. */
 export function unpacking(consumer: Consumer): Consumer {
-  const take = consumer.purpose === "reply" ? atOnce(consumer) : inTurns(consumer);
+  const take = consumer.purpose === "reply" ? atOnce(consumer) : pooled(consumer);
   return {
     ...consumer,
     attempt(attempt): Promise<Outcome> {
@@ -61,48 +60,25 @@ function atOnce(consumer: Consumer): Take {
   };
 }
 
-interface Waiting {
-  readonly attempt: Attempt;
-  readonly settle: (outcome: Outcome) => void;
-}
-
 /** A pack is settled when all of its messages are, and they share the consumer's concurrency with every other. */
-function inTurns(consumer: Consumer): Take {
-  const waiting = new Fifo<Waiting>();
-  let free = consumer.concurrency ?? 1;
-  const turn = new Turn(advance);
-
-  function advance(): void {
-    while (free > 0 && waiting.length > 0 && turn.hasTime(performance.now())) {
-      const { attempt, settle } = waiting.shift() as Waiting;
-      const outcome = consumer.attempt(attempt);
-      if (outcome === alreadyHandled) settle(handled);
-      else {
-        free--;
-        void outcome.then((ending) => {
-          free++;
-          settle(ending);
-          advance();
-        });
-      }
-    }
-  }
-
+function pooled(consumer: Consumer): Take {
+  const waiting = new Fifo<Job>();
+  const pool = new HandlerPool(consumer.concurrency ?? 1, () => waiting.shift());
   return (messages, { number, cancellation }) =>
     new Promise((resolve) => {
-      // A handler's timeout cancels its own attempt, and must not reach the others.
-      const attempts = messages.map((message) => ({ message, number, cancellation: new Cancellation() }));
-      cancellation.onCancel((reason) => {
-        for (const attempt of attempts) attempt.cancellation.cancel(reason);
-      });
-      let left = attempts.length;
+      let left = messages.length;
       let worst = handled;
       const settle = (outcome: Outcome): void => {
         if (worst.kind === "handled") worst = outcome;
         if (--left === 0) resolve(worst);
       };
       if (left === 0) resolve(worst);
-      for (const attempt of attempts) waiting.push({ attempt, settle });
-      advance();
+      for (const message of messages) {
+        waiting.push(() => {
+          const outcome = consumer.attempt({ message, number, cancellation });
+          return outcome === alreadyHandled ? settle(handled) : outcome.then(settle);
+        });
+      }
+      pool.fill();
     });
 }

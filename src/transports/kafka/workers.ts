@@ -1,6 +1,6 @@
 import type { Cancellation } from "../../flow/cancellation.ts";
 import { Fifo } from "../../flow/fifo.ts";
-import { Turn } from "../../flow/turn.ts";
+import { TimeSlice } from "../../flow/time-slice.ts";
 import { type Consumer, type Outcome, retryDelayMs } from "../consumer.ts";
 import type { Message } from "../message.ts";
 import type { FetchedRecord } from "./batch-reader.ts";
@@ -26,7 +26,7 @@ export class Workers {
   readonly #deadLetters: DeadLetters;
   readonly #due = new Fifo<Job>();
   #free: number;
-  readonly #turn = new Turn(() => this.wake());
+  readonly #turn = new TimeSlice(() => this.wake());
   #index = 0;
 
   constructor(consumer: Consumer, holdings: Holdings, deadLetters: DeadLetters) {
@@ -40,7 +40,7 @@ export class Workers {
   wake(): void {
     while (this.#free > 0) {
       const now = performance.now();
-      if (now > this.#holdings.heldUntil || !this.#turn.hasTime(now)) return;
+      if (now > this.#holdings.heldUntil || !this.#turn.hasTime()) return;
       const job = this.#due.shift() ?? this.#take();
       if (job === undefined) return;
       if (!job.partition.isStopped) this.#start(job);

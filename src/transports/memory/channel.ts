@@ -1,24 +1,24 @@
 import { WirepactError } from "../../contract/errors.ts";
 import type { Served } from "../calls.ts";
 import type { Consumer } from "../consumer.ts";
+import { type Competitor, LocalQueue } from "../local-queue.ts";
 import type { Message } from "../message.ts";
-import { type Member, Pool } from "../pool.ts";
 import type { PublishControl } from "../transport.ts";
 import { WaitingLine } from "../waiting-line.ts";
 
 export interface Seat {
   readonly channel: Channel;
-  readonly pool: Pool;
-  readonly member: Member;
+  readonly queue: LocalQueue;
+  readonly competitor: Competitor;
 }
 
-/** Gives each message to every pool at once, so all of them see one order and a full one holds the sender. */
+/** Gives each message to every queue at once, so all of them see one order and a full one holds the sender. */
 export class Channel {
   readonly name: string;
   readonly line: WaitingLine<Message>;
   readonly #isEvent: boolean;
   readonly #capacity: number;
-  readonly #pools = new Map<string | Consumer, Pool>();
+  readonly #queues = new Map<string | Consumer, LocalQueue>();
 
   constructor({ channel, purpose }: Consumer, capacity: number) {
     this.name = channel;
@@ -28,32 +28,33 @@ export class Channel {
   }
 
   get isDeserted(): boolean {
-    return this.#pools.size === 0;
+    return this.#queues.size === 0;
   }
 
-  /** A service's channel has one pool, under the channel's own name. */
-  get servers(): Pool | undefined {
-    return this.#pools.get(this.name);
+  /** A service's channel has one queue, under the channel's own name. */
+  get servers(): LocalQueue | undefined {
+    return this.#queues.get(this.name);
   }
 
   join(consumer: Consumer, service: Served | undefined): Seat {
     const key = consumer.pool ?? consumer;
-    const pool = this.#pools.get(key) ?? new Pool(this.#capacity, () => this.line.advance());
-    this.#pools.set(key, pool);
-    return { channel: this, pool, member: pool.join(consumer, service) };
+    const queue =
+      this.#queues.get(key) ?? new LocalQueue({ capacity: this.#capacity, onRoom: () => this.line.advance() });
+    this.#queues.set(key, queue);
+    return { channel: this, queue, competitor: queue.join(consumer, service) };
   }
 
   /** Intake stops before this returns. Resolves to how many messages were left unhandled. */
-  leave({ pool, member }: Seat, deadline: AbortSignal): Promise<number> {
-    if (pool.size === 1) this.#pools.delete(member.consumer.pool ?? member.consumer);
+  leave({ queue, competitor }: Seat, deadline: AbortSignal): Promise<number> {
+    if (queue.competitors === 1) this.#queues.delete(competitor.consumer.pool ?? competitor.consumer);
     this.line.advance();
-    return pool.leave(member, deadline);
+    return queue.leave(competitor, deadline);
   }
 
   #offer(message: Message): boolean {
     if (this.isDeserted && !this.#isEvent) throw nobodyOn(this.name);
-    for (const pool of this.#pools.values()) if (!pool.hasRoom) return false;
-    for (const pool of this.#pools.values()) pool.push(message);
+    for (const queue of this.#queues.values()) if (!queue.hasRoom) return false;
+    for (const queue of this.#queues.values()) queue.push(message);
     return true;
   }
 }

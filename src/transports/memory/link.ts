@@ -48,7 +48,7 @@ export class MemoryLink implements Link {
   }
 
   drain(deadline: AbortSignal): Promise<void> {
-    return this.#leave(({ member }) => member.consumer.purpose !== "reply", deadline);
+    return this.#leave(({ competitor }) => competitor.consumer.purpose !== "reply", deadline);
   }
 
   async close(deadline: AbortSignal): Promise<void> {

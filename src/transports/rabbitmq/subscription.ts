@@ -1,6 +1,6 @@
 import type { Cancellation } from "../../flow/cancellation.ts";
 import { Fifo } from "../../flow/fifo.ts";
-import { Turn } from "../../flow/turn.ts";
+import { TimeSlice } from "../../flow/time-slice.ts";
 import { pause } from "../../flow/waiting.ts";
 import { type Consumer, type Failure, retryDelayMs } from "../consumer.ts";
 import { Running } from "../running.ts";
@@ -31,7 +31,7 @@ export class Subscription {
   readonly #running = new Running();
   /** Failed messages on their way elsewhere. They take no handler's place. */
   readonly #moving = new Running();
-  readonly #turn = new Turn(() => this.#dispatch());
+  readonly #turn = new TimeSlice(() => this.#dispatch());
   readonly #draining = new AbortController();
   #isDraining = false;
   #progress: Progress | undefined;
@@ -77,7 +77,7 @@ export class Subscription {
       const next = this.#waiting.first;
       if (next === undefined) return;
       const now = performance.now();
-      if (!this.#turn.hasTime(now)) return;
+      if (!this.#turn.hasTime()) return;
       this.#waiting.shift();
       const { delivery, session } = next;
       // The broker closes a channel that holds a message past its consumer timeout.

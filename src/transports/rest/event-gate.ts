@@ -1,4 +1,5 @@
 import { newId } from "../../flow/ids.ts";
+import { Semaphore } from "../../flow/semaphore.ts";
 import type { Incoming, Reply } from "../calls.ts";
 import type { Consumer, Outcome } from "../consumer.ts";
 import { internalError } from "../wire-error.ts";
@@ -11,49 +12,30 @@ export class EventGate {
   readonly channel: string;
   readonly operation = undefined;
   readonly #consumer: Consumer;
-  /** Each is told whether it has been given a place. */
-  readonly #waiting = new Set<(isAdmitted: boolean) => void>();
-  #free: number;
+  readonly #places: Semaphore;
 
   constructor(consumer: Consumer) {
     this.channel = consumer.channel;
     this.#consumer = consumer;
-    this.#free = consumer.concurrency ?? defaultConcurrency;
+    this.#places = new Semaphore(consumer.concurrency ?? defaultConcurrency);
   }
 
   async call({ id = newId(), headers, contentType, body, timeoutMs, cancellation }: Incoming): Promise<Reply> {
     const { channel } = this;
     if (timeoutMs === 0) return failure("timeout", `The deadline had passed, so "${channel}" was not handled.`);
-    if (this.#free > 0) this.#free--;
-    else if (this.#waiting.size >= maxWaiting) {
+    if (this.#places.waiting >= maxWaiting) {
       return failure("unavailable", `${maxWaiting} of "${channel}" are waiting. Raise the subscription's concurrency.`);
-    } else if (!(await this.#turn(cancellation))) return this.#replyTo({ kind: "interrupted" });
+    }
+    if (!(await this.#places.acquire(cancellation))) return this.#replyTo({ kind: "interrupted" });
     const message = { id, channel, key: undefined, headers, contentType, body };
     // The sender hears of a timeout at once, while the handler keeps its place until it ends.
     const outcome = await new Promise<Outcome>((resolve) => {
       void this.#consumer.attempt({ message, number: 1, cancellation, onTimeout: resolve }).then((ended) => {
-        this.#passOn();
+        this.#places.leave();
         resolve(ended);
       });
     });
     return this.#replyTo(outcome);
-  }
-
-  #passOn(): void {
-    const [next] = this.#waiting;
-    if (next === undefined) this.#free++;
-    else next(true);
-  }
-
-  #turn(cancellation: Incoming["cancellation"]): Promise<boolean> {
-    return new Promise((resolve) => {
-      const leave = (isAdmitted: boolean): void => {
-        this.#waiting.delete(leave);
-        resolve(isAdmitted);
-      };
-      this.#waiting.add(leave);
-      cancellation.onCancel(() => leave(false));
-    });
   }
 
   #replyTo(outcome: Outcome): Reply {

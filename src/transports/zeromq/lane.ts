@@ -126,9 +126,9 @@ export class Lane {
       const accepted = this.line.send(tickets, control);
       return judged() ?? accepted.then(judged);
     }
-    const { purpose, dispatch, signal } = control;
+    const { signal } = control;
     const timeoutMs = Math.min(requestPatienceMs, control.timeoutMs / 2);
-    return this.line.send(tickets, { purpose, dispatch, signal, timeoutMs }).then(judged, (error: WirepactError) => {
+    return this.line.send(tickets, { signal, timeoutMs }).then(judged, (error: WirepactError) => {
       if (error.code !== "timeout") throw error;
       throw new WirepactError(
         "unavailable",

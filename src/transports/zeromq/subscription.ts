@@ -2,7 +2,7 @@ import { maxTimerMs } from "../../contract/numbers.ts";
 import { Gather } from "../../flow/gather.ts";
 import { Wakeup } from "../../flow/waiting.ts";
 import type { Consumer } from "../consumer.ts";
-import { type Member, Pool } from "../pool.ts";
+import { type Competitor, LocalQueue } from "../local-queue.ts";
 import type { Session } from "./lane.ts";
 import type { Packet } from "./packet.ts";
 import { maxPrefetch } from "./protocol.ts";
@@ -15,8 +15,8 @@ export class Subscription {
   readonly consumer: Consumer;
   readonly #name: string;
   readonly #session: Session;
-  readonly #pool: Pool;
-  readonly #member: Member;
+  readonly #queue: LocalQueue;
+  readonly #competitor: Competitor;
   readonly #handled = new Gather<undefined>(maxPrefetch / 4, ({ length }) => this.#credit(length));
   #answer = new Wakeup();
   #isLeaving = false;
@@ -29,12 +29,8 @@ export class Subscription {
     this.consumer = consumer;
     this.#name = name;
     this.#session = session;
-    this.#pool = new Pool(
-      Number.POSITIVE_INFINITY,
-      () => {},
-      () => this.#handled.add(undefined),
-    );
-    this.#member = this.#pool.join(consumer, undefined);
+    this.#queue = new LocalQueue({ onHandled: () => this.#handled.add(undefined) });
+    this.#competitor = this.#queue.join(consumer, undefined);
   }
 
   /** Resolves when the hub has confirmed it, the connection has ended, or the time is up. */
@@ -66,7 +62,7 @@ export class Subscription {
     this.#held += packets.length;
     for (const packet of packets) {
       const message = packet.read(channel);
-      if (message !== undefined) this.#pool.push(message);
+      if (message !== undefined) this.#queue.push(message);
       else {
         this.#session.logger.warn({ channel }, "A message with a malformed head was skipped.");
         this.#handled.add(undefined);
@@ -84,7 +80,7 @@ export class Subscription {
       wire.send({ op: "unsub", sub: this.#name });
       await this.#answer.wait(maxTimerMs, deadline);
     }
-    const count = await this.#pool.leave(this.#member, deadline);
+    const count = await this.#queue.leave(this.#competitor, deadline);
     if (count > 0)
       logger.warn({ channel: this.consumer.channel, count }, "The app stopped before it had handled its queue.");
   }

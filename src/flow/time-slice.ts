@@ -1,5 +1,5 @@
 /** Handlers that never wait would run a whole backlog in microtasks, and starve heartbeats, acks and `stop()`. */
-export class Turn {
+export class TimeSlice {
   readonly #resume: () => void;
   readonly #lengthMs: number;
   #endsAt: number | undefined;
@@ -11,8 +11,9 @@ export class Turn {
     this.#lengthMs = lengthMs;
   }
 
-  /** Whether a handler may start. `now` is by `performance.now()`. */
-  hasTime(now: number): boolean {
+  /** Whether a handler may start. */
+  hasTime(): boolean {
+    const now = performance.now();
     if (this.#endsAt === undefined) {
       this.#endsAt = now + this.#lengthMs;
       setImmediate(this.#end);
