@@ -1,10 +1,10 @@
 import { type Problem, quote } from "../contract/errors.ts";
-import type { Semantics } from "../transports/semantics.ts";
-import type { Plan, Transactions, Transport } from "../transports/transport.ts";
-import { carrierOver } from "./broker/index.ts";
-import { fitsLabel } from "./envelope.ts";
+import type { Semantics } from "../transports/port/semantics.ts";
+import type { Plan, Transactions, Transport } from "../transports/port/transport.ts";
+import { carrierOver } from "./delivery/broker/index.ts";
 import { DurableLink, notRunning } from "./link.ts";
-import { createOperator, type Operator } from "./operator.ts";
+import { createOperator, type Operator } from "./operator/operator.ts";
+import { fitsLabel } from "./outbox/envelope.ts";
 import { type Broker, type DurableOptions, settingsOf } from "./settings.ts";
 
 const semantics = {

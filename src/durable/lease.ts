@@ -1,7 +1,7 @@
 import { newId } from "../flow/ids.ts";
 import { Loop } from "../flow/loop.ts";
 import type { Pipeline } from "./pipeline.ts";
-import type { Lane, Pardon } from "./rows.ts";
+import type { Lane, Pardon } from "./ports/rows.ts";
 
 /**
  * `doubtful`: renewals are failing, so others may take over. `lost`: they have, and `owner` is about to be a new name.

@@ -3,16 +3,16 @@ import { messageOf, WirepactError } from "../contract/errors.ts";
 import { Outage } from "../flow/loop.ts";
 import { onAbort } from "../flow/shared-signal.ts";
 import { finishesBefore } from "../flow/waiting.ts";
-import type { Dispatch, Message } from "../transports/message.ts";
-import type { Backlog, HeldCount, Link, Plan, PublishControl, Readiness } from "../transports/transport.ts";
-import { rankOf, seal } from "./envelope.ts";
-import { statusOf } from "./holds.ts";
-import type { Subject } from "./operator.ts";
+import type { Dispatch, Message } from "../transports/port/message.ts";
+import type { Backlog, HeldCount, Link, Plan, PublishControl, Readiness } from "../transports/port/transport.ts";
+import { Background } from "./background.ts";
+import { statusOf } from "./operator/holds.ts";
+import type { Subject } from "./operator/operator.ts";
+import { rankOf, seal } from "./outbox/envelope.ts";
+import { reachOf } from "./outbox/rerouter.ts";
 import type { Pipeline } from "./pipeline.ts";
-import { reachOf } from "./rerouter.ts";
-import type { Lane, Outgoing } from "./rows.ts";
+import type { Lane, Outgoing } from "./ports/rows.ts";
 import type { Settings } from "./settings.ts";
-import { Workers } from "./workers.ts";
 
 const pingMs = 2000;
 
@@ -24,7 +24,7 @@ export class DurableLink implements Link, Subject {
   readonly #onClosed: () => void;
   readonly #closing = new AbortController();
   #pipeline: Pipeline | undefined;
-  #workers: Workers | undefined;
+  #background: Background | undefined;
   #hasStarted = false;
 
   constructor(plan: Plan, settings: Settings, onClosed: () => void) {
@@ -40,14 +40,14 @@ export class DurableLink implements Link, Subject {
   }
 
   get lanes(): readonly Lane[] {
-    return this.#workers?.lanes ?? [];
+    return this.#background?.lanes ?? [];
   }
 
   get #isRelaying(): boolean {
-    return this.#hasStarted && this.#workers !== undefined;
+    return this.#hasStarted && this.#background !== undefined;
   }
 
-  readonly announce = async (): Promise<void> => this.#workers?.announce();
+  readonly announce = async (): Promise<void> => this.#background?.announce();
 
   async open(): Promise<void> {
     const { app, logger, workers, channels } = this.#plan;
@@ -61,8 +61,8 @@ export class DurableLink implements Link, Subject {
   }
 
   async listen(): Promise<void> {
-    this.#workers = new Workers(this.pipeline, this.#plan);
-    await this.#workers.start();
+    this.#background = new Background(this.pipeline, this.#plan);
+    await this.#background.start();
     this.#hasStarted = true;
   }
 
@@ -70,7 +70,7 @@ export class DurableLink implements Link, Subject {
     try {
       const answers = await finishesBefore(this.pipeline.store.reports.ping(), AbortSignal.timeout(pingMs));
       if (!answers) return { state: "not-ready", detail: `The store did not answer within ${pingMs} ms.` };
-      return (await this.#workers?.readiness()) ?? { state: "ready" };
+      return (await this.#background?.readiness()) ?? { state: "ready" };
     } catch (error) {
       return { state: "not-ready", detail: messageOf(error) };
     }
@@ -89,13 +89,13 @@ export class DurableLink implements Link, Subject {
   }
 
   async drain(deadline: AbortSignal): Promise<void> {
-    await this.#workers?.drain(deadline);
+    await this.#background?.drain(deadline);
   }
 
   async close(deadline: AbortSignal): Promise<void> {
     this.#closing.abort();
     try {
-      await this.#workers?.close(deadline);
+      await this.#background?.close(deadline);
     } finally {
       this.#onClosed();
       // A failed start leaves the store as it found it, so that the user's prepared statements outlive a retry.

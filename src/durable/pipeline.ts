@@ -1,7 +1,7 @@
 import type { Logger } from "../flow/logger.ts";
 import type { Outage } from "../flow/loop.ts";
+import type { AppStore } from "./ports/store.ts";
 import type { Settings } from "./settings.ts";
-import type { AppStore } from "./store.ts";
 
 /** What the stages of one running app share. */
 export interface Pipeline {

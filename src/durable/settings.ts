@@ -1,11 +1,11 @@
 import { quote, WirepactError } from "../contract/errors.ts";
 import { wholeNumber } from "../contract/numbers.ts";
-import { limits } from "../transports/message.ts";
-import type { Semantics } from "../transports/semantics.ts";
-import type { Transport } from "../transports/transport.ts";
-import type { Carrier } from "./carrier.ts";
-import type { Remote } from "./remote.ts";
-import type { Store } from "./store.ts";
+import { limits } from "../transports/port/message.ts";
+import type { Semantics } from "../transports/port/semantics.ts";
+import type { Transport } from "../transports/port/transport.ts";
+import type { Carrier } from "./ports/carrier.ts";
+import type { Remote } from "./ports/remote.ts";
+import type { Store } from "./ports/store.ts";
 
 /** A transport that keeps what it has confirmed until it is acked, such as `kafka()` or `rabbitmq()`. */
 export type Broker = Transport<Semantics & { readonly delivery: "at-least-once"; readonly durability: "durable" }>;

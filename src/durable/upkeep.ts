@@ -1,6 +1,6 @@
-import { burialOf, expiredReason, withLastError } from "./burial.ts";
+import { burialOf, expiredReason, withLastError } from "./dead-letter.ts";
 import { idleMs, type Pipeline } from "./pipeline.ts";
-import type { Search } from "./store.ts";
+import type { Search } from "./ports/store.ts";
 
 /** Makes dead letters of one batch of rows that cannot go on. Resolves to whether there were any. */
 export async function sweep(pipeline: Pipeline, search: Search): Promise<boolean> {

@@ -2,12 +2,12 @@ import type { Codec } from "../codec/codec.ts";
 import { json } from "../codec/json.ts";
 import { hasCode, messageOf, WirepactError } from "../contract/errors.ts";
 import { type AnyService, describeService, type OperationsOf } from "../contract/service.ts";
-import { type Line, methodsOf } from "../runtime/caller.ts";
-import type { Client, ClientSettings } from "../runtime/calling.ts";
-import type { Refused } from "../runtime/demands.ts";
-import { Encoding } from "../runtime/encoding.ts";
-import { noHeaders } from "../runtime/headers.ts";
-import type { Reply, Request } from "../transports/calls.ts";
+import type { Refused } from "../runtime/app/demands.ts";
+import { type Line, methodsOf } from "../runtime/call/caller.ts";
+import type { Client, ClientSettings } from "../runtime/call/types.ts";
+import { Encoding } from "../runtime/handler/encoding.ts";
+import { noHeaders } from "../runtime/handler/headers.ts";
+import type { Reply, Request } from "../transports/port/calls.ts";
 import {
   addressOf,
   answerBytesOf,

@@ -1,2 +1,2 @@
-export type { CallOptions, Client } from "../runtime/calling.ts";
+export type { CallOptions, Client } from "../runtime/call/types.ts";
 export { type FetchClientOptions, fetchClient } from "./client.ts";

@@ -1,5 +1,5 @@
 import { quote, WirepactError } from "../contract/errors.ts";
-import type { Subscription } from "../durable/remote.ts";
+import type { Subscription } from "../durable/ports/remote.ts";
 import { Loop } from "../flow/loop.ts";
 import { bounded } from "./bounded.ts";
 import { fromStore, type Member, outbid, storeRetryMs } from "./member.ts";

@@ -1,5 +1,5 @@
 import { messageOf } from "../contract/errors.ts";
-import type { Receipt, RemoteMessage } from "../durable/remote.ts";
+import type { Receipt, RemoteMessage } from "../durable/ports/remote.ts";
 import type { HttpClient, HttpFailure, HttpOutcome, HttpResponse } from "../http/client.ts";
 import { type Refusal, refusals, type Ticket, type Tokens } from "./token.ts";
 import {

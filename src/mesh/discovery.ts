@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { canonicalName } from "../contract/names.ts";
 import { Outage } from "../flow/loop.ts";
 import { pause, Wakeup } from "../flow/waiting.ts";
-import type { Discovery, Finder, Listing, Offer, Party } from "../transports/discovery.ts";
+import type { Discovery, Finder, Listing, Offer, Party } from "../transports/port/discovery.ts";
 import { advertisedUrl } from "./advertised-url.ts";
 import { Advertiser, instanceTtlMs } from "./advertiser.ts";
 import { registryTimeoutMs } from "./bounded.ts";

@@ -1,4 +1,4 @@
-import type { Owed, Subscription } from "../durable/remote.ts";
+import type { Owed, Subscription } from "../durable/ports/remote.ts";
 import { Loop } from "../flow/loop.ts";
 import { pause } from "../flow/waiting.ts";
 import { bounded } from "./bounded.ts";

@@ -1,5 +1,5 @@
 export type { ListenOptions } from "../http/listener.ts";
-export type { Discovery } from "../transports/discovery.ts";
+export type { Discovery } from "../transports/port/discovery.ts";
 export { type DiscoveryOptions, discovery } from "./discovery.ts";
 export { type Mesh, type MeshOptions, mesh } from "./mesh.ts";
 export type { Instance, Protocol, Registry, RegistrySession, Snapshot, StoredRecord } from "./registry.ts";

@@ -1,10 +1,10 @@
 import type { SecureContextOptions } from "node:tls";
 import { messageOf } from "../contract/errors.ts";
-import type { RemoteHost, RemoteLink, RemoteMessage, SendResult } from "../durable/remote.ts";
+import type { RemoteHost, RemoteLink, RemoteMessage, SendResult } from "../durable/ports/remote.ts";
 import { Outage } from "../flow/loop.ts";
 import { HttpClient } from "../http/client.ts";
 import { type Listener, type ListenOptions, listen } from "../http/listener.ts";
-import type { Readiness } from "../transports/transport.ts";
+import type { Readiness } from "../transports/port/transport.ts";
 import { advertisedUrl } from "./advertised-url.ts";
 import type { Member } from "./member.ts";
 import { asking } from "./peers.ts";

@@ -1,4 +1,4 @@
-import type { RemoteHost, Subscription } from "../durable/remote.ts";
+import type { RemoteHost, Subscription } from "../durable/ports/remote.ts";
 import type { Outage } from "../flow/loop.ts";
 import type { Ask } from "./peers.ts";
 import { rivalsOf } from "./record.ts";

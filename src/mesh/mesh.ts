@@ -2,7 +2,7 @@ import type { SecureContextOptions } from "node:tls";
 import { WirepactError } from "../contract/errors.ts";
 import { canonicalName } from "../contract/names.ts";
 import { maxTimerMs, wholeNumber } from "../contract/numbers.ts";
-import type { Remote, RemoteHost, RemoteLink } from "../durable/remote.ts";
+import type { Remote, RemoteHost, RemoteLink } from "../durable/ports/remote.ts";
 import type { ListenOptions } from "../http/listener.ts";
 import { checkClientTls } from "../http/tls.ts";
 import { MeshLink, type Settings } from "./link.ts";

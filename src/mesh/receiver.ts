@@ -1,6 +1,6 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
 import { hasCode, messageOf } from "../contract/errors.ts";
-import type { RemoteMessage } from "../durable/remote.ts";
+import type { RemoteMessage } from "../durable/ports/remote.ts";
 import { Arrivals } from "../http/arrivals.ts";
 import type { ListenOptions } from "../http/binding.ts";
 import { readBody } from "../http/body.ts";

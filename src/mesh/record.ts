@@ -1,6 +1,6 @@
 import { exceeds } from "../codec/size.ts";
 import { isAppName } from "../contract/names.ts";
-import type { Owed, Subscription } from "../durable/remote.ts";
+import type { Owed, Subscription } from "../durable/ports/remote.ts";
 import { maxRecordBytes, type StoredRecord } from "./registry.ts";
 
 /** What an app tells the cluster about itself. The registry keeps it as JSON. */

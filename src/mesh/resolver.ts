@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { messageOf } from "../contract/errors.ts";
-import type { RemoteHost } from "../durable/remote.ts";
+import type { RemoteHost } from "../durable/ports/remote.ts";
 import type { Outage } from "../flow/loop.ts";
 import { Wakeup } from "../flow/waiting.ts";
 import { bareOrigin } from "../http/addresses.ts";

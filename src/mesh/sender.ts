@@ -1,4 +1,4 @@
-import type { RemoteMessage, SendResult } from "../durable/remote.ts";
+import type { RemoteMessage, SendResult } from "../durable/ports/remote.ts";
 import type { Logger } from "../flow/logger.ts";
 import type { HttpClient } from "../http/client.ts";
 import { type Attempt, attempt, type Route, type Setback } from "./attempt.ts";

@@ -1,5 +1,5 @@
 import { quote } from "../contract/errors.ts";
-import type { Owed } from "../durable/remote.ts";
+import type { Owed } from "../durable/ports/remote.ts";
 import { Loop } from "../flow/loop.ts";
 import { fromStore, type Member, storeRetryMs } from "./member.ts";
 import { owedBy, parseRecord } from "./record.ts";

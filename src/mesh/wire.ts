@@ -1,6 +1,6 @@
 import protobuf from "protobufjs";
 import { WirepactError } from "../contract/errors.ts";
-import { maxBatch, type Receipt, type RemoteMessage } from "../durable/remote.ts";
+import { maxBatch, type Receipt, type RemoteMessage } from "../durable/ports/remote.ts";
 import { packageFile } from "../flow/package-file.ts";
 import { maxRecordBytes } from "./registry.ts";
 

@@ -9,7 +9,7 @@ import {
   type RemoteLink,
   type RemoteMessage,
   type Subscription,
-} from "../durable/remote.ts";
+} from "../durable/ports/remote.ts";
 import type { Logger } from "../flow/logger.ts";
 import { type Scenario, until } from "./scenario.ts";
 

@@ -1,4 +1,4 @@
-import type { AppStore } from "../durable/store.ts";
+import type { AppStore } from "../durable/ports/store.ts";
 import { stderrLogger } from "../flow/logger.ts";
 import type { Scenario } from "./scenario.ts";
 import { deadLetterScenarios } from "./store/dead-letters.ts";

@@ -1,5 +1,5 @@
-import type { Semantics } from "../transports/semantics.ts";
-import type { Transport } from "../transports/transport.ts";
+import type { Semantics } from "../transports/port/semantics.ts";
+import type { Transport } from "../transports/port/transport.ts";
 import type { Scenario } from "./scenario.ts";
 import { backpressureScenarios } from "./transport/backpressure.ts";
 import { callScenarios } from "./transport/calls.ts";

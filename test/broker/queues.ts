@@ -1,6 +1,6 @@
 import { WirepactError } from "wirepact";
 import { Loop, Outage } from "../../src/flow/loop.ts";
-import { markNonDelivery, markRefusal } from "../../src/transports/unsent.ts";
+import { markNonDelivery, markRefusal } from "../../src/transports/port/unsent.ts";
 import { broker, brokerSemantics } from "../services/broker.ts";
 import { recordingLogger } from "../support/apps.ts";
 

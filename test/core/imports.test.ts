@@ -12,7 +12,7 @@ test("with no package installed, wirepact loads, and sqlite() says what to insta
   writeFileSync(file("package.json"), '{ "type": "module" }');
   const { stdout } = await runModule(
     `const load = (path) => import(process.argv[1] + path);
-    const [{ createApp }, { sqlite }] = await Promise.all([load("/index.ts"), load("/durable/sqlite/index.ts"), load("/durable/index.ts")]);
+    const [{ createApp }, { sqlite }] = await Promise.all([load("/index.ts"), load("/durable/stores/sqlite/index.ts"), load("/durable/index.ts")]);
     await createApp({ name: "shop" }).start();
     try { sqlite(":memory:"); } catch ({ code, message }) { console.log(code, message); }`,
     pathToFileURL(file("src")).href,
@@ -28,17 +28,17 @@ test("the linter refuses imports that point down the layers or to a sibling adap
     "runtime/down.ts": "../durable/store.ts",
     "runtime/index-file.ts": "../index.ts",
     "durable/down.ts": "../mesh/mesh.ts",
-    "durable/adapter.ts": "./sqlite/store.ts",
-    "durable/link.ts": "./broker/index.ts",
-    "durable/postgres/sibling.ts": "../sqlite/store.ts",
+    "durable/adapter.ts": "./stores/sqlite/store.ts",
+    "durable/link.ts": "./delivery/broker/index.ts",
+    "durable/stores/postgres/sibling.ts": "../sqlite/store.ts",
     "transports/kafka/sibling.ts": "../rabbitmq/link.ts",
     "mesh/consul/sibling.ts": "../sql/local.ts",
   };
   const allowed = {
     "runtime/up.ts": "../flow/ids.ts",
-    "durable/durable.ts": "./broker/index.ts",
-    "durable/sqlite/up.ts": "../store.ts",
-    "durable/sqlite/own.ts": "./inbox.ts",
+    "durable/durable.ts": "./delivery/broker/index.ts",
+    "durable/stores/sqlite/up.ts": "../../ports/store.ts",
+    "durable/stores/sqlite/own.ts": "./inbox.ts",
   };
   const file = scratch();
   const { vcs: _vcs, $schema: _schema, ...config } = JSON.parse(readFileSync("biome.json", "utf8"));

@@ -10,7 +10,7 @@ test("the default logger writes one safe line for each failure, with no payload,
     import * as v from "valibot";
     import { createApp, event, permanent } from "./src/index.ts";
     import { durable } from "./src/durable/index.ts";
-    import { sqlite } from "./src/durable/sqlite/index.ts";
+    import { sqlite } from "./src/durable/stores/sqlite/index.ts";
     const via = durable({ store: sqlite(":memory:") });
     const app = createApp({ name: "shop" });
     const Said = event("said", v.object({ secret: v.string() }));

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { expect, test } from "vitest";
-import * as postgres from "../../src/durable/postgres/migrations.ts";
-import * as sqlite from "../../src/durable/sqlite/migrations.ts";
+import * as postgres from "../../src/durable/stores/postgres/tables/migrations.ts";
+import * as sqlite from "../../src/durable/stores/sqlite/tables/migrations.ts";
 
 test.each([
   ["SQLite", 1, sqlite, "71ad7e179705c9edc60dd1c52312c2afb76b1d3bcad5fdcbb1c2cc16b3e8d9b6"],

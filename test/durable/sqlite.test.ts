@@ -89,7 +89,7 @@ describe("the connection", () => {
 describe("migrations", () => {
   test("processes that start at once on a new file agree on one schema and one store id", async () => {
     const path = scratch()("shop.db");
-    const script = `import { sqlite } from "./src/durable/sqlite/index.ts";
+    const script = `import { sqlite } from "./src/durable/stores/sqlite/index.ts";
       const view = await sqlite(process.argv[1]).open("shop");
       console.log(view.id);
       await view.close({ release: true });`;

@@ -3,7 +3,7 @@ import { inspect, promisify } from "node:util";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { event, retryAfter } from "wirepact";
 import { rabbitmq } from "wirepact/rabbitmq";
-import { nonDeliveryOf } from "../../src/transports/unsent.ts";
+import { nonDeliveryOf } from "../../src/transports/port/unsent.ts";
 import { expectBoundedFlood } from "../limits/flood.ts";
 import { binaryOf } from "../servers/binary.ts";
 import { freePort } from "../servers/free-port.ts";

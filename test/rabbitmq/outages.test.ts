@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { expect, onTestFinished, test } from "vitest";
 import { retryAfter } from "wirepact";
-import { nonDeliveryOf } from "../../src/transports/unsent.ts";
+import { nonDeliveryOf } from "../../src/transports/port/unsent.ts";
 import { gate } from "../support/apps.ts";
 import { Desk, isReady, operate, ordered, range, stage, useServer, wireTo } from "./fixtures.ts";
 

@@ -9,7 +9,7 @@ import { memory } from "wirepact/memory";
 import { msgpack } from "wirepact/msgpack";
 import { restClient, restServer } from "wirepact/rest";
 import { transportSuite } from "wirepact/testing";
-import { packedLink } from "../../src/transports/batching/packed-link.ts";
+import { packedLink } from "../../src/transports/kit/batching/packed-link.ts";
 import { hosted } from "../rest/hosts.ts";
 import { batchedPair, testBatching } from "./batched.ts";
 

@@ -1,7 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { memory } from "wirepact/memory";
-import { retryDelayMs } from "../../src/transports/consumer.ts";
-import { Running } from "../../src/transports/running.ts";
+import { Running } from "../../src/transports/kit/running.ts";
+import { retryDelayMs } from "../../src/transports/port/consumer.ts";
 
 export const brokerSemantics = {
   ...memory().semantics,

@@ -2,11 +2,11 @@ import { randomUUID } from "node:crypto";
 import type { Body } from "../../codec/codec.ts";
 import { json } from "../../codec/json.ts";
 import type { Cancellation } from "../../flow/cancellation.ts";
-import type { Message } from "../../transports/message.ts";
-import type { Link, PublishControl } from "../../transports/transport.ts";
-import { internalError, readWireError, type WireError } from "../../transports/wire-error.ts";
-import { defaultTimeoutMs } from "../calling.ts";
-import { plainDispatch } from "../dispatch-options.ts";
+import type { Message } from "../../transports/port/message.ts";
+import type { Link, PublishControl } from "../../transports/port/transport.ts";
+import { internalError, readWireError, type WireError } from "../../transports/port/wire-error.ts";
+import { defaultTimeoutMs } from "../call/types.ts";
+import { plainDispatch } from "../publish/dispatch-options.ts";
 
 /*
  * Calls and streams over publish/subscribe. A request goes to its service's channel, where servers compete, and names

@@ -1,9 +1,9 @@
 import { maxTimerMs } from "../../contract/numbers.ts";
 import { isThenable } from "../../flow/maybe.ts";
-import { serviceChannel } from "../../transports/calls.ts";
-import { alreadyHandled, type Consumer, once } from "../../transports/consumer.ts";
-import type { Link, Plan, Transport } from "../../transports/transport.ts";
-import { currentScope } from "../context.ts";
+import { serviceChannel } from "../../transports/port/calls.ts";
+import { alreadyHandled, type Consumer, once } from "../../transports/port/consumer.ts";
+import type { Link, Plan, Transport } from "../../transports/port/transport.ts";
+import { currentScope } from "../handler/scope.ts";
 import { Port, readFrame } from "./frames.ts";
 import { Requester } from "./requester.ts";
 import { Responder } from "./responder.ts";

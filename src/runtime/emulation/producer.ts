@@ -2,7 +2,7 @@ import type { Body } from "../../codec/codec.ts";
 import { json } from "../../codec/json.ts";
 import { WirepactError } from "../../contract/errors.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
-import type { Incoming, ItemSink, Route } from "../../transports/calls.ts";
+import type { Incoming, ItemSink, Route } from "../../transports/port/calls.ts";
 import { beatMs, type Frame, type FrameKind, maxSilentBeats, type Port, window } from "./frames.ts";
 
 /** The server's side of an emulated stream. It waits for credit, so a slow reader stalls nothing else. */

@@ -1,8 +1,8 @@
 import type { Body } from "../../codec/codec.ts";
 import { WirepactError } from "../../contract/errors.ts";
 import type { Operation } from "../../contract/service.ts";
-import type { ItemSource } from "../../transports/calls.ts";
-import { fromWireError } from "../../transports/wire-error.ts";
+import type { ItemSource } from "../../transports/port/calls.ts";
+import { fromWireError } from "../../transports/port/wire-error.ts";
 import { beatMs, errorIn, type Frame, maxSilentBeats, type Port, window } from "./frames.ts";
 
 /** The reader's side of an emulated stream. It holds at most one window of items. */

@@ -5,8 +5,8 @@ import { InFlight } from "../../flow/in-flight.ts";
 import type { Logger } from "../../flow/logger.ts";
 import { done, isThenable } from "../../flow/maybe.ts";
 import { finishesBefore } from "../../flow/waiting.ts";
-import type { Reply, Route, Served } from "../../transports/calls.ts";
-import { serviceChannel } from "../../transports/calls.ts";
+import type { Reply, Route, Served } from "../../transports/port/calls.ts";
+import { serviceChannel } from "../../transports/port/calls.ts";
 import {
   type Attempt,
   alreadyHandled,
@@ -15,10 +15,10 @@ import {
   hopeless,
   type Outcome,
   once,
-} from "../../transports/consumer.ts";
-import type { Headers } from "../../transports/message.ts";
-import type { Semantics } from "../../transports/semantics.ts";
-import { otherKindError, type WireError } from "../../transports/wire-error.ts";
+} from "../../transports/port/consumer.ts";
+import type { Headers } from "../../transports/port/message.ts";
+import type { Semantics } from "../../transports/port/semantics.ts";
+import { otherKindError, type WireError } from "../../transports/port/wire-error.ts";
 import { addressIn, type Frame, frameHeaders, type Port } from "./frames.ts";
 import { Producer } from "./producer.ts";
 

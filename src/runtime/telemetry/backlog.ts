@@ -1,5 +1,5 @@
 import type { Attributes, BatchObservableCallback, Meter } from "@opentelemetry/api";
-import type { Backlog, HeldCount } from "../../transports/transport.ts";
+import type { Backlog, HeldCount } from "../../transports/port/transport.ts";
 
 /** Reports what a link has waiting each time metrics are collected. Returns what ends that. */
 export function observeBacklog(

@@ -1,8 +1,8 @@
 import type { Operation } from "../../contract/service.ts";
 import type { MaybePromise } from "../../flow/maybe.ts";
-import type { ItemSource, Reply, Request, Route } from "../../transports/calls.ts";
-import type { Headers } from "../../transports/message.ts";
-import type { Transport } from "../../transports/transport.ts";
+import type { ItemSource, Reply, Request, Route } from "../../transports/port/calls.ts";
+import type { Headers } from "../../transports/port/message.ts";
+import type { Transport } from "../../transports/port/transport.ts";
 import { errorTypeOf, spanning } from "./ending.ts";
 import type { Instruments, Traced } from "./instruments.ts";
 

@@ -1,8 +1,8 @@
 import type { Attributes } from "@opentelemetry/api";
 import { andThen, type MaybePromise } from "../../flow/maybe.ts";
-import { type Attempt, type Consumer, type Outcome, retryDelayMs } from "../../transports/consumer.ts";
-import { type Dispatch, headerNames, type Message } from "../../transports/message.ts";
-import type { Transport } from "../../transports/transport.ts";
+import { type Attempt, type Consumer, type Outcome, retryDelayMs } from "../../transports/port/consumer.ts";
+import { type Dispatch, headerNames, type Message } from "../../transports/port/message.ts";
+import type { Transport } from "../../transports/port/transport.ts";
 import { spanning } from "./ending.ts";
 import type { Instruments } from "./instruments.ts";
 

@@ -1,7 +1,7 @@
 import type * as Api from "@opentelemetry/api";
 import { loadDriver } from "../../flow/driver.ts";
-import { type Headers, headerNames } from "../../transports/message.ts";
-import { isTraceparent } from "../context.ts";
+import { type Headers, headerNames } from "../../transports/port/message.ts";
+import { isTraceparent } from "../handler/scope.ts";
 
 /** Every copy of the API package registers its SDK under this one name. */
 const registered = Symbol.for("opentelemetry.js.api.1");

@@ -1,4 +1,4 @@
-import type { Link, Plan, Transport } from "../../transports/transport.ts";
+import type { Link, Plan, Transport } from "../../transports/port/transport.ts";
 import { linkWithCalls } from "../emulation/link.ts";
 import { observeBacklog } from "./backlog.ts";
 import { CallTracing } from "./calls.ts";

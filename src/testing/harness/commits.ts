@@ -1,5 +1,5 @@
-import { rankOf, seal } from "../../durable/envelope.ts";
-import type { AppStore } from "../../durable/store.ts";
+import { rankOf, seal } from "../../durable/outbox/envelope.ts";
+import type { AppStore } from "../../durable/ports/store.ts";
 import { newId } from "../../flow/ids.ts";
 
 /**

@@ -1,12 +1,12 @@
 import { setImmediate } from "node:timers/promises";
 import { WirepactError } from "../../contract/errors.ts";
-import { expiredReason, withLastError } from "../../durable/burial.ts";
-import { rankOf } from "../../durable/envelope.ts";
-import { type Consumer, type Outcome, retryDelayMs } from "../../transports/consumer.ts";
-import type { Dispatch, Message } from "../../transports/message.ts";
-import type { Running } from "../../transports/running.ts";
-import type { Semantics } from "../../transports/semantics.ts";
-import type { Purpose } from "../../transports/transport.ts";
+import { expiredReason, withLastError } from "../../durable/dead-letter.ts";
+import { rankOf } from "../../durable/outbox/envelope.ts";
+import type { Running } from "../../transports/kit/running.ts";
+import { type Consumer, type Outcome, retryDelayMs } from "../../transports/port/consumer.ts";
+import type { Dispatch, Message } from "../../transports/port/message.ts";
+import type { Semantics } from "../../transports/port/semantics.ts";
+import type { Purpose } from "../../transports/port/transport.ts";
 import { attemptIn, type TransactingStore } from "./transacting.ts";
 
 export interface Sent {

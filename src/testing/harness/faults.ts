@@ -1,7 +1,7 @@
 import { json } from "../../codec/json.ts";
-import { burialOf } from "../../durable/burial.ts";
-import { rankOf, seal, unseal } from "../../durable/envelope.ts";
-import { plainDispatch } from "../../runtime/dispatch-options.ts";
+import { burialOf } from "../../durable/dead-letter.ts";
+import { rankOf, seal, unseal } from "../../durable/outbox/envelope.ts";
+import { plainDispatch } from "../../runtime/publish/dispatch-options.ts";
 import type { Death, Sent } from "./exchange.ts";
 
 /** The fault that `durable` would send for a dead letter, if its publisher has `faultsTo`. */

@@ -1,7 +1,7 @@
-import type { Store } from "../../durable/store.ts";
-import type { Dispatch, Message } from "../../transports/message.ts";
-import { Running } from "../../transports/running.ts";
-import type { Link, Plan, PublishControl, Purpose, Readiness } from "../../transports/transport.ts";
+import type { Store } from "../../durable/ports/store.ts";
+import { Running } from "../../transports/kit/running.ts";
+import type { Dispatch, Message } from "../../transports/port/message.ts";
+import type { Link, Plan, PublishControl, Purpose, Readiness } from "../../transports/port/transport.ts";
 import { Commits } from "./commits.ts";
 import type { Exchange, Sent } from "./exchange.ts";
 

@@ -1,8 +1,8 @@
 import { hasCode, WirepactError } from "../../contract/errors.ts";
-import type { Store } from "../../durable/store.ts";
+import type { Store } from "../../durable/ports/store.ts";
 import type { Cancellation } from "../../flow/cancellation.ts";
-import type { TransactionOptions } from "../../runtime/transaction-scope.ts";
-import { type Attempt, type Consumer, handled, hopeless, type Outcome } from "../../transports/consumer.ts";
+import type { TransactionOptions } from "../../runtime/handler/transaction-scope.ts";
+import { type Attempt, type Consumer, handled, hopeless, type Outcome } from "../../transports/port/consumer.ts";
 
 export type TransactingStore<Tx = unknown, Sync extends boolean = boolean> = Store<Tx, Sync> & {
   transaction(work: (tx: Tx) => never, options?: TransactionOptions): Promise<unknown>;

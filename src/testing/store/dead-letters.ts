@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { markUnknown, unseal } from "../../durable/envelope.ts";
-import type { RowFilter } from "../../durable/reports.ts";
-import type { Stranded } from "../../durable/rows.ts";
-import type { Search } from "../../durable/store.ts";
+import { markUnknown, unseal } from "../../durable/outbox/envelope.ts";
+import type { RowFilter } from "../../durable/ports/reports.ts";
+import type { Stranded } from "../../durable/ports/rows.ts";
+import type { Search } from "../../durable/ports/store.ts";
 import { until } from "../scenario.ts";
 import type { Replica, StoreScenarios } from "./replica.ts";
 import { audit, burial, hour, ids, message, messages, placed, toBilling } from "./samples.ts";

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { maxBatch } from "../../durable/remote.ts";
+import { maxBatch } from "../../durable/ports/remote.ts";
 import { until } from "../scenario.ts";
 import type { StoreScenarios } from "./replica.ts";
 import { hour, ids, message, messages, seqs, toBilling } from "./samples.ts";

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import type { Outgoing } from "../../durable/rows.ts";
+import type { Outgoing } from "../../durable/ports/rows.ts";
 import { until } from "../scenario.ts";
 import type { Replica, StoreScenarios } from "./replica.ts";
 import { ids, message, messages, paid, placed, seqs, toBilling } from "./samples.ts";

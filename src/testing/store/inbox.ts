@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { maxClaimBytes, type Settlement } from "../../durable/rows.ts";
+import { maxClaimBytes, type Settlement } from "../../durable/ports/rows.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
 import { andThen } from "../../flow/maybe.ts";
 import { until } from "../scenario.ts";

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { maxBatch } from "../../durable/remote.ts";
-import type { Parcel } from "../../durable/rows.ts";
+import { maxBatch } from "../../durable/ports/remote.ts";
+import type { Parcel } from "../../durable/ports/rows.ts";
 import { andThen } from "../../flow/maybe.ts";
 import { until } from "../scenario.ts";
 import type { StoreScenarios } from "./replica.ts";

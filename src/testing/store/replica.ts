@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
-import type { Claimed, Delivery, InboxRow, Lane, Outgoing, Settlement } from "../../durable/rows.ts";
-import type { AppStore, Rerouting, Store } from "../../durable/store.ts";
+import type { Claimed, Delivery, InboxRow, Lane, Outgoing, Settlement } from "../../durable/ports/rows.ts";
+import type { AppStore, Rerouting, Store } from "../../durable/ports/store.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
 import { until } from "../scenario.ts";
 import { hour, placed } from "./samples.ts";

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import type { Outgoing } from "../../durable/rows.ts";
+import type { Outgoing } from "../../durable/ports/rows.ts";
 import { until } from "../scenario.ts";
 import type { StoreScenarios } from "./replica.ts";
 import { audit, hour, message, messages, placed, seqs, toBilling } from "./samples.ts";

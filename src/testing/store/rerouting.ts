@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { rerouteBatch } from "../../durable/rerouter.ts";
-import { type Lane, maxClaimBytes, type Outgoing } from "../../durable/rows.ts";
+import { rerouteBatch } from "../../durable/outbox/rerouter.ts";
+import { type Lane, maxClaimBytes, type Outgoing } from "../../durable/ports/rows.ts";
 import type { Replica, StoreScenarios } from "./replica.ts";
 import { audit, burial, hour, ids, meshReach, message, messages, paid, placed, seqs, toBilling } from "./samples.ts";
 

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import type { InboxRow, Outgoing, Settlement } from "../../durable/rows.ts";
+import type { InboxRow, Outgoing, Settlement } from "../../durable/ports/rows.ts";
 import { until } from "../scenario.ts";
 import type { Replica, StoreScenarios } from "./replica.ts";
 import { audit, burial, hour, ids, message, paid, placed, seqs, toBilling } from "./samples.ts";

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
-import type { Stage } from "../../durable/reports.ts";
-import type { Burial, Lane, Outgoing } from "../../durable/rows.ts";
-import type { Reach } from "../../durable/store.ts";
+import type { Stage } from "../../durable/ports/reports.ts";
+import type { Burial, Lane, Outgoing } from "../../durable/ports/rows.ts";
+import type { Reach } from "../../durable/ports/store.ts";
 
 /** A wait that no scenario outlasts. */
 export const hour = 3_600_000;

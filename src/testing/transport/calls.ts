@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { inspect } from "node:util";
 import { isError, refuse } from "../../contract/refusals.ts";
 import { pause } from "../../flow/waiting.ts";
-import { limits } from "../../transports/message.ts";
+import { limits } from "../../transports/port/message.ts";
 import { type Note, range, richValue, traceparent } from "./contracts.ts";
 import { aborted, type Plays, type Topic } from "./rig.ts";
 

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import type { Client } from "../../runtime/calling.ts";
+import type { Client } from "../../runtime/call/types.ts";
 import type { Desk } from "./contracts.ts";
 import { codeOf, type Plays, type Rig, type Topic } from "./rig.ts";
 

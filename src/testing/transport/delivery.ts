@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { permanent } from "../../contract/verdicts.ts";
-import type { Semantics } from "../../transports/semantics.ts";
+import type { Semantics } from "../../transports/port/semantics.ts";
 import { type Note, range, sorted } from "./contracts.ts";
 import { aborted, codeOf, type Plays, type Rig, type Side, type Topic } from "./rig.ts";
 

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { pause } from "../../flow/waiting.ts";
-import type { Ordering } from "../../transports/semantics.ts";
+import type { Ordering } from "../../transports/port/semantics.ts";
 import { type Note, range } from "./contracts.ts";
 import { quickRetry } from "./delivery.ts";
 import type { Plays, Topic } from "./rig.ts";

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { inspect } from "node:util";
 import { isError } from "../../contract/refusals.ts";
-import { carriesStreams } from "../../transports/semantics.ts";
+import { carriesStreams } from "../../transports/port/semantics.ts";
 import { type Note, range, richValue } from "./contracts.ts";
 import { aborted, codeOf, type Plays, type Rig, type Side, type Topic } from "./rig.ts";
 

@@ -1,5 +1,5 @@
 import { canonicalName } from "../../contract/names.ts";
-import { defaultSchema } from "../../durable/postgres/migrations.ts";
+import { defaultSchema } from "../../durable/stores/postgres/tables/migrations.ts";
 import { addressOf, looksLikeDatabase, quoteArgument } from "../system/address.ts";
 import { Database, type Member } from "../system/database.ts";
 import type { CommandLine, Options } from "./command.ts";

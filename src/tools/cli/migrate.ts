@@ -1,8 +1,8 @@
 import { hasCode } from "../../contract/errors.ts";
-import * as postgres from "../../durable/postgres/migrations.ts";
-import type { Survey } from "../../durable/reports.ts";
-import { checkSchemaVersion } from "../../durable/schema-version.ts";
-import * as sqlite from "../../durable/sqlite/migrations.ts";
+import type { Survey } from "../../durable/ports/reports.ts";
+import * as postgres from "../../durable/stores/postgres/tables/migrations.ts";
+import { checkSchemaVersion } from "../../durable/stores/schema-version.ts";
+import * as sqlite from "../../durable/stores/sqlite/tables/migrations.ts";
 import type { Address } from "../system/address.ts";
 import type { Database } from "../system/database.ts";
 import { type Command, type CommandLine, jsonOption } from "./command.ts";

@@ -1,5 +1,5 @@
 import { canonicalName } from "../../contract/names.ts";
-import type { Status } from "../../durable/reports.ts";
+import type { Status } from "../../durable/ports/reports.ts";
 import { quoteArgument } from "../system/address.ts";
 import type { Member } from "../system/database.ts";
 import { counted } from "../system/words.ts";

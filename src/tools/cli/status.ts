@@ -1,4 +1,4 @@
-import type { Status } from "../../durable/reports.ts";
+import type { Status } from "../../durable/ports/reports.ts";
 import { concernsOf, queuesOf, sentenceOf } from "../system/reading.ts";
 import { counted, oneLine, span } from "../system/words.ts";
 import { type Command, jsonOption } from "./command.ts";

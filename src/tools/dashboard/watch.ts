@@ -1,5 +1,5 @@
 import { messageOf } from "../../contract/errors.ts";
-import type { Status } from "../../durable/reports.ts";
+import type { Status } from "../../durable/ports/reports.ts";
 import { pause } from "../../flow/waiting.ts";
 import type { Database, Member } from "../system/database.ts";
 import { waitingIn } from "../system/reading.ts";

@@ -1,6 +1,6 @@
 import { json } from "../../codec/json.ts";
 import { WirepactError } from "../../contract/errors.ts";
-import { headerNames } from "../../transports/message.ts";
+import { headerNames } from "../../transports/port/message.ts";
 import type { Contracts, Info } from "./contracts.ts";
 import { type Json, Schemas } from "./schemas.ts";
 

@@ -2,17 +2,17 @@ import { statSync } from "node:fs";
 import { msgpack } from "../../codec/msgpack/index.ts";
 import { messageOf, WirepactError } from "../../contract/errors.ts";
 import { durable } from "../../durable/durable.ts";
-import type { Operator } from "../../durable/operator.ts";
-import { postgres } from "../../durable/postgres/store.ts";
-import { migrateSchema, survey as surveyPostgres } from "../../durable/postgres/survey.ts";
-import type { Survey } from "../../durable/reports.ts";
-import { checkSchemaVersion } from "../../durable/schema-version.ts";
-import { migrate as migrateSqlite } from "../../durable/sqlite/migrations.ts";
-import { type SqliteStore, sqlite } from "../../durable/sqlite/store.ts";
-import { survey as surveySqlite } from "../../durable/sqlite/survey.ts";
-import type { Store } from "../../durable/store.ts";
+import type { Operator } from "../../durable/operator/operator.ts";
+import type { Survey } from "../../durable/ports/reports.ts";
+import type { Store } from "../../durable/ports/store.ts";
+import { postgres } from "../../durable/stores/postgres/store.ts";
+import { migrateSchema, survey as surveyPostgres } from "../../durable/stores/postgres/tables/survey.ts";
+import { checkSchemaVersion } from "../../durable/stores/schema-version.ts";
+import { type SqliteStore, sqlite } from "../../durable/stores/sqlite/store.ts";
+import { migrate as migrateSqlite } from "../../durable/stores/sqlite/tables/migrations.ts";
+import { survey as surveySqlite } from "../../durable/stores/sqlite/tables/survey.ts";
 import type { Logger } from "../../flow/logger.ts";
-import { type App, createApp } from "../../runtime/app.ts";
+import { type App, createApp } from "../../runtime/app/app.ts";
 import type { Address } from "./address.ts";
 
 /** One app of a database, as an operator sees it. */

@@ -1,6 +1,6 @@
 import { json } from "../../codec/json.ts";
-import { type DeadLetter, type DeadLetterQuery, idsPerTransaction } from "../../durable/operator.ts";
-import type { Contents } from "../../durable/search.ts";
+import { type DeadLetter, type DeadLetterQuery, idsPerTransaction } from "../../durable/operator/operator.ts";
+import type { Contents } from "../../durable/operator/search.ts";
 import type { Member } from "./database.ts";
 import type { Shown } from "./reading.ts";
 

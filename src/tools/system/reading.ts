@@ -1,4 +1,4 @@
-import type { Hold, Sighting, Stage, Status } from "../../durable/reports.ts";
+import type { Hold, Sighting, Stage, Status } from "../../durable/ports/reports.ts";
 import { counted, figure, span } from "./words.ts";
 
 // What the command and the dashboard's page both say about an app. The page loads this file, so it uses nothing of Node.

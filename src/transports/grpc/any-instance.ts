@@ -1,10 +1,10 @@
 import type { SecureContextOptions } from "node:tls";
 import type { StatusObject } from "@grpc/grpc-js";
 import type { WirepactError } from "../../contract/errors.ts";
-import { addresseeHeader } from "../discovery.ts";
-import { type Failover, NotRun } from "../failover.ts";
-import type { Readiness } from "../transport.ts";
-import { toWireError } from "../wire-error.ts";
+import { type Failover, NotRun } from "../kit/failover.ts";
+import { addresseeHeader } from "../port/discovery.ts";
+import type { Readiness } from "../port/transport.ts";
+import { toWireError } from "../port/wire-error.ts";
 import { targetOf } from "./channel.ts";
 import { Dialer } from "./dialer.ts";
 import type { CallListener, Invoker, Outgoing, StartedCall } from "./invoker.ts";

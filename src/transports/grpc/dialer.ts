@@ -1,4 +1,4 @@
-import type { Readiness } from "../transport.ts";
+import type { Readiness } from "../port/transport.ts";
 import { type OwnChannel, openChannel, type Target } from "./channel.ts";
 import {
   type CallListener,

@@ -3,7 +3,7 @@ import type { Metadata, ServerInterceptingCallInterface } from "@grpc/grpc-js";
 import { WirepactError } from "../../contract/errors.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
 import type { Arrivals, Evict } from "../../http/arrivals.ts";
-import { internalError, toWireError, type WireError } from "../wire-error.ts";
+import { internalError, toWireError, type WireError } from "../port/wire-error.ts";
 import type { Driver } from "./settings.ts";
 import { statusNameOf } from "./status.ts";
 import { encodeError, metadataNames, wellFormed, wrapError } from "./wire.ts";

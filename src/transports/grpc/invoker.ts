@@ -1,6 +1,6 @@
 import type { ChannelInterface as Channel, Client, Metadata, StatusObject } from "@grpc/grpc-js";
 import type { Operation } from "../../contract/service.ts";
-import type { Readiness } from "../transport.ts";
+import type { Readiness } from "../port/transport.ts";
 import type { Driver } from "./settings.ts";
 import { asIs, pathOf } from "./wire.ts";
 

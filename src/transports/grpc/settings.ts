@@ -1,9 +1,9 @@
 import type * as GrpcJs from "@grpc/grpc-js";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
 import { loadDriver } from "../../flow/driver.ts";
-import { maxBatchBytes } from "../batching/packing.ts";
-import { limits } from "../message.ts";
-import type { Semantics } from "../semantics.ts";
+import { maxBatchBytes } from "../kit/batching/packing.ts";
+import { limits } from "../port/message.ts";
+import type { Semantics } from "../port/semantics.ts";
 import { batchBytes } from "./wire.ts";
 
 export type Driver = typeof GrpcJs;

@@ -1,5 +1,5 @@
 import type { Body } from "../../codec/codec.ts";
-import type { ItemSink } from "../calls.ts";
+import type { ItemSink } from "../port/calls.ts";
 import type { Exchange } from "./exchange.ts";
 import { batchBytes, wrap } from "./wire.ts";
 

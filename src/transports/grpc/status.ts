@@ -1,7 +1,7 @@
 import type { StatusObject } from "@grpc/grpc-js";
 import { type ErrorCode, WirepactError } from "../../contract/errors.ts";
 import type { Operation } from "../../contract/service.ts";
-import type { WireError } from "../wire-error.ts";
+import type { WireError } from "../port/wire-error.ts";
 import { metadataNames, readError, wellFormed } from "./wire.ts";
 
 /** gRPC's status codes, each with the code that it stands for when no Wirepact error comes with it. */

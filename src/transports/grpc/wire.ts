@@ -5,7 +5,7 @@ import type { Issue } from "../../contract/errors.ts";
 import type { Operation } from "../../contract/service.ts";
 import { bufferOf } from "../../flow/bytes.ts";
 import { packageFile } from "../../flow/package-file.ts";
-import { readWireError, type WireError } from "../wire-error.ts";
+import { readWireError, type WireError } from "../port/wire-error.ts";
 
 export const metadataNames = {
   contentType: "wirepact-content-type",

@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { WirepactError } from "../../contract/errors.ts";
 import { type Listener, type ListenOptions, listen } from "../../http/listener.ts";
-import type { AppReadiness, Link, Plan, Transport } from "../transport.ts";
+import type { AppReadiness, Link, Plan, Transport } from "../port/transport.ts";
 
 export interface HealthOptions {
   /** Without it, mount `handler` in a server of your own. */

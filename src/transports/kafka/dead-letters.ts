@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import type { Cancellation } from "../../flow/cancellation.ts";
 import type { Outage } from "../../flow/loop.ts";
-import { forward, type Verdict } from "../forwarding.ts";
+import { forward, type Verdict } from "../kit/forwarding.ts";
 import type { FetchedRecord } from "./batch-reader.ts";
 import { requestTimeoutMs } from "./connections.ts";
 import { deadLetterOf } from "./messages.ts";

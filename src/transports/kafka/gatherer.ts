@@ -1,7 +1,7 @@
 import { backoffMs } from "../../flow/backoff.ts";
 import type { Outage } from "../../flow/loop.ts";
 import { finishesBefore } from "../../flow/waiting.ts";
-import { type Intake, maxIntake } from "../intake.ts";
+import { type Intake, maxIntake } from "../port/intake.ts";
 import type { FetchedRecord } from "./batch-reader.ts";
 import type { DeadLetters } from "./dead-letters.ts";
 import type { Holdings } from "./holdings.ts";

@@ -1,5 +1,5 @@
-import type { Semantics } from "../semantics.ts";
-import type { Transport } from "../transport.ts";
+import type { Semantics } from "../port/semantics.ts";
+import type { Transport } from "../port/transport.ts";
 import { driver } from "./driver.ts";
 import { KafkaLink } from "./link.ts";
 import { nameProblems } from "./names.ts";

@@ -1,9 +1,9 @@
 import { isUtf8 } from "node:buffer";
 import { createHash } from "node:crypto";
 import type { Codec } from "../../codec/codec.ts";
-import { codecHeader, contentTypeOf, needsCodecHeader, transportHeaders } from "../foreign.ts";
-import { deadLetterHeaders, type Verdict } from "../forwarding.ts";
-import { brokerHeaders, isMessageId, isPartitionKey, type Message } from "../message.ts";
+import { codecHeader, contentTypeOf, needsCodecHeader, transportHeaders } from "../kit/foreign.ts";
+import { deadLetterHeaders, type Verdict } from "../kit/forwarding.ts";
+import { brokerHeaders, isMessageId, isPartitionKey, type Message } from "../port/message.ts";
 import { type FetchedRecord, readHeaders } from "./batch-reader.ts";
 import type { Field, OutgoingRecord } from "./batch-writer.ts";
 

@@ -1,6 +1,6 @@
 import type { Problem } from "../../contract/errors.ts";
-import { serviceChannel } from "../calls.ts";
-import type { Plan } from "../transport.ts";
+import { serviceChannel } from "../port/calls.ts";
+import type { Plan } from "../port/transport.ts";
 import type { Settings } from "./settings.ts";
 
 const maxTopicLength = 249;

@@ -1,7 +1,7 @@
 import type { Codec } from "../../codec/codec.ts";
 import { maxTimerMs } from "../../contract/numbers.ts";
 import { Fifo } from "../../flow/fifo.ts";
-import { Running } from "../running.ts";
+import { Running } from "../kit/running.ts";
 import type { Fetched, FetchedRecord } from "./batch-reader.ts";
 import type { Origin } from "./messages.ts";
 

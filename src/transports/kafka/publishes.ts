@@ -1,6 +1,6 @@
 import { messageOf, WirepactError } from "../../contract/errors.ts";
-import type { PublishControl } from "../transport.ts";
-import { markNonDelivery, markRefusal } from "../unsent.ts";
+import type { PublishControl } from "../port/transport.ts";
+import { markNonDelivery, markRefusal } from "../port/unsent.ts";
 import { reasonOf } from "./errors.ts";
 
 export type Patience = Pick<PublishControl, "signal" | "timeoutMs">;

@@ -2,7 +2,7 @@ import type { Codec } from "../../codec/codec.ts";
 import { newId } from "../../flow/ids.ts";
 import type { Logger } from "../../flow/logger.ts";
 import { finishesBefore } from "../../flow/waiting.ts";
-import type { Purpose } from "../transport.ts";
+import type { Purpose } from "../port/transport.ts";
 import type { Cluster, Layout } from "./cluster.ts";
 import { Coordinator } from "./coordinator.ts";
 import { DeadLetters } from "./dead-letters.ts";

@@ -1,5 +1,5 @@
 import { pause } from "../../flow/waiting.ts";
-import type { Purpose } from "../transport.ts";
+import type { Purpose } from "../port/transport.ts";
 import type { Cluster, Layout } from "./cluster.ts";
 import { driver } from "./driver.ts";
 import { check, KafkaError, refusal } from "./errors.ts";

@@ -1,8 +1,8 @@
 import type { Cancellation } from "../../flow/cancellation.ts";
 import { Fifo } from "../../flow/fifo.ts";
 import { TimeSlice } from "../../flow/time-slice.ts";
-import { type Consumer, type Outcome, retryDelayMs } from "../consumer.ts";
-import type { Message } from "../message.ts";
+import { type Consumer, type Outcome, retryDelayMs } from "../port/consumer.ts";
+import type { Message } from "../port/message.ts";
 import type { FetchedRecord } from "./batch-reader.ts";
 import type { DeadLetters } from "./dead-letters.ts";
 import type { Holdings } from "./holdings.ts";

@@ -1,10 +1,10 @@
 import { WirepactError } from "../../contract/errors.ts";
-import type { Served } from "../calls.ts";
-import type { Consumer } from "../consumer.ts";
-import { type Competitor, LocalQueue } from "../local-queue.ts";
-import type { Message } from "../message.ts";
-import type { PublishControl } from "../transport.ts";
-import { WaitingLine } from "../waiting-line.ts";
+import { type Competitor, LocalQueue } from "../kit/local-queue.ts";
+import { WaitingLine } from "../kit/waiting-line.ts";
+import type { Served } from "../port/calls.ts";
+import type { Consumer } from "../port/consumer.ts";
+import type { Message } from "../port/message.ts";
+import type { PublishControl } from "../port/transport.ts";
 
 export interface Seat {
   readonly channel: Channel;

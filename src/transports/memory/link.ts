@@ -1,9 +1,9 @@
 import { WirepactError } from "../../contract/errors.ts";
 import type { MaybePromise } from "../../flow/maybe.ts";
-import { type Reply, type Request, serviceChannel } from "../calls.ts";
-import type { Consumer } from "../consumer.ts";
-import type { Message } from "../message.ts";
-import type { Link, Plan, PublishControl, Readiness } from "../transport.ts";
+import { type Reply, type Request, serviceChannel } from "../port/calls.ts";
+import type { Consumer } from "../port/consumer.ts";
+import type { Message } from "../port/message.ts";
+import type { Link, Plan, PublishControl, Readiness } from "../port/transport.ts";
 import { byReference } from "./by-reference.ts";
 import { Channel, type Seat, sendToNobody } from "./channel.ts";
 

@@ -1,7 +1,7 @@
 import { wholeNumber } from "../../contract/numbers.ts";
-import { limits } from "../message.ts";
-import type { Semantics } from "../semantics.ts";
-import type { Transport } from "../transport.ts";
+import { limits } from "../port/message.ts";
+import type { Semantics } from "../port/semantics.ts";
+import type { Transport } from "../port/transport.ts";
 import { byReference } from "./by-reference.ts";
 import type { Channel } from "./channel.ts";
 import { MemoryLink } from "./link.ts";

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { finishesBefore } from "../../flow/waiting.ts";
-import { deadLetterHeaders, forward } from "../forwarding.ts";
-import { brokerHeaders } from "../message.ts";
-import { nonDeliveryOf } from "../unsent.ts";
+import { deadLetterHeaders, forward } from "../kit/forwarding.ts";
+import { brokerHeaders } from "../port/message.ts";
+import { nonDeliveryOf } from "../port/unsent.ts";
 import type { Surroundings } from "./kept-channel.ts";
 import type { Sender } from "./sender.ts";
 import type { Session } from "./session.ts";

@@ -1,5 +1,5 @@
 import { WirepactError } from "../../contract/errors.ts";
-import { markNonDelivery } from "../unsent.ts";
+import { markNonDelivery } from "../port/unsent.ts";
 import type { Parcel } from "./wire.ts";
 
 export interface Patience {

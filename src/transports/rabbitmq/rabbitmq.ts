@@ -1,8 +1,8 @@
 import type { Problem } from "../../contract/errors.ts";
 import { loadDriver } from "../../flow/driver.ts";
-import { packedLink } from "../batching/packed-link.ts";
-import type { Semantics } from "../semantics.ts";
-import type { Plan, Transport } from "../transport.ts";
+import { packedLink } from "../kit/batching/packed-link.ts";
+import type { Semantics } from "../port/semantics.ts";
+import type { Plan, Transport } from "../port/transport.ts";
 import type { Driver } from "./connection.ts";
 import { RabbitmqLink } from "./link.ts";
 import { type RabbitmqOptions, type Settings, settingsOf } from "./settings.ts";

@@ -1,7 +1,7 @@
 import type { ConfirmChannel, Message as Returned } from "amqplib";
 import { WirepactError } from "../../contract/errors.ts";
 import { Fifo } from "../../flow/fifo.ts";
-import { markRefusal } from "../unsent.ts";
+import { markRefusal } from "../port/unsent.ts";
 import { Frames } from "./frames.ts";
 import { KeptChannel, type Surroundings, type Tenant } from "./kept-channel.ts";
 import { type Patience, Publication } from "./publication.ts";

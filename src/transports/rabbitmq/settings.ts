@@ -3,7 +3,7 @@ import { quote, WirepactError } from "../../contract/errors.ts";
 import { checkName } from "../../contract/names.ts";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
 import { checkClientTls } from "../../http/tls.ts";
-import { limits } from "../message.ts";
+import { limits } from "../port/message.ts";
 
 export interface RabbitmqOptions {
   /** Such as `amqp://user:password@host:5672/vhost`, or `amqps://` for TLS. */

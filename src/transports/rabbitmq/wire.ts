@@ -4,8 +4,8 @@ import type { ConsumeMessage, MessageProperties } from "amqplib";
 import { type Body, type Codec, maxDepth } from "../../codec/codec.ts";
 import { quote, WirepactError } from "../../contract/errors.ts";
 import { newId } from "../../flow/ids.ts";
-import { codecHeader, contentTypeOf, needsCodecHeader, transportHeaders } from "../foreign.ts";
-import { brokerHeaders, type Headers, isMessageId, isPartitionKey, type Message } from "../message.ts";
+import { codecHeader, contentTypeOf, needsCodecHeader, transportHeaders } from "../kit/foreign.ts";
+import { brokerHeaders, type Headers, isMessageId, isPartitionKey, type Message } from "../port/message.ts";
 
 export const ticketHeader = "wirepact-ticket";
 const maxNameBytes = 255;

@@ -1,8 +1,8 @@
 import { messageOf } from "../../contract/errors.ts";
 import type { HttpClient, HttpOutcome, HttpRequest } from "../../http/client.ts";
 import { hasMediaType } from "../../http/media-type.ts";
-import { addresseeHeader } from "../discovery.ts";
-import { type Failover, NotRun } from "../failover.ts";
+import { type Failover, NotRun } from "../kit/failover.ts";
+import { addresseeHeader } from "../port/discovery.ts";
 import { problemType } from "./problem.ts";
 import { notRunHeader, timeoutHeader } from "./protocol.ts";
 

@@ -1,7 +1,7 @@
 import { isSameValue } from "../../codec/values.ts";
 import { hasCode, type Issue, quote, WirepactError } from "../../contract/errors.ts";
 import { type MaybePromise, recover } from "../../flow/maybe.ts";
-import type { Incoming } from "../calls.ts";
+import type { Incoming } from "../port/calls.ts";
 import { readingsOf } from "./readings.ts";
 import type { Endpoint } from "./router.ts";
 import { decodeParameter, type Parameters, readQuery } from "./target.ts";

@@ -3,9 +3,9 @@ import type { Body } from "../../codec/codec.ts";
 import { json } from "../../codec/json.ts";
 import { WirepactError } from "../../contract/errors.ts";
 import { bufferOf } from "../../flow/bytes.ts";
-import { malformedPack } from "../batching/packing.ts";
-import type { ItemSource } from "../calls.ts";
-import type { Headers } from "../message.ts";
+import { malformedPack } from "../kit/batching/packing.ts";
+import type { ItemSource } from "../port/calls.ts";
+import type { Headers } from "../port/message.ts";
 import type { Mount } from "./mounts.ts";
 
 /* A batch's request is JSON, an array of its pack in base64, so that every framework's body parser lets it through. */

@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { quote, WirepactError } from "../../contract/errors.ts";
 import { bareOrigin } from "../../http/addresses.ts";
-import type { Headers } from "../message.ts";
+import type { Headers } from "../port/message.ts";
 
 export interface CorsOptions {
   /** The origins whose pages may call, such as "https://shop.example", or "*" for any. */

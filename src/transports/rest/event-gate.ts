@@ -1,8 +1,8 @@
 import { newId } from "../../flow/ids.ts";
 import { Semaphore } from "../../flow/semaphore.ts";
-import type { Incoming, Reply } from "../calls.ts";
-import type { Consumer, Outcome } from "../consumer.ts";
-import { internalError } from "../wire-error.ts";
+import type { Incoming, Reply } from "../port/calls.ts";
+import type { Consumer, Outcome } from "../port/consumer.ts";
+import { internalError } from "../port/wire-error.ts";
 
 const defaultConcurrency = 10_000;
 const maxWaiting = 10_000;

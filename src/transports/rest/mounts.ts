@@ -4,7 +4,7 @@ import type { Body } from "../../codec/codec.ts";
 import { WirepactError } from "../../contract/errors.ts";
 import { bufferOf } from "../../flow/bytes.ts";
 import type { MaybePromise } from "../../flow/maybe.ts";
-import type { Headers } from "../message.ts";
+import type { Headers } from "../port/message.ts";
 import { bodyFromParser } from "./parsed-body.ts";
 import { segmentsOf, splitTarget } from "./target.ts";
 

@@ -3,7 +3,7 @@ import { json } from "../../codec/json.ts";
 import type { ErrorCode } from "../../contract/errors.ts";
 import type { Operation } from "../../contract/service.ts";
 import { hasMediaType } from "../../http/media-type.ts";
-import { readWireError, type WireError } from "../wire-error.ts";
+import { readWireError, type WireError } from "../port/wire-error.ts";
 
 /* Errors as RFC 9457 problems. */
 

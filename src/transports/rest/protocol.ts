@@ -3,8 +3,8 @@ import { quote, WirepactError } from "../../contract/errors.ts";
 import { wholeNumber } from "../../contract/numbers.ts";
 import type { OperationName } from "../../contract/service.ts";
 import { hasMediaType, mediaTypeOf } from "../../http/media-type.ts";
-import type { Reply } from "../calls.ts";
-import { type Headers, limits } from "../message.ts";
+import type { Reply } from "../port/calls.ts";
+import { type Headers, limits } from "../port/message.ts";
 import { readProblem } from "./problem.ts";
 
 /* What the server and both clients agree on. Browsers load this file, so nothing behind it imports Node. */

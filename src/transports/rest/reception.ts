@@ -1,6 +1,6 @@
 import { quote } from "../../contract/errors.ts";
-import { addresseeHeader, misdirected } from "../discovery.ts";
-import type { Headers } from "../message.ts";
+import { addresseeHeader, misdirected } from "../port/discovery.ts";
+import type { Headers } from "../port/message.ts";
 import { type Cors, preflightHeaders } from "./cors.ts";
 import { sendProblem } from "./exchange.ts";
 import type { Mount } from "./mounts.ts";

@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders, IncomingMessage } from "node:http";
 import { quote, WirepactError } from "../../contract/errors.ts";
 import { mediaTypeOf } from "../../http/media-type.ts";
-import { type Headers, isMessageId, limits } from "../message.ts";
+import { type Headers, isMessageId, limits } from "../port/message.ts";
 import { idHeader, timeoutHeader } from "./protocol.ts";
 
 /** A body that cannot be read as it is labelled. */

@@ -1,6 +1,6 @@
 import { type Problem, quote } from "../../contract/errors.ts";
-import type { Route } from "../calls.ts";
-import type { Plan } from "../transport.ts";
+import type { Route } from "../port/calls.ts";
+import type { Plan } from "../port/transport.ts";
 import { EventGate } from "./event-gate.ts";
 import { eventPath, operationPath } from "./protocol.ts";
 import { foldSegment, segmentsOf } from "./target.ts";

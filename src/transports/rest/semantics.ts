@@ -1,4 +1,4 @@
-import type { Semantics } from "../semantics.ts";
+import type { Semantics } from "../port/semantics.ts";
 
 export const restSemantics = {
   delivery: "at-most-once",

@@ -1,8 +1,8 @@
 import type { Codec } from "../../codec/codec.ts";
 import { WirepactError } from "../../contract/errors.ts";
 import type { ListenOptions } from "../../http/listener.ts";
-import { type AdvertiseOptions, checkAdvertiseOptions } from "../discovery.ts";
-import type { Transport } from "../transport.ts";
+import { type AdvertiseOptions, checkAdvertiseOptions } from "../port/discovery.ts";
+import type { Transport } from "../port/transport.ts";
 import { basePathOf } from "./base-path.ts";
 import { Cors, type CorsOptions } from "./cors.ts";
 import { handlerOf, type RestHandler } from "./mounts.ts";

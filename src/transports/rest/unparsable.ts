@@ -1,5 +1,5 @@
 import { maxHeaderSize, STATUS_CODES } from "node:http";
-import type { WireError } from "../wire-error.ts";
+import type { WireError } from "../port/wire-error.ts";
 import { problemType, writeProblem } from "./problem.ts";
 
 /** The whole HTTP answer to bytes that Node's parser has refused. Node's own has no body to say why. */

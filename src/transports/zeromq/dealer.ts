@@ -2,7 +2,7 @@ import type * as Zmq from "zeromq";
 import type { Logger } from "../../flow/logger.ts";
 import { Outage } from "../../flow/loop.ts";
 import { Wakeup } from "../../flow/waiting.ts";
-import type { Readiness } from "../transport.ts";
+import type { Readiness } from "../port/transport.ts";
 import { Batcher, pack, unpack } from "./framing.ts";
 import type { Settings } from "./options.ts";
 import { type FromHub, frameSlackBytes, largestMessageBytes, type ToHub, type Wire, type WireEnd } from "./protocol.ts";

@@ -2,7 +2,7 @@ import { json } from "../../codec/json.ts";
 import { bufferOf } from "../../flow/bytes.ts";
 import { Gather } from "../../flow/gather.ts";
 import { newId } from "../../flow/ids.ts";
-import { isMessageId, isPartitionKey, type Message } from "../message.ts";
+import { isMessageId, isPartitionKey, type Message } from "../port/message.ts";
 import { OwnPacket, type Packet, prefixBytes, sectionsOf, weightOf, writeHead } from "./packet.ts";
 import { bounds, type Command } from "./protocol.ts";
 

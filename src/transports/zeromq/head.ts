@@ -1,5 +1,5 @@
 import { isSameValue } from "../../codec/values.ts";
-import { isHeaders, type Message } from "../message.ts";
+import { isHeaders, type Message } from "../port/message.ts";
 
 /*
  * A packet's head is the JSON of [id, contentType, headers, key?]. Neighbours mostly differ in their ids alone, so both

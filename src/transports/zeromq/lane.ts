@@ -1,9 +1,9 @@
 import { WirepactError } from "../../contract/errors.ts";
 import { Gather } from "../../flow/gather.ts";
 import type { Logger } from "../../flow/logger.ts";
-import type { Message } from "../message.ts";
-import type { PublishControl, Purpose } from "../transport.ts";
-import { WaitingLine } from "../waiting-line.ts";
+import { WaitingLine } from "../kit/waiting-line.ts";
+import type { Message } from "../port/message.ts";
+import type { PublishControl, Purpose } from "../port/transport.ts";
 import { tooLarge } from "./hub.ts";
 import { OwnPacket, weightOf } from "./packet.ts";
 import { bounds, type Refusal, type Wire } from "./protocol.ts";

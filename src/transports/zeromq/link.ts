@@ -1,9 +1,9 @@
 import { WirepactError } from "../../contract/errors.ts";
 import { maxTimerMs } from "../../contract/numbers.ts";
 import { Wakeup } from "../../flow/waiting.ts";
-import type { Consumer } from "../consumer.ts";
-import type { Message } from "../message.ts";
-import type { Link, Plan, PublishControl, Readiness } from "../transport.ts";
+import type { Consumer } from "../port/consumer.ts";
+import type { Message } from "../port/message.ts";
+import type { Link, Plan, PublishControl, Readiness } from "../port/transport.ts";
 import { Lane, type Session } from "./lane.ts";
 import type { Settings } from "./options.ts";
 import type { FromHub, Wire, WireEnd } from "./protocol.ts";

@@ -1,6 +1,6 @@
 import { quote, WirepactError } from "../../contract/errors.ts";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
-import { limits } from "../message.ts";
+import { limits } from "../port/message.ts";
 import { largestMessageBytes } from "./protocol.ts";
 
 interface SharedOptions {

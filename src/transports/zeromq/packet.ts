@@ -1,5 +1,5 @@
 import type { Body } from "../../codec/codec.ts";
-import type { Message } from "../message.ts";
+import type { Message } from "../port/message.ts";
 import { headIn, headText } from "./head.ts";
 
 /*

@@ -1,4 +1,4 @@
-import type { Purpose, Readiness } from "../transport.ts";
+import type { Purpose, Readiness } from "../port/transport.ts";
 import type { Packet } from "./packet.ts";
 
 /*

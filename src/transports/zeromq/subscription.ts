@@ -1,8 +1,8 @@
 import { maxTimerMs } from "../../contract/numbers.ts";
 import { Gather } from "../../flow/gather.ts";
 import { Wakeup } from "../../flow/waiting.ts";
-import type { Consumer } from "../consumer.ts";
-import { type Competitor, LocalQueue } from "../local-queue.ts";
+import { type Competitor, LocalQueue } from "../kit/local-queue.ts";
+import type { Consumer } from "../port/consumer.ts";
 import type { Session } from "./lane.ts";
 import type { Packet } from "./packet.ts";
 import { maxPrefetch } from "./protocol.ts";

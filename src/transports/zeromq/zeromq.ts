@@ -1,6 +1,6 @@
 import { WirepactError } from "../../contract/errors.ts";
-import type { Semantics } from "../semantics.ts";
-import type { Transport } from "../transport.ts";
+import type { Semantics } from "../port/semantics.ts";
+import type { Transport } from "../port/transport.ts";
 import { Dealer } from "./dealer.ts";
 import { Host } from "./host.ts";
 import { ZeromqLink } from "./link.ts";

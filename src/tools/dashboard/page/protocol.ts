@@ -1,4 +1,4 @@
-import type { Status } from "../../../durable/reports.ts";
+import type { Status } from "../../../durable/ports/reports.ts";
 import type { Shown } from "../../system/reading.ts";
 
 // What the server sends the page.

@@ -1,0 +1,171 @@
+import { isFaultName } from "../contract/event.ts";
+import { Loop } from "../flow/loop.ts";
+import { finishesBefore } from "../flow/waiting.ts";
+import type { Consumer } from "../transports/port/consumer.ts";
+import type { Plan, Readiness } from "../transports/port/transport.ts";
+import { Courier } from "./delivery/courier.ts";
+import { receive } from "./inbox/ingress.ts";
+import { Quarantine } from "./inbox/quarantine.ts";
+import { laneOf, Worker } from "./inbox/worker.ts";
+import { Lease } from "./lease.ts";
+import { HoldLog } from "./operator/holds.ts";
+import { maxLabelBytes } from "./outbox/envelope.ts";
+import { Rerouter } from "./outbox/rerouter.ts";
+import { idleMs, type Pipeline } from "./pipeline.ts";
+import type { CarrierLink } from "./ports/carrier.ts";
+import type { Owed, RemoteHost } from "./ports/remote.ts";
+import type { Lane } from "./ports/rows.ts";
+import type { WorkStage } from "./ports/store.ts";
+import { upkeep } from "./upkeep.ts";
+
+const leaveMs = 250;
+const oldBatchMs = 500;
+
+/** All the background work of one process: the relay, couriers, inbox workers and upkeep, under one lease. */
+export class Background {
+  readonly lanes: readonly Lane[];
+  readonly #pipeline: Pipeline;
+  readonly #lease: Lease;
+  readonly #holds: HoldLog;
+  readonly #remote: CarrierLink | undefined;
+  readonly #couriers = new Map<string, Courier>();
+  readonly #rerouter: Rerouter;
+  readonly #quarantine = new Quarantine();
+  readonly #workers: Worker[] = [];
+  #unstarted: readonly Consumer[];
+  #loops: Record<"relay" | "destinations" | "upkeep" | "holds", Loop> | undefined;
+  #isClosing = false;
+
+  constructor(pipeline: Pipeline, plan: Plan) {
+    const { consumers } = plan;
+    this.lanes = consumers.map(laneOf);
+    this.#pipeline = pipeline;
+    this.#unstarted = consumers;
+    this.#holds = new HoldLog(pipeline);
+    this.#lease = new Lease(pipeline, this.lanes, (change) => {
+      for (const worker of this.#workers) worker.onLease(change);
+    });
+    this.#rerouter = new Rerouter(pipeline, this.#lease, (unready) => this.#startWorkers(unready));
+    this.#remote = pipeline.settings.remote?.link(this.#remoteHost(), { plan, pipeline, lease: this.#lease });
+  }
+
+  async start(): Promise<void> {
+    const pipeline = this.#pipeline;
+    const { store, outage } = pipeline;
+    await this.#lease.start();
+    await store.routes.record(this.lanes);
+    await this.#remote?.start();
+    await this.#rerouter.start();
+    this.#loops = {
+      relay: new Loop({ step: async () => Math.min(idleMs, await store.outbox.relay()), outage }),
+      destinations: new Loop({ step: () => this.#findDestinations(), outage }),
+      upkeep: new Loop({ step: () => upkeep(pipeline), outage }),
+      holds: new Loop({ step: () => this.#holds.look(), outage }),
+    };
+    store.watch((stage, lane) => this.#wake(stage, lane));
+  }
+
+  async announce(): Promise<void> {
+    await this.#remote?.announce();
+  }
+
+  async readiness(): Promise<Readiness> {
+    return (await this.#remote?.readiness()) ?? { state: "ready" };
+  }
+
+  async drain(deadline: AbortSignal): Promise<void> {
+    this.#unstarted = [];
+    await Promise.all([this.#remote?.drain(deadline), ...this.#workers.map((worker) => worker.drain(deadline))]);
+  }
+
+  /** Whatever cannot be sent or settled in time stays in the store, for a replica or the next start. */
+  async close(deadline: AbortSignal): Promise<void> {
+    this.#unstarted = [];
+    const settled = Promise.allSettled(this.#workers.map((worker) => worker.stop()));
+    const stopped = Promise.all([this.#rerouter, ...Object.values(this.#loops ?? {})].map((loop) => loop.stop()));
+    if (this.#loops !== undefined) {
+      const relayed = Promise.all([settled, stopped])
+        .then(() => this.#pipeline.store.outbox.relay())
+        .then(() => this.#findDestinations());
+      await finishesBefore(
+        relayed.then(() => this.#holds.look()).catch(() => {}),
+        deadline,
+      );
+    }
+    this.#isClosing = true;
+    const sent = Promise.allSettled([...this.#couriers.values()].map((courier) => courier.finish(deadline)));
+    const left = Promise.all([settled, sent]).then(async () => {
+      await this.#lease.stop();
+      await this.#pipeline.store.instances.leave(this.#lease.owner);
+    });
+    // Leaving spares replicas the wait for the lease, so it gets a moment past the deadline.
+    const leaving = left.catch(() => {});
+    if (!(await finishesBefore(leaving, deadline))) await finishesBefore(leaving, AbortSignal.timeout(leaveMs));
+    void this.#lease.stop();
+    await this.#remote?.close();
+  }
+
+  #wake(stage: WorkStage, lane: string | undefined): void {
+    if (stage === "outbox") this.#loops?.relay.wake();
+    else if (stage === "inbox") {
+      for (const worker of this.#workers) if (lane === undefined || worker.lane.group === lane) worker.wake();
+    } else if (lane === undefined) this.#loops?.destinations.wake();
+    else this.#wakeCourier(lane);
+  }
+
+  /** A group starts once it has all its unrouted messages, so that none of a key's later ones runs first. */
+  #startWorkers(unready: readonly string[]): void {
+    const mustWait = (consumer: Consumer): boolean => unready.includes(laneOf(consumer).group);
+    for (const consumer of this.#unstarted) {
+      if (!mustWait(consumer)) this.#workers.push(new Worker(this.#pipeline, consumer, this.#lease, this.#quarantine));
+    }
+    this.#unstarted = this.#unstarted.filter(mustWait);
+  }
+
+  /**
+   * A batch that was read before a subscription was learned may pass an unrouted message of its key. A new subscriber
+   * refuses batches until it hears that it is known, so it must not hear that while one is on its way.
+   */
+  async #outwaitOldBatches(owed: readonly Owed[]): Promise<void> {
+    const sent = owed.map(({ destination }) => this.#couriers.get(destination)?.sent());
+    await finishesBefore(Promise.all(sent), AbortSignal.timeout(oldBatchMs));
+  }
+
+  async #findDestinations(): Promise<number> {
+    if (this.#remote === undefined) return Number.POSITIVE_INFINITY;
+    for (const destination of await this.#pipeline.store.deliveries.destinations()) this.#wakeCourier(destination);
+    return idleMs;
+  }
+
+  #wakeCourier(destination: string): void {
+    const courier = this.#couriers.get(destination);
+    if (courier !== undefined) courier.wake();
+    else if (this.#remote !== undefined && !this.#isClosing && !this.#remote.worksLane?.(destination)) {
+      this.#couriers.set(destination, new Courier(this.#pipeline, this.#lease, this.#remote, destination));
+    }
+  }
+
+  #remoteHost(): RemoteHost {
+    const pipeline = this.#pipeline;
+    const { app, logger, store, settings } = pipeline;
+    return {
+      app,
+      logger,
+      storeId: store.id,
+      instanceId: () => this.#lease.owner,
+      hasInstance: (id) => store.instances.has(id),
+      maxEnvelopeBytes: settings.maxMessageBytes + maxLabelBytes + 1,
+      receive: (origin, messages) => receive(pipeline, origin, messages),
+      subscriptions: async () => (await store.routes.subscriptions()).filter(({ event }) => !isFaultName(event)),
+      learn: async (owed) => {
+        await store.routes.learn(owed.filter(({ destination }) => destination !== app));
+        await this.#rerouter.informed();
+        await this.#outwaitOldBatches(owed);
+      },
+      outbid: (event, revision) => store.routes.outbid(event, revision),
+      recallOwed: () => store.routes.owed(),
+      recallEndpoints: (destination) => store.routes.endpoints(destination),
+      rememberEndpoints: (destination, endpoints) => store.routes.setEndpoints(destination, endpoints),
+    };
+  }
+}

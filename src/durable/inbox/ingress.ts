@@ -1,0 +1,52 @@
+import { messageOf, quote, WirepactError } from "../../contract/errors.ts";
+import { isFaultName } from "../../contract/event.ts";
+import { isMessageId } from "../../transports/port/message.ts";
+import { rankOf, unseal } from "../outbox/envelope.ts";
+import type { Pipeline } from "../pipeline.ts";
+import type { Receipt, RemoteMessage } from "../ports/remote.ts";
+import type { Parcel } from "../ports/rows.ts";
+
+const eventPattern = /^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$/;
+const maxTtlMs = 2 ** 48;
+
+/** Whether a store can keep it as the name of an event or a fault. */
+export function isEventName(name: string): boolean {
+  return eventPattern.test(name);
+}
+
+/** Rejects each message that could never be stored, and commits the rest together. */
+export async function receive(
+  pipeline: Pipeline,
+  origin: string,
+  messages: readonly RemoteMessage[],
+): Promise<Receipt> {
+  const parcels: Parcel[] = [];
+  const receipt = messages.map((message) => {
+    try {
+      parcels.push(admit(pipeline, origin, message));
+      return undefined;
+    } catch (error) {
+      return messageOf(error);
+    }
+  });
+  if (parcels.length > 0) await pipeline.store.inbox.receive(parcels, pipeline.settings.unrouted === "drop");
+  return receipt;
+}
+
+function admit({ app, settings }: Pipeline, origin: string, { id, event, ttlMs, envelope }: RemoteMessage): Parcel {
+  if (!isMessageId(id)) throw new WirepactError("malformed", `The id ${quote(id)} is not usable.`);
+  if (!isEventName(event)) throw new WirepactError("malformed", `The event name ${quote(event)} is not usable.`);
+  if (ttlMs !== undefined && !(Number.isInteger(ttlMs) && ttlMs <= maxTtlMs)) {
+    throw new WirepactError("malformed", `The TTL ${quote(ttlMs)} is not usable.`);
+  }
+  const { label, body } = unseal(envelope);
+  if (isFaultName(event)) {
+    if (label.group === undefined) throw new WirepactError("malformed", "The fault is addressed to no group.");
+  } else if (body.length > settings.maxMessageBytes) {
+    throw new WirepactError(
+      "too_large",
+      `The body takes ${body.length} bytes, and the maxMessageBytes of "${app}" is ${settings.maxMessageBytes}.`,
+    );
+  }
+  return { origin, event, id, key: label.key, priority: rankOf(label.priority), group: label.group, ttlMs, envelope };
+}

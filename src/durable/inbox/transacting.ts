@@ -1,0 +1,103 @@
+import { hasCode } from "../../contract/errors.ts";
+import type { Cancellation } from "../../flow/cancellation.ts";
+import { Outage } from "../../flow/loop.ts";
+import { finishesBefore, pause } from "../../flow/waiting.ts";
+import type { Attempt, Consumer, Outcome } from "../../transports/port/consumer.ts";
+import type { Pipeline } from "../pipeline.ts";
+import type { Held, Lane } from "../ports/rows.ts";
+import { Setback, Setbacks } from "./setbacks.ts";
+
+/** A row whose transaction the store failed is claimed again as soon as it is released, so it rests first. */
+const storeFailureRestMs = 250;
+/** How long an attempt that was cut short waits to hear how its transaction ended. */
+const endingMs = 1000;
+const handlersFaults = ["commit_failed", "async_callback", "transaction_ended"] as const;
+
+/** What is known of one attempt's transaction. */
+interface Progress {
+  running: Promise<unknown> | undefined;
+  isCommitted: boolean;
+  /** The error that says that the handler ended it. */
+  endedBy: Error | undefined;
+  restMs: number;
+}
+
+/** `committed` has settled its row. `ended` is a transaction that its handler ended, whose effects are unknown. */
+export type TransactedOutcome = Outcome | { readonly kind: "committed" } | { readonly kind: "ended"; reason: string };
+
+/** Runs the attempts of a transactional subscription, and tells the handler's failures from the store's. */
+export class Transacting {
+  readonly #pipeline: Pipeline;
+  readonly #consumer: Consumer;
+  readonly #lane: Lane;
+  readonly #outage: Outage;
+  readonly #setbacks = new Setbacks();
+
+  constructor(pipeline: Pipeline, consumer: Consumer, lane: Lane) {
+    this.#pipeline = pipeline;
+    this.#consumer = consumer;
+    this.#lane = lane;
+    this.#outage = new Outage(`The store's transaction for group "${lane.group}"`, pipeline.logger);
+  }
+
+  async attempt(held: Held, attempt: Attempt): Promise<TransactedOutcome> {
+    const progress: Progress = { running: undefined, isCommitted: false, endedBy: undefined, restMs: 0 };
+    const transact: Attempt["transact"] = (work, cancellation) => {
+      // Middleware may call `next` again.
+      if (progress.endedBy !== undefined) return Promise.reject(progress.endedBy);
+      progress.running = this.#transact(held, cancellation, work, progress);
+      return progress.running;
+    };
+    const outcome = await this.#consumer.attempt({ ...attempt, transact });
+    if (outcome.kind !== "handled" && progress.running !== undefined) {
+      await finishesBefore(Promise.allSettled([progress.running]), AbortSignal.timeout(endingMs));
+    }
+    if (progress.restMs > 0) await pause(progress.restMs);
+    else if (progress.isCommitted || outcome.kind !== "interrupted") this.#setbacks.forget(held.row.seq);
+    if (progress.isCommitted) return { kind: "committed" };
+    return progress.endedBy === undefined ? outcome : { kind: "ended", reason: progress.endedBy.message };
+  }
+
+  /** A failure that is not the handler's cancels the attempt, so that none is spent. */
+  async #transact(
+    { row, owner }: Held,
+    cancellation: Cancellation,
+    work: (tx: unknown) => unknown,
+    progress: Progress,
+  ): Promise<unknown> {
+    const { timeoutMs, isolation } = this.#consumer;
+    let hasThrown = false;
+    const blame = (error: unknown): never => {
+      hasThrown = true;
+      throw error;
+    };
+    const watched = (tx: unknown): unknown => {
+      try {
+        const result = work(tx);
+        return this.#pipeline.settings.store.transactions.isSync ? result : Promise.resolve(result).catch(blame);
+      } catch (error) {
+        return blame(error);
+      }
+    };
+    try {
+      const job = { lane: this.#lane, owner, seq: row.seq, timeoutMs, isolation, cancellation, work: watched };
+      const result = await this.#pipeline.store.inbox.transact(job);
+      progress.isCommitted = true;
+      this.#outage.recovered(this);
+      return result;
+    } catch (error) {
+      if (hasCode(error, "transaction_ended")) progress.endedBy = error;
+      if (cancellation.isCancelled) throw error;
+      const setback = error instanceof Setback ? error : undefined;
+      const isHandlers = hasThrown || handlersFaults.some((code) => hasCode(error, code));
+      if (setback === undefined && isHandlers) throw error;
+      const cause = setback === undefined ? error : setback.cause;
+      const restMs = setback === undefined ? storeFailureRestMs : this.#setbacks.excuse(row.seq, setback);
+      if (restMs === undefined) throw cause;
+      if (setback?.kind !== "contention") this.#outage.failed(this, cause);
+      progress.restMs = restMs;
+      cancellation.cancel(cause);
+      throw cause;
+    }
+  }
+}

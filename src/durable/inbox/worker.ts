@@ -1,0 +1,207 @@
+import { WirepactError } from "../../contract/errors.ts";
+import { Loop } from "../../flow/loop.ts";
+import { finishesBefore } from "../../flow/waiting.ts";
+import type { Consumer } from "../../transports/port/consumer.ts";
+import type { Lease, LeaseChange } from "../lease.ts";
+import { idleMs, type Pipeline } from "../pipeline.ts";
+import type { Claim, Held, Lane, Settlement } from "../ports/rows.ts";
+import { Handling } from "./handling.ts";
+import type { Quarantine } from "./quarantine.ts";
+import { Slots } from "./slots.ts";
+
+/** Handlers that share a transaction run one by one in it, and more of them share a commit. */
+const defaultConcurrency = { ordinary: 16, sharing: 256 };
+/** While there is other work to do, a settlement waits this long for company. */
+const settleMs = 10;
+/** Rows claimed ahead go back after this long, and a slow suspect stops holding up its lane. */
+const patienceMs = 1000;
+
+const nothing: Claim = { limit: 0, suspects: false };
+const oneSuspect: Claim = { limit: 1, suspects: true };
+
+/*
+ * A worker serves one subscription's lane of the inbox, in rounds. Each round is one exchange with the store: it
+ * settles what has finished and claims what there is room for. A row is therefore queued, running, or finished and
+ * awaiting settlement; its key's next row can be claimed only once that settlement has committed.
+ *
+ * The mode says what a round claims. A suspect is a row that has been through two crashes. A process runs one at a
+ * time, so that another crash points at one message, and the quarantine says which worker has the turn.
+ *
+ *   mode             claims                               becomes
+ *   ordinary         what the slots have room for         suspectsWaiting, when an exchange reports a suspect
+ *   suspectsWaiting  one suspect, given a slot and turn   suspectRunning, with one; ordinary, if none is left
+ *   suspectRunning   no other suspect                     suspectsWaiting, when it ends or the lease is lost
+ *   draining         nothing                              nothing else; drain() leads here from any mode
+ *
+ * In the two suspect modes, ordinary rows hold back for `patienceMs` and are then claimed too. The turn is kept until
+ * the suspect's settlement has committed.
+ */
+type Mode =
+  | { readonly name: "ordinary" | "draining" }
+  | { readonly name: "suspectsWaiting"; readonly since: number }
+  | { readonly name: "suspectRunning"; readonly since: number; readonly suspect: Held };
+
+/**
+ * `gathering`: a round is about to take the settlements, so a new one need not ask for another. `unanswered`: an
+ * exchange is on its way, or has failed and may have claimed rows all the same. `answered`: neither.
+ */
+type Round = "gathering" | "unanswered" | "answered";
+
+export class Worker {
+  readonly lane: Lane;
+  readonly #pipeline: Pipeline;
+  readonly #lease: Lease;
+  readonly #quarantine: Quarantine;
+  readonly #slots: Slots;
+  readonly #loop: Loop;
+  readonly #isForTransact: boolean;
+  #settlements: Settlement[] = [];
+  #mode: Mode = { name: "ordinary" };
+  #round: Round = "answered";
+  #onIdle: (() => void) | undefined;
+
+  constructor(pipeline: Pipeline, consumer: Consumer, lease: Lease, quarantine: Quarantine) {
+    const isSharing = consumer.isTransactional && pipeline.store.sharesTransactions === true;
+    const wanted = consumer.concurrency ?? defaultConcurrency[isSharing ? "sharing" : "ordinary"];
+    this.lane = laneOf(consumer);
+    // Rows that only waited for a connection would be better left to a replica.
+    const most = consumer.isTransactional ? pipeline.store.reserveTransactions?.(this.lane) : undefined;
+    const concurrency = Math.min(wanted, most ?? wanted);
+    this.#pipeline = pipeline;
+    this.#isForTransact = consumer.isTransactional;
+    this.#lease = lease;
+    this.#quarantine = quarantine;
+    const handling = new Handling(pipeline, consumer, this.lane);
+    this.#slots = new Slots(concurrency, handling, lease, (held, settlement) => this.#finish(held, settlement));
+    this.#loop = new Loop({ step: () => this.#step(), outage: pipeline.outage });
+  }
+
+  wake(): void {
+    this.#loop.wake();
+  }
+
+  onLease(change: LeaseChange): void {
+    if (change === "confirmed") this.#slots.fill();
+    else this.#slots.interrupt(new WirepactError("cancelled", "This process no longer holds the message's lease."));
+    if (change === "lost") {
+      this.#slots.withdraw(0);
+      this.#settlements = [];
+      this.#endSuspect();
+    }
+    this.wake();
+  }
+
+  /** Claims no more, and waits for running handlers until the deadline. */
+  async drain(deadline: AbortSignal): Promise<void> {
+    this.#mode = { name: "draining" };
+    this.#handBack(0);
+    this.wake();
+    if (this.#slots.running === 0) return;
+    const idle = new Promise<void>((resolve) => {
+      this.#onIdle = resolve;
+    });
+    if (await finishesBefore(idle, deadline)) return;
+    this.#slots.interrupt(deadline.reason);
+    await idle;
+  }
+
+  /** Ends the loop, and commits the last settlements. */
+  async stop(): Promise<void> {
+    await this.#loop.stop();
+    if (this.#settlements.length > 0) await this.#exchange(nothing);
+  }
+
+  async #step(): Promise<number> {
+    if (this.#round === "answered" && this.#slots.running + this.#settlements.length > 0) {
+      this.#round = "gathering";
+      await new Promise(setImmediate);
+      this.#round = "answered";
+    }
+    this.#handBack(patienceMs);
+    const wasRunningSuspect = this.#mode.name === "suspectRunning";
+    const claim = this.#nextClaim();
+    let nextDueMs = Number.POSITIVE_INFINITY;
+    if (claim.limit > 0 || this.#settlements.length > 0) nextDueMs = await this.#exchange(claim);
+    if (!wasRunningSuspect && !this.#mayKeepTurn()) this.#quarantine.give(this);
+    if (this.#slots.queued > 0) return settleMs;
+    // Suspects just found are asked for at once. After that, a finished handler or the quarantine wakes this.
+    if (this.#canStartSuspect() && this.#quarantine.take(this)) return 1;
+    return Math.min(idleMs, nextDueMs > 0 || this.#ordinaryClaim().limit > 0 ? nextDueMs : idleMs);
+  }
+
+  /** Turns go by time, so a fast lane does not wait out a slow lane's suspect for each one of its own. */
+  #mayKeepTurn(): boolean {
+    return this.#mode.name === "suspectRunning" || (this.#canStartSuspect() && this.#quarantine.heldMs < patienceMs);
+  }
+
+  #nextClaim(): Claim {
+    const wantsTurn = this.#canStartSuspect() && this.#settlements.length === 0;
+    return wantsTurn && this.#quarantine.take(this) ? oneSuspect : this.#ordinaryClaim();
+  }
+
+  #canStartSuspect(): boolean {
+    return this.#mode.name === "suspectsWaiting" && this.#slots.hasFreeSlot && this.#lease.isValid;
+  }
+
+  #ordinaryClaim(): Claim {
+    const mode = this.#mode;
+    if (mode.name === "draining" || !this.#lease.isValid) return nothing;
+    // A suspect that lacks only a free slot would never get one while a backlog kept filling them.
+    if (mode.name === "suspectsWaiting" && this.#quarantine.isOpenTo(this)) return nothing;
+    if ("since" in mode && performance.now() - mode.since < patienceMs) return nothing;
+    return { limit: this.#slots.room, suspects: false };
+  }
+
+  async #exchange(claim: Claim): Promise<number> {
+    const { inbox } = this.#pipeline.store;
+    const { owner } = this.#lease;
+    if (this.#round === "unanswered") {
+      await inbox.release(this.lane, owner, [...this.#slots.seqs, ...this.#settlements.map(({ seq }) => seq)]);
+    }
+    const settlements = this.#settlements;
+    const count = settlements.length;
+    this.#round = "unanswered";
+    const { rows, hasSuspects, nextDueMs } = await inbox.exchange(this.lane, owner, settlements.slice(), {
+      ...claim,
+      isForTransact: this.#isForTransact,
+    });
+    this.#round = "answered";
+    settlements.splice(0, count);
+    if (owner !== this.#lease.owner) return 0;
+    const claimedAt = performance.now();
+    const claimed = rows.map((row): Held => ({ row, owner, claimedAt }));
+    this.#mode = modeAfter(this.#mode, claim.suspects ? claimed[0] : undefined, hasSuspects);
+    if (this.#mode.name !== "draining") this.#slots.add(claimed);
+    else for (const held of claimed) this.#finish(held, { kind: "released", seq: held.row.seq });
+    return nextDueMs;
+  }
+
+  #handBack(waitedMs: number): void {
+    for (const held of this.#slots.withdraw(waitedMs)) this.#finish(held, { kind: "released", seq: held.row.seq });
+  }
+
+  #finish(held: Held, settlement: Settlement | undefined): void {
+    if (settlement !== undefined && held.owner === this.#lease.owner) this.#settlements.push(settlement);
+    if (this.#mode.name === "suspectRunning" && this.#mode.suspect === held) this.#endSuspect();
+    if (this.#slots.running === 0) this.#onIdle?.();
+    if (this.#round !== "gathering" && this.#slots.queued <= this.#settlements.length) this.wake();
+  }
+
+  /** The next exchange tells whether there are more. */
+  #endSuspect(): void {
+    if (this.#mode.name === "suspectRunning") this.#mode = { name: "suspectsWaiting", since: this.#mode.since };
+  }
+}
+
+/** The mode after an exchange, given the suspect that it claimed and whether it left any. */
+function modeAfter(mode: Mode, suspect: Held | undefined, hasSuspects: boolean): Mode {
+  if (mode.name === "draining" || mode.name === "suspectRunning") return mode;
+  if (suspect !== undefined) return { name: "suspectRunning", since: suspect.claimedAt, suspect };
+  if (!hasSuspects) return { name: "ordinary" };
+  return mode.name === "ordinary" ? { name: "suspectsWaiting", since: performance.now() } : mode;
+}
+
+/** `durable` refuses to start a consumer that has no group. */
+export function laneOf({ group, channel }: Consumer): Lane {
+  return { group: group as string, event: channel };
+}

@@ -1,0 +1,111 @@
+import { quote } from "../../contract/errors.ts";
+import type { Pipeline } from "../pipeline.ts";
+import type { Hold, Status } from "../ports/reports.ts";
+import type { HoldRow } from "../ports/rows.ts";
+
+/*
+ * Whatever is held or dropped is one list, which the store derives from its rows, so it is the same whichever process
+ * looks. `status()`, the log, the metric and the command are all made from it.
+ */
+
+export const holdLimits = {
+  /** A destination's courier gets this long to appear. */
+  unsentMs: 2000,
+  /** A count of drops ends once none has been added for this long. */
+  dropsKeptMs: 24 * 60 * 60 * 1000,
+  /** `blockedKeys` looks at no more keys than this. */
+  keys: 10_000,
+} as const;
+
+const lookMs = 750;
+/** A shorter wait is a restart or a subscriber that is starting, and is not logged. */
+const settleMs = 2000;
+
+export async function statusOf({ store }: Pipeline): Promise<Status> {
+  const counts = await store.reports.status();
+  return { ...counts, holds: (await store.holds.list(Number.MAX_SAFE_INTEGER)).map(explained) };
+}
+
+/** Logs each hold once in this process, and its end. A look reads one row for each hold, whatever the backlog. */
+export class HoldLog {
+  readonly #pipeline: Pipeline;
+  readonly #startedAt = performance.now();
+  readonly #known = new Map<string, { readonly row: HoldRow; readonly since: number; isLogged: boolean }>();
+
+  constructor(pipeline: Pipeline) {
+    this.#pipeline = pipeline;
+  }
+
+  /** Resolves to the rest before the next look. */
+  async look(): Promise<number> {
+    const { store, logger } = this.#pipeline;
+    const now = performance.now();
+    const rows = new Map((await store.holds.list(1)).map((row) => [`${row.kind} ${row.lane} ${row.event}`, row]));
+    for (const [name, { row, isLogged }] of this.#known) {
+      if (rows.has(name)) continue;
+      this.#known.delete(name);
+      if (isLogged && !isDrop(row)) logger.info(placeOf(row), "Messages are no longer held.");
+    }
+    for (const [name, row] of rows) {
+      const known = this.#known.get(name) ?? { row, since: now, isLogged: false };
+      this.#known.set(name, known);
+      // A drop from before this process started was an earlier one's to log.
+      const isDue = isDrop(row) ? row.ageMs <= performance.now() - this.#startedAt : now - known.since >= settleMs;
+      if (known.isLogged || !isDue) continue;
+      known.isLogged = true;
+      logger.warn(placeOf(row), wordsOf(row).join(" "));
+    }
+    return lookMs;
+  }
+}
+
+function isDrop({ kind }: HoldRow): boolean {
+  return kind === "dropped" || kind === "reused-id";
+}
+
+function placeOf({ kind, lane, event }: HoldRow): Record<string, unknown> {
+  return { hold: kind, lane, event };
+}
+
+function explained(row: HoldRow): Hold {
+  const { kind, lane, event, count, blockedKeys, ageMs } = row;
+  const [cause, remedy] = wordsOf(row);
+  return { kind, lane, event, count, blockedKeys, ageMs, cause, remedy };
+}
+
+function wordsOf({ kind, lane, event, detail }: HoldRow): [cause: string, remedy: string] {
+  switch (kind) {
+    case "destination":
+      return [
+        `Deliveries to ${lane} are held. ${detail}`,
+        "They are sent once that is mended. If an app is gone for good, retire its destination.",
+      ];
+    case "no-sender":
+      return [
+        `Deliveries to ${lane} are held. No live process is sending them.`,
+        "Run a replica of this app that has workers, and the remote that they are for.",
+      ];
+    case "unhandled":
+      return [
+        `No live process handles ${event} in group ${lane}. Its messages block the group's later ones with the same keys.`,
+        `Run code that subscribes to it, or end the subscription with retire(${quote(lane)}, { event: ${quote(event)} }).`,
+      ];
+    case "unrouted":
+      return [`Nobody subscribes to ${event}.`, "Start a subscriber before unroutedTtlMs makes dead letters of them."];
+    case "registry":
+      return [
+        `Messages of ${event} are held for other apps, since no live process of this app has read the registry.`,
+        "Run a replica that has the mesh, and mend the registry. If the mesh is gone for good, call retireRemote().",
+      ];
+    case "dropped":
+      return [
+        `Messages of ${event} found no subscriber. They are not kept, since unrouted is "drop".`,
+        'To keep such messages, start a subscriber or set unrouted to "hold".',
+      ];
+    case "reused-id":
+      return [
+        `Messages of ${event} repeated an id with other data, and were not handled. The latest is ${detail}.`,
+        "Publish them again under new ids, and use ids that a restored database cannot give out twice.",
+      ];
+  }
+}

@@ -1,7 +1,0 @@
-export type { Adapter, OpenTransaction, Statement } from "./adapter.ts";
-export { type DrizzleLike, drizzleAdapter } from "./adapters/drizzle.ts";
-export { type KnexLike, knexAdapter } from "./adapters/knex.ts";
-export { type KyselyLike, kyselyAdapter } from "./adapters/kysely.ts";
-export { type PrismaLike, prismaAdapter } from "./adapters/prisma.ts";
-export { migrationSql } from "./migrations.ts";
-export { type PostgresOptions, type PostgresStore, postgres } from "./store.ts";

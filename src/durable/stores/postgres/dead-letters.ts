@@ -1,0 +1,92 @@
+import { inBatches } from "../../batches.ts";
+import { maxBatch } from "../../ports/remote.ts";
+import type { DeadLetterRow, RowFilter, Stage } from "../../ports/reports.ts";
+import { maxClaimBytes } from "../../ports/rows.ts";
+import type { DeadLetters } from "../../ports/store.ts";
+import { longAnswerMs } from "./connection/connections.ts";
+import type { Session } from "./connection/session.ts";
+import { within } from "./functions/basics.ts";
+import { packBurial, toRow } from "./packing.ts";
+
+/** Tests a row's envelope and ids against an array of clues. */
+export function hasClue(parameter: string, ids: string): string {
+  return `EXISTS (SELECT FROM unnest(${parameter}::bytea[]) clue
+    WHERE position(clue IN envelope) > 0 OR position(clue IN convert_to(${ids}, 'UTF8')) > 0)`;
+}
+
+const filterSql: Record<keyof RowFilter, string> = {
+  id: "dead_id = ?",
+  messageId: "id = ?",
+  event: "event = ?",
+  group: "grp = ? AND stage = 'inbox'",
+  destination: "destinations[1] = ? AND stage = 'delivery'",
+  key: "key = ?",
+  correlationId: "correlation_id = ?",
+  contains: "position(?::bytea IN envelope) > 0",
+  reason: "strpos(lower(reason), lower(?)) > 0",
+  clues: hasClue("?", "id || ' ' || dead_id"),
+  since: "created_at >= ?",
+  until: "created_at < ?",
+};
+
+const discardSql = `WITH gone AS (DELETE FROM wirepact.dead_letters WHERE app = $1 AND dead_id = ANY ($2) RETURNING 1)
+  SELECT count(*) FROM gone`;
+
+export function deadLettersOf(session: Session): DeadLetters {
+  return {
+    stranded: async (search) =>
+      (await session.rows("stranded", [JSON.stringify(search), maxBatch.count, maxClaimBytes])).map((values) => ({
+        ...toRow(values),
+        stage: values[10] as Stage,
+        lane: values[11] ?? undefined,
+        isUnknown: values[12] === "t",
+        lastError: values[13] ?? undefined,
+      })),
+
+    async bury(burials): Promise<void> {
+      await session.call("bury", [JSON.stringify(burials.map(packBurial))]);
+    },
+
+    list: (filter, before, limit) => list(session, filter, before, limit),
+    replay: (ids) =>
+      inBatches(async () => Number((await session.call("replay", [ids.filter(isStorable), maxClaimBytes]))[0])),
+    discard: async (ids) => Number((await session.query(discardSql, [ids.filter(isStorable)]))[0]?.[0]),
+  };
+}
+
+/** PostgreSQL refuses text with a NUL, so no row has any. */
+export function isStorable(value: unknown): boolean {
+  return typeof value !== "string" || !value.includes("\0");
+}
+
+async function list(
+  session: Session,
+  filter: RowFilter,
+  before: number | undefined,
+  limit: number,
+): Promise<DeadLetterRow[]> {
+  const names = (Object.keys(filterSql) as (keyof RowFilter)[]).filter((name) => filter[name] !== undefined);
+  const sought = names.map((name) => (name === "contains" ? Buffer.from(filter[name] ?? "") : filter[name]?.valueOf()));
+  if (!sought.every(isStorable)) return [];
+  const tests = names.map((name, index) => ` AND ${filterSql[name].replace("?", () => `$${index + 4}`)}`).join("");
+  const page = `wirepact.dead_letters WHERE app = $1 AND seq < $2${tests} ORDER BY seq DESC LIMIT $3`;
+  const found = await session.query(
+    `SELECT seq, origin, event, id, key, priority, grp, NULL, attempts, encode(envelope, 'hex'),
+      dead_id, stage, destinations[1], correlation_id, reason, outcome, created_at
+    FROM wirepact.dead_letters WHERE ctid = ANY (${within(String(4 * maxClaimBytes), page)}) ORDER BY seq DESC`,
+    [before ?? Number.MAX_SAFE_INTEGER, limit, ...sought],
+    { ms: longAnswerMs },
+  );
+  return found.map((values) => {
+    const { seq, origin, event, id: messageId, key, group, attempts, envelope } = toRow(values);
+    const [id, stage, destination, correlationId, reason, outcome, deadAt] = values.slice(10) as Listed;
+    return {
+      ...{ seq, id, messageId, origin, event, key, correlationId, stage, reason, attempts, outcome, envelope },
+      group: stage === "inbox" ? group : undefined,
+      destination: stage === "delivery" ? destination : undefined,
+      deadAt: new Date(Number(deadAt)),
+    };
+  });
+}
+
+type Listed = [string, Stage, string, string, string, "failed" | "unknown", string];

@@ -1,0 +1,47 @@
+import { maxBatch } from "../../ports/remote.ts";
+import type { Delivery } from "../../ports/rows.ts";
+import type { Deliveries } from "../../ports/store.ts";
+import { stretchesOf } from "../bundles.ts";
+import type { Session } from "./connection/session.ts";
+import { numberOf, seqArray, unpack } from "./packing.ts";
+
+export function deliveriesOf(session: Session): Deliveries {
+  return {
+    destinations: async () => (await session.rows("waiting_destinations")).map(([name]) => name as string),
+
+    acquire: async (destination, owner) => (await session.rows("acquire", [destination, owner]))[0]?.[0] === "t",
+
+    async next(destination, owner, acked, limit): Promise<Delivery[] | undefined> {
+      const found = await session.rows("next_batch", [
+        destination,
+        owner,
+        ...stretchesOf(acked).map(seqArray),
+        limit,
+        maxBatch.bytes,
+      ]);
+      if (found.pop() === undefined) return undefined;
+      const deliveries = found.flatMap(([seq, lines, ttlMs, attempts, unknownForMs, lastError]) => {
+        const state = {
+          ttlMs: numberOf(ttlMs),
+          attempts: Number(attempts),
+          unknownForMs: numberOf(unknownForMs),
+          lastError: lastError ?? undefined,
+        };
+        return unpack(lines as string, Number(seq), (row) => Object.assign(row, state));
+      });
+      let bytes = 0;
+      return deliveries.filter(({ envelope }, index) => {
+        bytes += envelope.length;
+        return index < limit && bytes - envelope.length < maxBatch.bytes;
+      });
+    },
+
+    async recordFailure(destination, seqs, reason, isUnknown): Promise<void> {
+      await session.rows("record_failure", [destination, ...stretchesOf(seqs).map(seqArray), reason, isUnknown]);
+    },
+
+    async sideline(destination, seqs): Promise<void> {
+      await session.rows("sideline", [destination, ...stretchesOf(seqs).map(seqArray)]);
+    },
+  };
+}

@@ -1,0 +1,70 @@
+import { rerouteBatch } from "../../outbox/rerouter.ts";
+import type { Rerouting, Routes } from "../../ports/store.ts";
+import type { Session } from "./connection/session.ts";
+
+const subscriptionsSql =
+  "SELECT event, bool_or(is_active), max(revision) FROM wirepact.lanes WHERE app = $1 GROUP BY event ORDER BY event";
+const owedSql = "SELECT destination, event, is_active, revision FROM wirepact.owed WHERE app = $1";
+const vouchSql = "UPDATE wirepact.instances SET is_informed = true WHERE app = $1 AND owner = $2 AND NOT is_informed";
+const endpointsSql = "SELECT endpoints FROM wirepact.destinations WHERE app = $1 AND destination = $2";
+const setEndpointsSql = `INSERT INTO wirepact.destinations (app, destination, endpoints) VALUES ($1, $2, $3)
+  ON CONFLICT (app, destination) DO UPDATE SET endpoints = excluded.endpoints`;
+
+export function routesOf(session: Session): Routes {
+  return {
+    async setReach(reach): Promise<void> {
+      await session.call("set_reach", [reach.destinations, reach.hasRegistry]);
+    },
+
+    retireReach: async () => (await session.call("retire_reach", []))[0] === "t",
+
+    async vouch(owner): Promise<void> {
+      await session.query(vouchSql, [owner]);
+    },
+
+    async reroute(): Promise<Rerouting> {
+      const [hasMore, groups] = await session.call("reroute", [rerouteBatch.count, rerouteBatch.bytes]);
+      return { hasMore: hasMore === "t", groups: JSON.parse(groups as string) };
+    },
+
+    isRerouting: async () => (await session.rows("is_rerouting"))[0]?.[0] === "t",
+
+    async record(lanes): Promise<void> {
+      await session.call("record_lanes", [JSON.stringify(lanes)]);
+    },
+
+    async learn(owed): Promise<void> {
+      await session.call("learn", [JSON.stringify(owed)]);
+    },
+
+    subscriptions: async () =>
+      (await session.query(subscriptionsSql)).map(([event, isActive, revision]) => ({
+        event: event as string,
+        isActive: isActive === "t",
+        revision: Number(revision),
+      })),
+
+    async outbid(event, revision): Promise<void> {
+      await session.call("outbid", [event, revision]);
+    },
+
+    owed: async () =>
+      (await session.query(owedSql)).map(([destination, event, isActive, revision]) => ({
+        destination: destination as string,
+        event: event as string,
+        isActive: isActive === "t",
+        revision: Number(revision),
+      })),
+
+    retireGroup: async (group, event) =>
+      (await session.call("retire_group", [group, event]))[0] as "retired" | "unknown" | "in-use",
+
+    retireDestination: async (destination) => (await session.call("retire_destination", [destination]))[0] === "t",
+
+    endpoints: async (destination) => JSON.parse((await session.query(endpointsSql, [destination]))[0]?.[0] ?? "[]"),
+
+    async setEndpoints(destination, endpoints): Promise<void> {
+      await session.query(setEndpointsSql, [destination, JSON.stringify(endpoints)]);
+    },
+  };
+}

@@ -1,0 +1,202 @@
+import { inBatches } from "../../batches.ts";
+import { markUnknown } from "../../outbox/envelope.ts";
+import { maxBatch } from "../../ports/remote.ts";
+import type { Clues, DeadLetterRow, RowFilter, Stage } from "../../ports/reports.ts";
+import { type Burial, maxClaimBytes, type Stranded } from "../../ports/rows.ts";
+import type { DeadLetters, Search } from "../../ports/store.ts";
+import { type RowValues, rowColumns, rowsWithin, type Session, splitNames, toRow } from "./connection/session.ts";
+import { deliveriesIn, deliveryError, single } from "./delivery-rows.ts";
+import { distribute, holdUnrouted } from "./inbox/ingress.ts";
+import { append } from "./outbox.ts";
+
+/** For each stage: its table, a row's lane, whether the row may have taken effect, and where a replay sends it. */
+export const stages = {
+  outbox: { table: "wirepact_outbox", lane: "NULL", isUnknown: "0", route: "destinations, is_directed", isFree: "1" },
+  unrouted: {
+    table: "wirepact_unrouted",
+    lane: "iif(is_held, 'registry', NULL)",
+    isUnknown: "0",
+    route: "iif(delivery_seq IS NULL, NULL, destinations), 0",
+    isFree: "1",
+  },
+  delivery: {
+    table: "wirepact_deliveries",
+    lane: "destination",
+    isUnknown: "unknown_since IS NOT NULL",
+    route: "destination, 1",
+    isFree: "1",
+  },
+  inbox: { table: "wirepact_inbox", lane: "grp", isUnknown: "is_unknown", route: "NULL, 0", isFree: "owner IS NULL" },
+} as const satisfies Record<Stage, object>;
+
+/** Tests columns against a parameter made by `packClues`. */
+export function hasClue(...columns: string[]): string {
+  const tests = columns.map((column) => `instr(CAST(${column} AS BLOB), unhex(value))`);
+  return `EXISTS (SELECT 1 FROM json_each(?) WHERE ${tests.join(" OR ")})`;
+}
+
+export function packClues(clues: Clues): string {
+  return JSON.stringify(clues.map((clue) => Buffer.from(clue).toString("hex")));
+}
+
+const filterSql: Record<keyof RowFilter, string> = {
+  id: "dead_id = ?",
+  messageId: "id = ?",
+  event: "event = ?",
+  group: "grp = ? AND stage = 'inbox'",
+  destination: "destinations = ? AND stage = 'delivery'",
+  key: "key = ?",
+  correlationId: "correlation_id = ?",
+  contains: "instr(envelope, CAST(? AS BLOB)) > 0",
+  reason: "instr(lower(reason), lower(?)) > 0",
+  clues: hasClue("envelope", "wirepact_dead_letters.id", "dead_id"),
+  since: "created_at >= ?",
+  until: "created_at < ?",
+};
+
+const chosen = "wirepact_dead_letters WHERE dead_id IN (SELECT value FROM json_each(?)) AND +app = ?";
+const sizesSql = `SELECT seq, length(envelope) FROM ${chosen} ORDER BY seq`;
+const oneSql = `SELECT ${rowColumns}, destinations, is_directed, outcome FROM wirepact_dead_letters WHERE seq = ?`;
+const retiredLanesSql = "SELECT id FROM wirepact_lanes WHERE app = ? AND NOT is_subscribed";
+
+export function deadLettersOf(session: Session): DeadLetters {
+  const { app, sql, commits } = session;
+  return {
+    stranded: (search) => commits.read(() => stranded(session, search)),
+    bury: (burials) =>
+      commits.write(() => {
+        for (const burial of burials) bury(session, burial);
+      }),
+    list: (filter, before, limit) => commits.read(() => list(session, filter, before, limit)),
+    discard: (ids) => commits.write(() => sql.run(`DELETE FROM ${chosen}`, JSON.stringify(ids), app)),
+    replay: (ids) => inBatches(() => commits.write(() => replaySome(session, ids))),
+  };
+}
+
+export function bury(session: Session, burial: Burial): void {
+  const { app, sql, wakes } = session;
+  const { id, stage, seq, reason, attempts, outcome, correlationId, fault } = burial;
+  const { table, route, isFree } = stages[stage];
+  if (stage === "delivery") single(session, seq);
+  const moved = sql.run(
+    `INSERT INTO wirepact_dead_letters (app, origin, event, id, key, priority, grp, envelope, destinations, is_directed,
+      created_at, dead_id, stage, reason, attempts, outcome, correlation_id)
+    SELECT app, origin, event, id, key, priority, grp, envelope, ${route}, ?, ?, ?, ?, ?, ?, ?
+    FROM ${table} WHERE seq = ? AND +app = ? AND ${isFree}`,
+    ...[Date.now(), id, stage, reason, attempts, outcome, correlationId, seq, app],
+  );
+  if (moved === 0) return;
+  sql.run(`DELETE FROM ${table} WHERE seq = ?`, seq);
+  if (stage === "inbox") wakes.note("inbox");
+  if (fault !== undefined) append(session, [fault]);
+}
+
+/** It stops after the dead letter that takes it past a claim's bytes. */
+function replaySome(session: Session, ids: readonly string[]): number {
+  const { app, sql } = session;
+  let [count, bytes] = [0, 0];
+  for (const [seq, size] of sql.rows<[number, number]>(sizesSql, JSON.stringify(ids), app)) {
+    replay(session, seq);
+    count += sql.run("DELETE FROM wirepact_dead_letters WHERE seq = ?", seq);
+    bytes += size;
+    if (bytes >= maxClaimBytes) break;
+  }
+  return count;
+}
+
+function replay(session: Session, seq: number): void {
+  const now = Date.now();
+  const [values] = session.sql.rows<RowValues<[string | null, number, string]>>(oneSql, seq);
+  if (values === undefined) return;
+  const parcel = { ...toRow(values, now), envelope: values[12] === "unknown" ? markUnknown(values[9]) : values[9] };
+  if (values[10] !== null) {
+    const route = { destinations: splitNames(values[10]), isDirected: values[11] === 1 };
+    append(session, [{ ...parcel, ...route, delayMs: undefined, availableAt: undefined }]);
+  } else if (!distribute(session, parcel, now)) holdUnrouted(session, parcel, now);
+}
+
+function stranded(session: Session, search: Search): Stranded[] {
+  const { app } = session;
+  const now = Date.now();
+  const find = (stage: Stage, condition: string, ...values: unknown[]): Stranded[] => {
+    const { table, lane, isUnknown, isFree } = stages[stage];
+    const [count, lastError] = stage === "delivery" ? ["count", deliveryError] : ["1", "reason"];
+    const query = `SELECT ${rowColumns}, ${lane}, ${isUnknown}, ${count}, ${lastError} FROM ${table} WHERE ${condition} AND ${isFree} LIMIT ${maxBatch.count}`;
+    return rowsWithin<RowValues<[string | null, number, number, string | null]>>(
+      session,
+      maxClaimBytes,
+      query,
+      ...values,
+    )
+      .flatMap((found) => {
+        const state = {
+          stage,
+          lane: found[10] ?? undefined,
+          isUnknown: found[11] === 1,
+          lastError: found[13] ?? undefined,
+        };
+        return deliveriesIn(toRow(found, now), found[12]).map((row) => Object.assign(row, state));
+      })
+      .slice(0, maxBatch.count)
+      .sort((first, second) => first.seq - second.seq);
+  };
+  switch (search.kind) {
+    case "expired":
+      return (["outbox", "unrouted", "inbox"] as const).flatMap((stage) =>
+        find(stage, "app = ? AND expires_at <= ?", app, now),
+      );
+    case "unrouted":
+      return find("unrouted", "app = ? AND created_at <= ? AND NOT is_held", app, now - search.olderThanMs);
+    case "retired":
+      return retired(session, find);
+    case "destination":
+      return search.onlyExpired
+        ? find("delivery", "app = ? AND destination = ? AND expires_at <= ?", app, search.destination, now)
+        : find("delivery", "app = ? AND destination = ?", app, search.destination);
+  }
+}
+
+/** Heads are found by their index. Blocked rows of the same keys go with them, or a hot key would take a round each. */
+function retired(
+  { app }: Session,
+  find: (stage: Stage, condition: string, ...values: unknown[]) => Stranded[],
+): Stranded[] {
+  const heads = find("inbox", `lane IN (${retiredLanesSql}) AND queue IS NOT NULL`, app);
+  const [head] = heads;
+  if (head?.key === undefined) return heads;
+  const behind = `key = ? AND grp = ? AND origin = ? AND app = ? AND seq > ? AND +lane IN (${retiredLanesSql})`;
+  return [...heads, ...find("inbox", behind, head.key, head.group, head.origin, app, head.seq, app)];
+}
+
+type ListValues = RowValues<[string, Stage, string | null, string, string, "failed" | "unknown", number]>;
+
+function list(session: Session, filter: RowFilter, before: number | undefined, limit: number): DeadLetterRow[] {
+  const names = (Object.keys(filterSql) as (keyof RowFilter)[]).filter((name) => filter[name] !== undefined);
+  const query = `SELECT ${rowColumns}, dead_id, stage, destinations, correlation_id, reason, outcome, created_at
+    FROM wirepact_dead_letters WHERE ${["app = ? AND seq < ?", ...names.map((name) => filterSql[name])].join(" AND ")}
+    ORDER BY seq DESC LIMIT ?`;
+  const values = [
+    session.app,
+    before ?? Number.MAX_SAFE_INTEGER,
+    ...names.map((name) => (name === "clues" ? packClues(filter.clues ?? []) : filter[name]?.valueOf())),
+    limit,
+  ];
+  return rowsWithin<ListValues>(session, 4 * maxClaimBytes, query, ...values).map((row) => {
+    const { seq, origin, event, id: messageId, key, group, attempts, envelope } = toRow(row, 0);
+    const [id, stage, destinations, correlationId, reason, outcome, deadAt] = [
+      row[10],
+      row[11],
+      row[12],
+      row[13],
+      row[14],
+      row[15],
+      row[16],
+    ];
+    return {
+      ...{ seq, id, messageId, origin, event, key, correlationId, stage, reason, attempts, outcome, envelope },
+      group: stage === "inbox" ? group : undefined,
+      destination: stage === "delivery" ? (destinations ?? undefined) : undefined,
+      deadAt: new Date(deadAt),
+    };
+  });
+}

@@ -1,0 +1,80 @@
+import type { Parcel, Row } from "../../ports/rows.ts";
+import { deliveryQueueOf, type Run, stretchesOf } from "../bundles.ts";
+import {
+  parcelColumns,
+  parcelSlots,
+  parcelValues,
+  type RowValues,
+  reserve,
+  rowColumns,
+  type Session,
+  toRow,
+} from "./connection/session.ts";
+import { pack, unpack } from "./packing.ts";
+
+const insertSql = `INSERT INTO wirepact_deliveries (${parcelColumns}, seq, count, destination, queue) VALUES (${parcelSlots}, ?, ?, ?, ?)`;
+const holderSql = "SELECT seq, count FROM wirepact_deliveries WHERE seq <= ? ORDER BY seq DESC LIMIT 1";
+const oneSql = `SELECT ${rowColumns} FROM wirepact_deliveries WHERE seq = ? AND +app = ?`;
+const shared = "app, origin, event, priority, grp, created_at, attempts, reason, destination, queue, unknown_since";
+const partSql = `INSERT OR REPLACE INTO wirepact_deliveries (seq, count, id, key, envelope, ${shared})
+  SELECT ?, ?, ?, ?, ?, ${shared} FROM wirepact_deliveries WHERE seq = ?`;
+
+/** Gives each destination one row for the run. */
+export function addDeliveries(session: Session, destinations: readonly string[], run: Run<Parcel>, now: number): void {
+  const { app, sql, wakes } = session;
+  let values: unknown[] | undefined;
+  for (const destination of destinations) {
+    if (destination === app) continue;
+    values ??= parcelValues(app, asOne(run), now);
+    const seq = run.length === 1 ? null : reserve(session, "wirepact_deliveries", run.length);
+    sql.run(insertSql, ...values, seq, run.length, destination, deliveryQueueOf(run[0]));
+    wakes.note("delivery", destination);
+  }
+}
+
+/** Adds a delivery under a number that was kept for it. */
+export function addDeliveryAt(session: Session, parcel: Parcel, destination: string, now: number, seq?: number): void {
+  session.sql.run(insertSql, ...parcelValues(session.app, parcel, now), seq, 1, destination, deliveryQueueOf(parcel));
+}
+
+/** The deliveries that a row stands for. */
+export function deliveriesIn(row: Row, count: number): Row[] {
+  return count === 1 ? [row] : unpack(row);
+}
+
+/** Cuts bundles so that each has all of its messages among the numbers, or none. */
+export function separate(session: Session, seqs: readonly number[]): void {
+  for (const at of stretchesOf(seqs).flat()) {
+    const [first, count] = holderOf(session, at);
+    if (first < at && at < first + count)
+      recut(session, first, (rows) => [rows.slice(0, at - first), rows.slice(at - first)]);
+  }
+}
+
+/** Gives a delivery, and the rest of its bundle, a row each. */
+export function single(session: Session, seq: number): void {
+  const [first, count] = holderOf(session, seq);
+  if (count > 1 && seq < first + count) recut(session, first, (rows) => rows.map((row) => [row]));
+}
+
+function holderOf({ sql }: Session, seq: number): [first: number, count: number] {
+  return sql.rows<[number, number]>(holderSql, seq)[0] ?? [0, 0];
+}
+
+/** The first part goes last, since it replaces the row that the others copy. */
+function recut({ app, sql }: Session, seq: number, partsOf: (rows: Row[]) => Row[][]): void {
+  for (const values of sql.rows<RowValues>(oneSql, seq, app)) {
+    for (const part of partsOf(unpack(toRow(values, 0))).reverse() as [Row, ...Row[]][]) {
+      const { id, key, envelope } = asOne(part);
+      sql.run(partSql, part[0].seq, part.length, id, key, envelope, seq);
+    }
+  }
+}
+
+function asOne(run: Run<Parcel>): Parcel {
+  return run.length === 1 ? run[0] : { ...run[0], id: "", key: undefined, envelope: pack(run) };
+}
+
+/** A delivery's `lastError`. While a destination is held, only its first delivery is tried. */
+export const deliveryError = `coalesce(reason, (SELECT held_because FROM wirepact_destinations d
+  WHERE d.app = wirepact_deliveries.app AND d.destination = wirepact_deliveries.destination))`;

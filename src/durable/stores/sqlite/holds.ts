@@ -1,0 +1,87 @@
+import { holdLimits } from "../../operator/holds.ts";
+import type { HoldKind } from "../../ports/reports.ts";
+import type { HoldRow, SetAside } from "../../ports/rows.ts";
+import type { Holds } from "../../ports/store.ts";
+import { parcelColumns, parcelSlots, parcelValues, type Session } from "./connection/session.ts";
+import { countDrops } from "./inbox/drops.ts";
+import { noteArrival } from "./inbox/ingress.ts";
+import { liveLanes } from "./instances.ts";
+import { takenUp } from "./unrouted.ts";
+
+/** The distinct values of a column, by one step through its index for each. */
+const distinct = (column: string, table: string): string => `WITH RECURSIVE names (name) AS (
+  SELECT min(${column}) FROM ${table} WHERE app = :app
+  UNION ALL SELECT (SELECT min(${column}) FROM ${table} WHERE app = :app AND ${column} > name) FROM names WHERE name IS NOT NULL)`;
+const tally = (rows: string): string => `SELECT sum(count), min(created_at) FROM (${rows} LIMIT :limit)`;
+
+const destinationsSql = `${distinct("destination", "wirepact_deliveries")}
+  SELECT name, held_because, EXISTS (SELECT 1 FROM wirepact_instances WHERE id = d.owner AND expires_at >= :now)
+  FROM names LEFT JOIN wirepact_destinations d ON app = :app AND destination = name WHERE name IS NOT NULL`;
+const deliveriesSql = tally(`SELECT count, created_at FROM wirepact_deliveries INDEXED BY wirepact_deliveries_lane
+  WHERE app = :app AND destination = :name`);
+const eventsSql = `${distinct("event", "wirepact_unrouted")} SELECT name FROM names WHERE name IS NOT NULL`;
+const unroutedSql = (isHeld: number): string =>
+  tally(
+    `SELECT 1 AS count, created_at FROM wirepact_unrouted WHERE app = :app AND event = :name AND is_held = ${isHeld}`,
+  );
+const lanesSql = "SELECT id, grp, event FROM wirepact_lanes WHERE app = ? AND is_subscribed ORDER BY grp, event";
+const heads = "wirepact_inbox INDEXED BY wirepact_inbox_due WHERE lane = :name AND queue IS NOT NULL";
+const inboxSql = tally(`SELECT 1 AS count, created_at FROM ${heads}
+  UNION ALL SELECT count, created_at FROM wirepact_inbox_bundles WHERE lane = :name AND owner IS NULL
+  UNION ALL SELECT 1, created_at FROM wirepact_inbox INDEXED BY wirepact_inbox_blocked
+  WHERE lane = :name AND queue IS NULL AND owner IS NULL`);
+const blockedKeysSql = `SELECT count(*) FROM (SELECT key, grp, origin, app FROM ${heads} LIMIT min(:limit, ${holdLimits.keys})) h
+  WHERE EXISTS (SELECT 1 FROM wirepact_inbox
+    WHERE key = h.key AND grp = h.grp AND origin = h.origin AND app = h.app AND +lane <> :name)`;
+const dropsSql =
+  "SELECT kind, event, count, last_at, latest FROM wirepact_drops WHERE app = ? AND last_at >= ? ORDER BY kind, event";
+const setAsideSql = `INSERT INTO wirepact_dead_letters (${parcelColumns}, dead_id, reason, correlation_id, stage, outcome, is_directed)
+  VALUES (${parcelSlots}, ?, ?, ?, 'inbox', 'failed', 0)`;
+
+export function holdsOf(session: Session): Holds {
+  const { commits } = session;
+  return {
+    list: (limit) => commits.read(() => [...list(session, limit)]),
+    setAside: (letters) => commits.write(() => setAside(session, letters)),
+    countDropped: (parcels) => commits.write(() => countDrops(session, "dropped", parcels, Date.now())),
+  };
+}
+
+function* list(session: Session, limit: number): Iterable<HoldRow> {
+  const { app, sql } = session;
+  const now = Date.now();
+  const waiting = (query: string, name: string | number, most = limit): Pick<HoldRow, "count" | "ageMs"> => {
+    const [count, since] = sql.rows<[number | null, number | null]>(query, { app, name, limit: most })[0] ?? [];
+    return { count: count ?? 0, ageMs: Math.max(0, now - (since ?? now)) };
+  };
+  for (const [lane, detail, isOwned] of sql.rows<[string, string | null, number]>(destinationsSql, { app, now })) {
+    if (!isOwned && waiting(deliveriesSql, lane, 1).ageMs >= holdLimits.unsentMs) {
+      yield { kind: "no-sender", lane, ...waiting(deliveriesSql, lane) };
+    } else if (detail !== null) yield { kind: "destination", lane, detail, ...waiting(deliveriesSql, lane) };
+  }
+  const handled = liveLanes(session).flat();
+  for (const [name, lane, event] of sql.rows<[number, string, string]>(lanesSql, app)) {
+    if (handled.some((live) => live.group === lane && live.event === event)) continue;
+    const found = waiting(inboxSql, name);
+    if (found.count === 0) continue;
+    yield { kind: "unhandled", lane, event, ...found, blockedKeys: sql.value(blockedKeysSql, { name, limit }) };
+  }
+  const leaving = takenUp(session);
+  for (const [event] of sql.rows<[string]>(eventsSql, { app })) {
+    for (const [isHeld, kind] of (["unrouted", "registry"] as const).entries()) {
+      const found = waiting(unroutedSql(isHeld), event);
+      if (found.count > 0 && (isHeld || !leaving.includes(event))) yield { kind, event, ...found };
+    }
+  }
+  const drops = sql.rows<[HoldKind, string, number, number, string]>(dropsSql, app, now - holdLimits.dropsKeptMs);
+  for (const [kind, event, count, at, detail] of drops)
+    yield { kind, event, count, ageMs: Math.max(0, now - at), detail };
+}
+
+function setAside(session: Session, letters: readonly SetAside[]): void {
+  const now = Date.now();
+  for (const { parcel, id, reason, correlationId } of letters) {
+    if (!noteArrival(session, parcel, now)) continue;
+    session.sql.run(setAsideSql, ...parcelValues(session.app, parcel, now), id, reason, correlationId);
+  }
+}

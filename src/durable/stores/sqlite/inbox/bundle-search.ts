@@ -1,0 +1,55 @@
+import { bufferOf } from "../../../../flow/bytes.ts";
+import type { Clues, Sighting, Stage, WaitingRow } from "../../../ports/reports.ts";
+import type { Row } from "../../../ports/rows.ts";
+import { type RowValues, rowColumns, type Session, toRow } from "../connection/session.ts";
+import { hasClue, packClues } from "../dead-letters.ts";
+import { unpack } from "../packing.ts";
+import { bundlesWhere, messagesOf } from "./bundles.ts";
+
+type Progress = Pick<Sighting, "state" | "lane" | "reason" | "since">;
+
+const deliveriesSql = `SELECT ${rowColumns}, destination, reason, created_at FROM wirepact_deliveries NOT INDEXED
+  WHERE app = ? AND count > 1 AND seq + count > ? AND ${hasClue("envelope")} ORDER BY seq`;
+const mayHoldSql = `seq + count > ? AND seq IN (SELECT seq FROM wirepact_inbox_packed WHERE ${hasClue("packed")})`;
+
+/** The messages in a stage's bundles that have a clue, oldest first, from above `after`. */
+export function* scanBundles(session: Session, stage: Stage, clues: Clues, after: number): Iterable<WaitingRow> {
+  const { app, sql } = session;
+  // A bundle has its ids as JSON.
+  const rough = packClues(
+    clues.flatMap((clue) => [clue, Buffer.from(JSON.stringify(bufferOf(clue).toString()).slice(1, -1))]),
+  );
+
+  function* matching(rows: readonly Row[], progress: Progress): Iterable<WaitingRow> {
+    for (const { seq, id, origin, event, attempts, envelope } of rows) {
+      const isMatch = clues.some(
+        (clue) => bufferOf(envelope).includes(bufferOf(clue)) || Buffer.from(id).includes(bufferOf(clue)),
+      );
+      if (isMatch && seq > after) yield { stage, origin, event, attempts, ...progress, seq, messageId: id, envelope };
+    }
+  }
+
+  if (stage === "delivery") {
+    const found = sql.statement(deliveriesSql).iterate(app, after, rough);
+    for (const values of found as Iterable<RowValues<[string, string | null, number]>>) {
+      const bundle = toRow(values, 0);
+      const state = bundle.attempts > 0 ? "retrying" : "waiting";
+      yield* matching(unpack(bundle), {
+        state,
+        lane: values[10],
+        reason: values[11] ?? undefined,
+        since: new Date(values[12]),
+      });
+    }
+  } else if (stage === "inbox") {
+    for (const bundle of bundlesWhere(session, mayHoldSql, after, rough)) {
+      const state = bundle.owner === null ? "waiting" : "running";
+      yield* matching(messagesOf(session, bundle), {
+        state,
+        lane: bundle.lane[1],
+        reason: undefined,
+        since: new Date(bundle.createdAt),
+      });
+    }
+  }
+}

@@ -1,0 +1,103 @@
+import { crc32 } from "node:zlib";
+import { rankOf } from "../../../outbox/envelope.ts";
+import type { Parcel } from "../../../ports/rows.ts";
+import { inboxBundling, isTimed, type Run } from "../../bundles.ts";
+import {
+  parcelColumns,
+  parcelSlots,
+  parcelValues,
+  placeWidth,
+  remember,
+  reserve,
+  type Session,
+} from "../connection/session.ts";
+import { bundlesWhere, open, shelve } from "./bundles.ts";
+import { countDrops } from "./drops.ts";
+import { addRow, type LaneValues } from "./rows.ts";
+
+const lanesSql = "SELECT id, grp FROM wirepact_lanes WHERE app = ? AND event = ? AND is_subscribed";
+const dedupSql =
+  "INSERT OR IGNORE INTO wirepact_ingress (id, app, origin, event, received_at, fingerprint) VALUES (?, ?, ?, ?, ?, ?)";
+const differsSql =
+  "SELECT 1 FROM wirepact_ingress WHERE id = ? AND app = ? AND origin = ? AND event = ? AND fingerprint <> ?";
+const dedupAllSql =
+  "INSERT INTO wirepact_ingress (id, app, origin, event, received_at, fingerprint) SELECT key, ?, ?, ?, ?, value FROM json_each(?)";
+const hasBundlesSql = "SELECT 1 FROM wirepact_inbox_bundles WHERE app = ? AND event = ?";
+const unroutedSql = `INSERT INTO wirepact_unrouted (${parcelColumns}, inbox_seq) VALUES (${parcelSlots}, ?)`;
+const forgetCount = 5000;
+const forgetSql = `DELETE FROM wirepact_ingress WHERE (id, app, origin, event) IN (
+  SELECT id, app, origin, event FROM wirepact_ingress WHERE app = ? AND received_at < ? LIMIT ${forgetCount})`;
+const hasOldSql = "SELECT 1 FROM wirepact_ingress WHERE app = ? AND received_at < ?";
+
+/** The groups that want an event. */
+export function lanesOf(session: Session, event: string): readonly LaneValues[] {
+  const { app, sql } = session;
+  return remember(session, `lanes ${app} ${event}`, () => sql.rows<[number, string]>(lanesSql, app, event));
+}
+
+export function ingress(session: Session, run: Run<Parcel>, dropUnrouted: boolean, now: number): void {
+  if (admitWhole(session, run, now)) return;
+  for (const parcel of run) {
+    if (!noteArrival(session, parcel, now) || distribute(session, parcel, now)) continue;
+    if (dropUnrouted) countDrops(session, "dropped", [parcel], now);
+    else holdUnrouted(session, parcel, now);
+  }
+}
+
+/** Writes a message's dedup row. Returns false for a repeat, which it counts if the data differs. */
+export function noteArrival(session: Session, parcel: Parcel, now: number): boolean {
+  const { app, sql } = session;
+  const { id, origin, event } = parcel;
+  const fingerprint = fingerprintOf(parcel);
+  if (sql.run(dedupSql, id, app, origin, event, now, fingerprint) > 0) return true;
+  if (sql.value(differsSql, id, app, origin, event, fingerprint)) countDrops(session, "reused-id", [parcel], now);
+  return false;
+}
+
+/** Of the body alone, since the same data published again has another trace and correlation id. */
+function fingerprintOf({ envelope }: Parcel): number {
+  return crc32(envelope.subarray(envelope.indexOf(0x0a) + 1)) | 0;
+}
+
+/** Admits a run as a bundle, if it is plain, wanted, all new, and long or behind other bundles. Otherwise it does nothing. */
+function admitWhole(session: Session, run: Run<Parcel>, now: number): boolean {
+  const { app, sql } = session;
+  const { origin, event, priority, group } = run[0];
+  const lanes = lanesOf(session, event);
+  if (priority !== rankOf("normal") || group !== undefined || isTimed(run[0]) || lanes.length === 0) return false;
+  if (run.length < inboxBundling.minCount && sql.value(hasBundlesSql, app, event) === undefined) return false;
+  // Written by hand, since an object would hide an id that the run has twice.
+  const members = run.map((parcel) => `${JSON.stringify(parcel.id)}:${fingerprintOf(parcel)}`);
+  try {
+    sql.run(dedupAllSql, app, origin, event, now, `{${members.join()}}`);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "SQLITE_CONSTRAINT_PRIMARYKEY") return false;
+    throw error;
+  }
+  shelve(session, run, lanes, now);
+  return true;
+}
+
+/** Gives each group that wants the message its own row, at the tail. Returns false if none does. */
+export function distribute(session: Session, parcel: Parcel, now: number): boolean {
+  let isWanted = false;
+  for (const lane of lanesOf(session, parcel.event)) {
+    const [, group] = lane;
+    if (parcel.group !== undefined && parcel.group !== group) continue;
+    open(session, bundlesWhere(session, "grp = ?", group));
+    addRow(session, parcel, lane, now);
+    isWanted = true;
+  }
+  return isWanted;
+}
+
+export function holdUnrouted(session: Session, parcel: Parcel, now: number): void {
+  const place = reserve(session, "wirepact_inbox", placeWidth);
+  session.sql.run(unroutedSql, ...parcelValues(session.app, parcel, now), place);
+}
+
+export async function forget({ app, sql, commits }: Session, olderThanMs: number): Promise<boolean> {
+  const before = Date.now() - olderThanMs;
+  if ((await commits.read(() => sql.value(hasOldSql, app, before))) === undefined) return false;
+  return commits.write(() => sql.run(forgetSql, app, before) === forgetCount);
+}

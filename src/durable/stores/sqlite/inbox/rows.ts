@@ -1,0 +1,49 @@
+import type { Parcel } from "../../../ports/rows.ts";
+import { steadyTimeOf } from "../connection/clock.ts";
+import { parcelColumns, parcelSlots, parcelValues, type Session, suspectQueue } from "../connection/session.ts";
+
+export type LaneValues = readonly [id: number, group: string];
+
+/** What is already known of a message that leaves a bundle. */
+interface Place {
+  readonly seq?: number | undefined;
+  readonly owner?: number | null;
+  readonly isBlocked?: boolean;
+}
+
+const hasKeySql = "SELECT 1 FROM wirepact_inbox WHERE key = ? AND grp = ? AND origin = ? AND app = ?";
+const passSql = `UPDATE wirepact_inbox SET queue = NULL WHERE queue < ${suspectQueue} AND seq = (
+  SELECT seq FROM wirepact_inbox WHERE key = ? AND grp = ? AND origin = ? AND app = ? ORDER BY seq LIMIT 1
+) AND +seq > ?`;
+const leadSql = "UPDATE wirepact_inbox SET queue = priority WHERE seq = ?";
+const insertSql = `INSERT INTO wirepact_inbox (${parcelColumns}, seq, lane, queue, owner, available_at)
+  VALUES (${parcelSlots}, ?, ?, ?, ?, ?)`;
+
+/** Unless it has an owner, the row goes behind any other of its key. */
+export function addRow(
+  session: Session,
+  parcel: Parcel,
+  [lane, group]: LaneValues,
+  now: number,
+  place: Place = {},
+): void {
+  const { app, sql, wakes } = session;
+  const { seq = null, owner = null, isBlocked = false } = place;
+  const isDue =
+    owner === null &&
+    !isBlocked &&
+    (parcel.key === undefined || sql.value(hasKeySql, parcel.key, group, parcel.origin, app) === undefined);
+  const dueAt = steadyTimeOf(session, now);
+  sql.run(insertSql, ...parcelValues(app, parcel, now, group), seq, lane, isDue ? parcel.priority : null, owner, dueAt);
+  if (isDue) wakes.note("inbox", group);
+}
+
+/** Adds a row under a number that was kept for it. It takes its key's lead from a later head that is unclaimed. */
+export function addRowAt(session: Session, parcel: Parcel, lane: LaneValues, now: number, seq?: number): void {
+  const { app, sql, wakes } = session;
+  const hasPassed = parcel.key !== undefined && sql.run(passSql, parcel.key, lane[1], parcel.origin, app, seq) > 0;
+  addRow(session, parcel, lane, now, { seq });
+  if (!hasPassed) return;
+  sql.run(leadSql, seq);
+  wakes.note("inbox", lane[1]);
+}

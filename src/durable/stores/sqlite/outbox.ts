@@ -1,0 +1,156 @@
+import { WirepactError } from "../../../contract/errors.ts";
+import { maxBatch } from "../../ports/remote.ts";
+import type { Outgoing, Row } from "../../ports/rows.ts";
+import type { Outbox } from "../../ports/store.ts";
+import { type Run, runsOf } from "../bundles.ts";
+import { refuseLeftover } from "./connection/handle.ts";
+import {
+  parcelColumns,
+  parcelSlots,
+  parcelValues,
+  placeWidth,
+  type RowValues,
+  remember,
+  reserve,
+  rowColumns,
+  rowsWithin,
+  type Session,
+  seqIn,
+  splitNames,
+  toRow,
+} from "./connection/session.ts";
+import { addDeliveries } from "./delivery-rows.ts";
+import { countDrops } from "./inbox/drops.ts";
+import { ingress, lanesOf } from "./inbox/ingress.ts";
+import { destinationsOf, isStale } from "./reach.ts";
+
+const insertSql = `INSERT INTO wirepact_outbox (${parcelColumns}, available_at, destinations, is_directed, may_drop) VALUES (${parcelSlots}, ?, ?, ?, ?)`;
+const firstDueSql = "SELECT min(available_at) FROM wirepact_outbox WHERE app = ?";
+const headSql = `SELECT ${rowColumns}, destinations, is_directed, may_drop FROM wirepact_outbox WHERE app = ? AND available_at = 0 ORDER BY seq LIMIT ${maxBatch.count}`;
+const cameDueSql = `SELECT seq FROM wirepact_outbox WHERE app = ? AND available_at BETWEEN 1 AND ? ORDER BY available_at, seq LIMIT ${maxBatch.count}`;
+const toTailSql = `INSERT INTO wirepact_outbox (${parcelColumns}, available_at, destinations, is_directed, may_drop)
+  SELECT ${parcelColumns.replace("created_at", "available_at")}, 0, destinations, is_directed, may_drop FROM wirepact_outbox WHERE seq = ?`;
+const toUnroutedSql = `INSERT INTO wirepact_unrouted (${parcelColumns}, destinations, may_drop, is_held, inbox_seq, delivery_seq)
+  SELECT ${parcelColumns}, destinations, may_drop, ?, ?, ? FROM wirepact_outbox WHERE seq = ?`;
+const deleteSql = `DELETE FROM wirepact_outbox WHERE ${seqIn}`;
+/** A deferred transaction that reads first is refused a busy lock at once. One that writes first waits for it. */
+const lockSql = "DELETE FROM wirepact_outbox WHERE 0";
+
+export function outboxOf(session: Session): Outbox {
+  const { sql, commits } = session;
+  return {
+    append: (messages, isRelaying = false, signal) =>
+      commits.write(() => (signal?.aborted ? undefined : append(session, messages, isRelaying))),
+
+    appendIn(tx, messages, isRelaying): void {
+      const isOwn = tx === sql.tx || tx === sql.db;
+      if (tx === sql.tx) refuseLeftover();
+      if (!isOwn || !sql.db.inTransaction) throw notInTransaction(isOwn);
+      if (commits.memo === undefined) sql.run(lockSql);
+      sql.run("SAVEPOINT wirepact_publish");
+      try {
+        append(session, messages, isRelaying);
+      } catch (error) {
+        if (sql.db.inTransaction) sql.run("ROLLBACK TO wirepact_publish");
+        throw error;
+      } finally {
+        if (sql.db.inTransaction) sql.run("RELEASE wirepact_publish");
+      }
+    },
+
+    async relay(): Promise<number> {
+      const waitMs = await commits.read(() => msUntilDue(session));
+      return waitMs > 0 ? waitMs : commits.write(() => relay(session));
+    },
+  };
+}
+
+/** With nothing due in the outbox there is nothing to overtake, so a message may skip it. */
+export function append(session: Session, messages: readonly Outgoing[], isRelaying = false): void {
+  const { app, sql, wakes } = session;
+  const now = Date.now();
+  const outbox = remember(session, `outbox ${app}`, () => ({ firstDueAt: firstDueAt(session) }));
+  for (const run of runsOf(messages)) {
+    const dueAt = run[0].availableAt ?? now + (run[0].delayMs ?? 0);
+    if (isRelaying && dueAt <= now && outbox.firstDueAt > now && !mustHold(session, run) && fanOut(session, run, now))
+      continue;
+    const availableAt = dueAt <= now ? 0 : dueAt;
+    const route = [run[0].destinations.join(), Number(run[0].isDirected), Number(run[0].dropUnrouted ?? false)];
+    for (const message of run) sql.run(insertSql, ...parcelValues(app, message, now), availableAt, ...route);
+    outbox.firstDueAt = Math.min(outbox.firstDueAt, availableAt);
+    wakes.note("outbox");
+  }
+}
+
+function relay(session: Session): number {
+  const { app, sql, commits } = session;
+  const now = Date.now();
+  const cameDue = sql.rows<[number]>(cameDueSql, app, now).flat();
+  for (const seq of cameDue) sql.run(toTailSql, seq);
+  const head = rowsWithin<RowValues<[string, number, number]>>(session, 4 * maxBatch.bytes, headSql, app);
+  const messages = head.map((values) =>
+    Object.assign(toRow(values, now), {
+      destinations: splitNames(values[10]),
+      isDirected: values[11] === 1,
+      dropUnrouted: values[12] === 1,
+    }),
+  );
+  for (const run of runsOf(messages)) {
+    if (mustHold(session, run)) setAside(session, run, { isHeld: true, isTaken: toGroups(session, run, now) });
+    else if (fanOut(session, run, now)) continue;
+    else if (run[0].dropUnrouted) countDrops(session, "dropped", run, now);
+    else setAside(session, run, { isHeld: false, isTaken: false });
+  }
+  sql.run(deleteSql, JSON.stringify([...cameDue, ...head.map(([seq]) => seq)]));
+  commits.memo?.clear();
+  return msUntilDue(session);
+}
+
+type Routed = Run<Omit<Outgoing, "delayMs" | "availableAt">>;
+
+function mustHold(session: Session, run: Routed): boolean {
+  return !run[0].isDirected && isStale(session);
+}
+
+/** Returns false if the messages are for nobody. */
+function fanOut(session: Session, run: Routed, now: number): boolean {
+  const { event, destinations: named, isDirected } = run[0];
+  const destinations = isDirected ? named : destinationsOf(session, event, named);
+  addDeliveries(session, destinations, run, now);
+  return toGroups(session, run, now) || destinations.length > 0;
+}
+
+/** Returns false if the messages are not for this app. */
+function toGroups(session: Session, run: Routed, now: number): boolean {
+  const { event, destinations, isDirected } = run[0];
+  const isLocal = isDirected ? destinations.includes(session.app) : lanesOf(session, event).length > 0;
+  if (isLocal) ingress(session, run, false, now);
+  return isLocal;
+}
+
+/** Copies outbox rows to the unrouted ones, each with its place. With `isTaken`, this app's groups have had them. */
+function setAside(session: Session, run: Run<Row>, { isHeld, isTaken }: { isHeld: boolean; isTaken: boolean }): void {
+  const inboxSeq = reserve(session, "wirepact_inbox", run.length * placeWidth);
+  const deliverySeq = reserve(session, "wirepact_deliveries", run.length * placeWidth);
+  run.forEach(({ seq }, index) => {
+    const offset = index * placeWidth;
+    session.sql.run(toUnroutedSql, Number(isHeld), isTaken ? null : inboxSeq + offset, deliverySeq + offset, seq);
+  });
+}
+
+function firstDueAt({ app, sql }: Session): number {
+  return sql.value<number>(firstDueSql, app) ?? Number.POSITIVE_INFINITY;
+}
+
+function msUntilDue(session: Session): number {
+  return Math.max(0, firstDueAt(session) - Date.now());
+}
+
+function notInTransaction(isOwnConnection: boolean): WirepactError {
+  return new WirepactError(
+    "not_in_transaction",
+    isOwnConnection
+      ? "publishIn was called outside a transaction. Call it inside store.transaction(), or use publish()."
+      : "publishIn was not given this store's connection. Pass the tx of store.transaction(), or give your own Database to sqlite().",
+  );
+}

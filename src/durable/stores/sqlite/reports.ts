@@ -1,0 +1,201 @@
+import type {
+  Clues,
+  Counts,
+  DestinationStatus,
+  GroupStatus,
+  Sighting,
+  Stage,
+  WaitingRow,
+} from "../../ports/reports.ts";
+import { type Lane, maxClaimBytes } from "../../ports/rows.ts";
+import type { Reports, WorkStage } from "../../ports/store.ts";
+import { steadyNow } from "./connection/clock.ts";
+import type { Session } from "./connection/session.ts";
+import { hasClue, packClues, stages } from "./dead-letters.ts";
+import { scanBundles } from "./inbox/bundle-search.ts";
+import { laneIdOf } from "./inbox/inbox.ts";
+import { liveLanes } from "./instances.ts";
+
+const outboxSql = `SELECT count(*) FILTER (WHERE available_at <= :now), count(*) FILTER (WHERE available_at > :now),
+  min(max(created_at, available_at)) FILTER (WHERE available_at <= :now) FROM wirepact_outbox WHERE app = :app`;
+const unroutedSql = "SELECT event, count(*), min(created_at) FROM wirepact_unrouted WHERE app = ? GROUP BY event";
+const deliveriesSql = `SELECT destination, waiting, (SELECT created_at FROM wirepact_deliveries WHERE seq = first),
+    (SELECT held_because FROM wirepact_destinations WHERE app = :app AND destination = lanes.destination)
+  FROM (SELECT destination, sum(count) AS waiting, min(seq) AS first FROM wirepact_deliveries WHERE app = :app GROUP BY destination) AS lanes`;
+const owedSql = "SELECT destination, event FROM wirepact_owed WHERE app = ? AND is_active";
+const lanesSql = "SELECT grp, event FROM wirepact_lanes WHERE app = ? AND is_subscribed";
+const groupsSql = "SELECT DISTINCT grp FROM wirepact_lanes WHERE app = ? ORDER BY grp";
+/** A lane's rows by an index that starts with the lane. Grouping the table itself would sort all of it in memory. */
+const byLane = (index: string, test: string): string =>
+  `wirepact_lanes l NOT INDEXED CROSS JOIN wirepact_inbox i INDEXED BY ${index} WHERE l.app = :app AND lane = l.id AND ${test} GROUP BY l.id`;
+const inboxSql = `SELECT grp, sum(waiting), sum(running), sum(retrying), sum(blocked), min(since) FROM (
+    SELECT l.grp, count(*) AS waiting, 0 AS running, count(*) FILTER (WHERE attempts > 0) AS retrying, 0 AS blocked,
+      min(created_at) AS since FROM ${byLane("wirepact_inbox_due", "queue IS NOT NULL")}
+    UNION ALL SELECT l.grp, count(*), 0, 0, count(*), min(created_at)
+    FROM ${byLane("wirepact_inbox_blocked", "queue IS NULL AND owner IS NULL")}
+    UNION ALL SELECT grp, count(*), count(*), 0, 0, min(created_at) FROM wirepact_inbox INDEXED BY wirepact_inbox_owner
+    WHERE owner IS NOT NULL AND app = :app GROUP BY grp
+    UNION ALL SELECT grp, count - json_array_length(gone), iif(owner IS NULL, 0, count - json_array_length(gone)), 0, 0, created_at
+    FROM wirepact_inbox_bundles WHERE app = :app
+  ) GROUP BY grp`;
+
+/** For each stage: a row's state, lane, attempts and last failure. */
+const progress: Record<Stage, string> = {
+  outbox: "iif(available_at > :now, 'delayed', 'waiting'), NULL, 0, NULL",
+  unrouted: "'waiting', NULL, 0, NULL",
+  delivery: "iif(attempts > 0, 'retrying', 'waiting'), destination, attempts, reason",
+  inbox: `CASE WHEN owner IS NOT NULL THEN 'running' WHEN queue IS NULL THEN 'blocked' WHEN attempts > 0 THEN 'retrying'
+    ELSE 'waiting' END, grp, attempts, reason`,
+};
+const sightings = (stage: Stage, more = ""): string =>
+  `SELECT '${stage}', origin, event, created_at, ${progress[stage]}${more} FROM ${stages[stage].table} AS m NOT INDEXED
+    WHERE app = :app ${stage === "delivery" ? "AND count = 1" : ""}`;
+
+const sought = "WHERE id = :id AND app = :app";
+const findSql = `${sightings("outbox")} AND id = :id
+  UNION ALL ${sightings("unrouted")} AND id = :id
+  UNION ALL ${sightings("delivery")} AND id = :id
+  UNION ALL SELECT 'ingress', origin, event, received_at, 'received', NULL, 0, NULL FROM wirepact_ingress ${sought}
+  UNION ALL ${sightings("inbox")} AND id = :id
+  UNION ALL SELECT 'dead-letter', origin, event, created_at, 'dead',
+    CASE stage WHEN 'inbox' THEN grp WHEN 'delivery' THEN destinations END, attempts, reason FROM wirepact_dead_letters ${sought}`;
+
+const trafficSql = `SELECT origin, event, count(*) FROM (
+  SELECT origin, event FROM wirepact_ingress WHERE app = ? AND received_at > ? ORDER BY received_at DESC LIMIT ?
+) GROUP BY origin, event ORDER BY origin, event`;
+
+const pendingSql = {
+  outbox: "SELECT 1 FROM wirepact_outbox WHERE app = :app AND available_at <= :now AND seq <= :through",
+  delivery: "SELECT 1 FROM wirepact_deliveries NOT INDEXED WHERE seq <= :through AND app = :app",
+  inbox: `SELECT 1 FROM wirepact_inbox INDEXED BY wirepact_inbox_owner WHERE owner IS NOT NULL AND lane = :lane AND seq <= :through
+    UNION ALL SELECT 1 FROM wirepact_inbox INDEXED BY wirepact_inbox_due
+    WHERE lane = :lane AND queue IN (0, 1, 2, 3) AND queue IS NOT NULL AND available_at <= :now AND seq <= :through
+    UNION ALL SELECT 1 FROM wirepact_inbox_bundles WHERE lane = :lane AND seq <= :through`,
+};
+
+export function reportsOf(session: Session): Reports {
+  const { sql, commits } = session;
+  return {
+    ping: () => commits.read(() => void sql.value("SELECT max(version) FROM wirepact_migrations")),
+    status: () => commits.read(() => status(session)),
+    find: (messageId) => commits.read(() => find(session, messageId)),
+    scan: (stage, clues, after, limit) => commits.read(() => scan(session, stage, clues, after, limit)),
+    traffic: (withinMs, limit) =>
+      commits.read(() =>
+        sql
+          .rows<[string, string, number]>(trafficSql, session.app, Date.now() - withinMs, limit)
+          .map(([origin, event, count]) => ({ origin, event, count })),
+      ),
+    lastSeq: (stage) =>
+      commits.read(() => sql.value<number>("SELECT seq FROM sqlite_sequence WHERE name = ?", stages[stage].table) ?? 0),
+    isPending: (stage, lanes, through) => commits.read(() => isPending(session, stage, lanes, through)),
+  };
+}
+
+function isPending(session: Session, stage: WorkStage, lanes: readonly Lane[], through: number): boolean {
+  const now = stage === "inbox" ? steadyNow(session) : Date.now();
+  const has = (lane?: number): boolean =>
+    session.sql.value(pendingSql[stage], { app: session.app, now, through, lane }) !== undefined;
+  return stage === "inbox" ? lanes.some((lane) => has(laneIdOf(session, lane))) : has();
+}
+
+function status(session: Session): Counts {
+  const { app, sql } = session;
+  const now = Date.now();
+  const live = liveLanes(session);
+  const [[waiting, delayed, oldest] = [0, 0, null]] = sql.rows<[number, number, number | null]>(outboxSql, {
+    app,
+    now,
+  });
+  return {
+    app,
+    instances: live.length,
+    outbox: { waiting, delayed, oldestAgeMs: ageOf(oldest, now) },
+    unrouted: sql
+      .rows<[string, number, number]>(unroutedSql, app)
+      .map(([event, count, since]) => ({ event, waiting: count, oldestAgeMs: Math.max(0, now - since) })),
+    destinations: destinations(session, now),
+    groups: groups(session, live, now),
+    deadLetters: sql.value<number>("SELECT count(*) FROM wirepact_dead_letters WHERE app = ?", app) ?? 0,
+  };
+}
+
+function destinations({ app, sql }: Session, now: number): DestinationStatus[] {
+  const owed = sql.rows<[string, string]>(owedSql, app);
+  const lanes = sql.rows<[string, number, number, string | null]>(deliveriesSql, { app });
+  return [...new Set([...owed, ...lanes].map(([name]) => name))].sort().map((destination) => {
+    const [, waiting = 0, oldest, heldBecause] = lanes.find(([name]) => name === destination) ?? [];
+    return {
+      destination,
+      events: eventsOf(destination, owed),
+      waiting,
+      oldestAgeMs: ageOf(oldest, now),
+      heldBecause: heldBecause ?? undefined,
+    };
+  });
+}
+
+function groups({ app, sql }: Session, live: readonly Lane[][], now: number): GroupStatus[] {
+  const lanes = sql.rows<[string, string]>(lanesSql, app);
+  const counts = sql.rows<[string, number, number, number, number, number]>(inboxSql, { app });
+  return sql.rows<[string]>(groupsSql, app).flatMap(([group]) => {
+    const events = eventsOf(group, lanes);
+    const [, waiting = 0, running = 0, retrying = 0, blocked = 0, oldest] =
+      counts.find(([name]) => name === group) ?? [];
+    if (events.length === 0 && waiting === 0) return [];
+    const instances = live.filter((handled) => handled.some((lane) => lane.group === group)).length;
+    return { group, events, instances, waiting, running, retrying, blocked, oldestAgeMs: ageOf(oldest, now) };
+  });
+}
+
+function eventsOf(name: string, pairs: readonly [string, string][]): string[] {
+  return pairs.filter(([owner]) => owner === name).map(([, event]) => event);
+}
+
+function ageOf(since: number | null | undefined, now: number): number | undefined {
+  return typeof since === "number" ? Math.max(0, now - since) : undefined;
+}
+
+type Seen = [Sighting["stage"], string, string, number, Sighting["state"], string | null, number, string | null];
+
+function toSighting([stage, origin, event, since, state, lane, attempts, reason]: [...Seen, ...unknown[]]): Sighting {
+  const progress = { state, lane: lane ?? undefined, attempts, reason: reason ?? undefined };
+  return { stage, origin, event, ...progress, since: new Date(since) };
+}
+
+function find(session: Session, id: string): Sighting[] {
+  const { app, sql } = session;
+  const found = sql.rows<Seen>(findSql, { app, id, now: Date.now() }).map(toSighting);
+  for (const stage of ["delivery", "inbox"] as const) {
+    for (const { seq: _, envelope: __, messageId, ...sighting } of scanBundles(session, stage, [Buffer.from(id)], 0)) {
+      if (messageId === id) found.push(sighting);
+    }
+  }
+  return found;
+}
+
+function* scanRows({ app, sql }: Session, stage: Stage, clues: Clues, after: number): Iterable<WaitingRow> {
+  const query = `${sightings(stage, ", seq, id, envelope")} AND seq > ? AND ${hasClue("envelope", "m.id")} ORDER BY seq`;
+  const rows = sql.statement(query).iterate(after, packClues(clues), { app, now: Date.now() });
+  for (const row of rows as Iterable<[...Seen, number, string, Uint8Array]>) {
+    yield { ...toSighting(row), stage, seq: row[8], messageId: row[9], envelope: row[10] };
+  }
+}
+
+function scan(session: Session, stage: Stage, clues: Clues, after: number, limit: number): WaitingRow[] {
+  const pages = [scanRows, scanBundles].flatMap((source) => pageOf(source(session, stage, clues, after), limit));
+  return pageOf(
+    pages.sort((one, other) => one.seq - other.seq),
+    limit,
+  );
+}
+
+function pageOf(rows: Iterable<WaitingRow>, limit: number): WaitingRow[] {
+  const page: WaitingRow[] = [];
+  let bytes = 0;
+  for (const row of rows) {
+    bytes += row.envelope.length;
+    if (page.push(row) >= limit || bytes >= maxClaimBytes) break;
+  }
+  return page;
+}

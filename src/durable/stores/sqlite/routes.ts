@@ -1,0 +1,106 @@
+import type { Owed } from "../../ports/remote.ts";
+import type { Lane } from "../../ports/rows.ts";
+import type { Routes } from "../../ports/store.ts";
+import type { Session } from "./connection/session.ts";
+import { liveLanes } from "./instances.ts";
+import { retireReach, setReach, vouch } from "./reach.ts";
+import { isRerouting, reroute } from "./unrouted.ts";
+
+const lastRevisionSql = "SELECT max(revision) FROM wirepact_lanes WHERE app = ?";
+const recordSql = `INSERT INTO wirepact_lanes (app, event, grp, is_subscribed, revision) VALUES (?, ?, ?, 1, ?)
+  ON CONFLICT DO UPDATE SET is_subscribed = 1, revision = excluded.revision WHERE NOT is_subscribed`;
+const subscriptionsSql =
+  "SELECT event, max(is_subscribed), max(revision) FROM wirepact_lanes WHERE app = ? GROUP BY event";
+const groupLanesSql = "SELECT id, event FROM wirepact_lanes WHERE app = ? AND grp = ?";
+const retireSql = "UPDATE wirepact_lanes SET is_subscribed = 0, revision = ? WHERE id = ? AND is_subscribed";
+const learnSql = `INSERT INTO wirepact_owed (app, event, destination, is_active, revision) VALUES (?, ?, ?, ?, ?)
+  ON CONFLICT DO UPDATE SET is_active = excluded.is_active, revision = excluded.revision WHERE excluded.revision > revision`;
+const outbidSql = "UPDATE wirepact_lanes SET revision = ? WHERE app = ? AND event = ?";
+const owedSql = "SELECT destination, event, is_active, revision FROM wirepact_owed WHERE app = ?";
+const retireOwedSql = "UPDATE wirepact_owed SET is_active = 0 WHERE app = ? AND destination = ?";
+const hasDeliveriesSql = "SELECT 1 FROM wirepact_deliveries WHERE app = ? AND destination = ?";
+const endpointsSql = "SELECT endpoints FROM wirepact_destinations WHERE app = ? AND destination = ?";
+const setEndpointsSql = `INSERT INTO wirepact_destinations (app, destination, endpoints) VALUES (?, ?, ?)
+  ON CONFLICT DO UPDATE SET endpoints = excluded.endpoints`;
+
+export function routesOf(session: Session): Routes {
+  const { app, sql, commits } = session;
+  const change = <T>(work: () => T): Promise<T> =>
+    commits.write(() => {
+      commits.memo?.clear();
+      const result = work();
+      commits.memo?.clear();
+      return result;
+    });
+  return {
+    setReach: (reach) => setReach(session, reach),
+    retireReach: () => change(() => retireReach(session)),
+    vouch: (owner) => vouch(session, owner),
+    reroute: () => reroute(session),
+    isRerouting: () => commits.read(() => isRerouting(session)),
+    record: (lanes) => change(() => record(session, lanes)),
+    learn: (owed) => change(() => learn(session, owed)),
+    outbid: (event, revision) =>
+      change(() => {
+        sql.run(outbidSql, Math.max(nextRevision(session), revision + 1), app, event);
+      }),
+    owed: () =>
+      commits.read(() =>
+        sql.rows<[string, string, number, number]>(owedSql, app).map(([destination, event, isActive, revision]) => ({
+          destination,
+          event,
+          isActive: isActive === 1,
+          revision,
+        })),
+      ),
+    retireGroup: (group, event) => change(() => retireGroup(session, group, event)),
+    retireDestination: (destination) =>
+      change(
+        () =>
+          sql.run(retireOwedSql, app, destination) > 0 || sql.value(hasDeliveriesSql, app, destination) !== undefined,
+      ),
+    subscriptions: () =>
+      commits.read(() =>
+        sql
+          .rows<[string, number, number]>(subscriptionsSql, app)
+          .map(([event, isActive, revision]) => ({ event, isActive: isActive === 1, revision })),
+      ),
+    endpoints: (destination) =>
+      commits.read(() => JSON.parse(sql.value<string>(endpointsSql, app, destination) ?? "[]")),
+    setEndpoints: (destination, endpoints) =>
+      commits.write(() => {
+        sql.run(setEndpointsSql, app, destination, JSON.stringify(endpoints));
+      }),
+  };
+}
+
+function nextRevision({ app, sql }: Session): number {
+  return Math.max(Date.now(), (sql.value<number>(lastRevisionSql, app) ?? 0) + 1);
+}
+
+function record(session: Session, lanes: readonly Lane[]): void {
+  const revision = nextRevision(session);
+  for (const { event, group } of lanes) session.sql.run(recordSql, session.app, event, group, revision);
+}
+
+function learn(session: Session, owed: readonly Owed[]): void {
+  for (const { event, destination, isActive, revision } of owed) {
+    session.sql.run(learnSql, session.app, event, destination, Number(isActive), revision);
+  }
+}
+
+function retireGroup(session: Session, group: string, only: string | undefined): "retired" | "unknown" | "in-use" {
+  const lanes = session.sql
+    .rows<[number, string]>(groupLanesSql, session.app, group)
+    .filter(([, event]) => (only ?? event) === event);
+  if (lanes.length === 0) return "unknown";
+  if (
+    liveLanes(session)
+      .flat()
+      .some((lane) => lane.group === group && (only ?? lane.event) === lane.event)
+  )
+    return "in-use";
+  const revision = nextRevision(session);
+  for (const [id] of lanes) session.sql.run(retireSql, revision, id);
+  return "retired";
+}

@@ -1,0 +1,32 @@
+import type { Codec } from "../../codec/codec.ts";
+import type { Problem } from "../../contract/errors.ts";
+import type { Logger } from "../../flow/logger.ts";
+import type { Served } from "../../transports/port/calls.ts";
+import type { Consumer } from "../../transports/port/consumer.ts";
+import type { Link, Transport } from "../../transports/port/transport.ts";
+import type { Middleware } from "../handler/middleware.ts";
+
+/** What the verbs of one app share. */
+export interface Host {
+  readonly name: string;
+  readonly logger: Logger;
+  /** The first one writes; all of them read. */
+  readonly codecs: readonly [Codec, ...Codec[]];
+  readonly contextKeys: readonly string[];
+  readonly middleware: readonly Middleware[];
+  /** Throws `not_running` unless the app can send. */
+  linkTo(via: Transport): Link;
+}
+
+/** What one use of a verb adds to a transport's plan. */
+export interface Registration {
+  readonly via: Transport;
+  readonly problems: readonly Problem[];
+  readonly channels?: readonly string[];
+  readonly consumers?: readonly Consumer[];
+  readonly served?: Served;
+  /** The name of a client's service. */
+  readonly called?: string;
+  /** Where a publisher's faults go. */
+  readonly faults?: { readonly channel: string; readonly group: string } | undefined;
+}

@@ -1,0 +1,24 @@
+import type { AnyService } from "../../contract/service.ts";
+import { carriesStreams } from "../../transports/port/semantics.ts";
+import type { Transport } from "../../transports/port/transport.ts";
+import { Checks, type Demands } from "./checks.ts";
+
+/** The checks that a service's server and its client share. */
+export function checkService(
+  verb: "serve" | "client",
+  { name, operations }: AnyService["~service"],
+  via: Transport,
+  demands: Demands,
+): Checks {
+  const checks = new Checks(verb, name, via);
+  if (!via.facets[verb]) return checks;
+  checks.demands(demands, operations);
+  for (const operation of operations) {
+    checks.refuse(
+      operation.kind === "stream" && !carriesStreams(via.semantics),
+      `"${operation.name}" is a stream, and ${via.name} carries none.`,
+      "Use gRPC or a publish/subscribe transport, or move the stream to a service of its own.",
+    );
+  }
+  return checks;
+}

@@ -1,0 +1,78 @@
+import { quote, WirepactError } from "../../contract/errors.ts";
+import { Refusal } from "../../contract/refusals.ts";
+import type { Operation } from "../../contract/service.ts";
+import type { Cancellation } from "../../flow/cancellation.ts";
+import type { Headers } from "../../transports/port/message.ts";
+import type { HandlerContext } from "../subscribe/types.ts";
+import type { Scope } from "./scope.ts";
+
+/** A handler's `ctx`. Its getters put off the work that most handlers never need. */
+export class Context implements HandlerContext {
+  auth: unknown;
+  readonly attempt: number;
+  readonly headers: Headers;
+  readonly #scope: Scope;
+  readonly #cancellation: Cancellation;
+
+  constructor(attempt: number, headers: Headers, scope: Scope, cancellation: Cancellation) {
+    this.attempt = attempt;
+    this.headers = headers;
+    this.#scope = scope;
+    this.#cancellation = cancellation;
+  }
+
+  /** Each transaction gets a `ctx` of its own, so that code left over from one cannot find the next one's handle. */
+  within(tx: unknown): Context {
+    const ctx = new Context(this.attempt, this.headers, this.#scope, this.#cancellation);
+    return Object.assign(ctx, { auth: this.auth, tx });
+  }
+
+  get messageId(): string {
+    return this.#scope.messageId as string;
+  }
+
+  get signal(): AbortSignal {
+    return this.#cancellation.signal;
+  }
+
+  get correlationId(): string {
+    return this.#scope.context.correlationId ?? this.messageId;
+  }
+
+  get causationId(): string | undefined {
+    return this.#scope.context.causationId;
+  }
+
+  get traceparent(): string | undefined {
+    return this.#scope.context.traceparent;
+  }
+
+  get tracestate(): string | undefined {
+    return this.#scope.context.tracestate;
+  }
+
+  get values(): HandlerContext["values"] {
+    return this.#scope.context.values;
+  }
+}
+
+export class OperationContext extends Context {
+  readonly #operation: Operation;
+
+  constructor(attempt: number, headers: Headers, scope: Scope, cancellation: Cancellation, operation: Operation) {
+    super(attempt, headers, scope, cancellation);
+    this.#operation = operation;
+  }
+
+  /** A getter, so that it works when destructured. */
+  get error(): (code: string, data?: unknown) => WirepactError {
+    const { fullName, errors } = this.#operation;
+    return (code, data) =>
+      Object.hasOwn(errors, code)
+        ? new Refusal(code, `"${fullName}" failed with "${code}".`, { declaredBy: fullName, data })
+        : new WirepactError(
+            "invalid_argument",
+            `"${fullName}" declares no error ${quote(code)}. Add it to its errors.`,
+          );
+  }
+}

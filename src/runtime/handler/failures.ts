@@ -1,0 +1,54 @@
+import { hasCode, messageOf, WirepactError } from "../../contract/errors.ts";
+import { Refusal } from "../../contract/refusals.ts";
+import { Verdict } from "../../contract/verdicts.ts";
+import type { Failure } from "../../transports/port/consumer.ts";
+import { toWireError } from "../../transports/port/wire-error.ts";
+
+/** What a handler's error means for its message. */
+export function failureOf(error: unknown, isUncertain: boolean): Failure {
+  const verdict = error instanceof Verdict ? error : undefined;
+  const cause = verdict?.cause ?? error;
+  const hasEnded = hasCode(error, "transaction_ended");
+  return {
+    kind: "failed",
+    reason: messageOf(error),
+    isUncertain: isUncertain || hasEnded,
+    // After either of these, each further attempt would let more writes escape their transaction.
+    isPermanent:
+      verdict === undefined ? hasEnded || hasCode(error, "async_callback") : verdict.retryAfterMs === undefined,
+    retryAfterMs: verdict?.retryAfterMs,
+    refusal: cause instanceof Refusal ? toWireError(cause) : undefined,
+  };
+}
+
+/** An error from decoding or parsing a message is about the sender's own input, so the sender may see it. */
+export function refusalOfInput(error: unknown): unknown {
+  const isInputError = (["malformed", "invalid_data", "invalid_argument"] as const).some((code) =>
+    hasCode(error, code),
+  );
+  if (!isInputError) return error;
+  const { code, message, issues } = error as WirepactError;
+  return new Refusal(code, message, issues === undefined ? {} : { issues });
+}
+
+export function refuseInput(error: unknown): never {
+  throw refusalOfInput(error);
+}
+
+/** An error as it may be logged. Some schema libraries quote the value in their messages, so only paths are kept. */
+export function loggable(error: unknown, depth = 10): unknown {
+  if (error instanceof WirepactError && error.issues !== undefined) {
+    const paths = error.issues.map(({ path }) => JSON.stringify(path));
+    return new WirepactError(error.code, `A value is invalid at ${paths.join(", ")}.`);
+  }
+  if (error instanceof WirepactError && error.data !== undefined) {
+    // A declared error's data is a payload, and loggers such as pino write every member.
+    return Object.assign(new WirepactError(error.code, error.message), { stack: error.stack });
+  }
+  if (!(error instanceof Error) || error.cause === undefined || depth === 0) return error;
+  const cause = loggable(error.cause, depth - 1);
+  if (error instanceof Verdict) return cause;
+  if (cause === error.cause) return error;
+  const { name, message, stack, code } = error as NodeJS.ErrnoException;
+  return Object.assign(new Error(message, { cause }), { name, stack, code });
+}

@@ -1,0 +1,230 @@
+import type { Body, Codec } from "../../codec/codec.ts";
+import { json } from "../../codec/json.ts";
+import { WirepactError } from "../../contract/errors.ts";
+import { maxTimerMs } from "../../contract/numbers.ts";
+import { Refusal } from "../../contract/refusals.ts";
+import { parse } from "../../contract/schema.ts";
+import type { Operation } from "../../contract/service.ts";
+import { andThen, isThenable, type MaybePromise, recover, step } from "../../flow/maybe.ts";
+import type { Incoming, ItemSink, Reply, Route } from "../../transports/port/calls.ts";
+import type { Transport } from "../../transports/port/transport.ts";
+import { internalError, toWireError, type WireError } from "../../transports/port/wire-error.ts";
+import type { Host } from "../app/host.ts";
+import { defaultTimeoutMs } from "../call/types.ts";
+import type { Guard } from "../handler/authentication.ts";
+import { OperationContext } from "../handler/context.ts";
+import type { Encoding } from "../handler/encoding.ts";
+import { loggable, refuseInput } from "../handler/failures.ts";
+import type { Middleware } from "../handler/middleware.ts";
+import { Scope, scopes, unnamed } from "../handler/scope.ts";
+import { supervise } from "../handler/supervise.ts";
+import { wrapHandler } from "../handler/wrapping.ts";
+import { pump } from "./pump.ts";
+
+export type ServiceHandler = (input: unknown, ctx: OperationContext) => unknown;
+
+/** What the operations of one service share on one transport. */
+export interface Serving {
+  readonly host: Host;
+  readonly via: Transport;
+  readonly encoding: Encoding;
+  readonly guard: Guard;
+  readonly middleware: readonly Middleware[];
+  readonly timeoutMs: number | undefined;
+  readonly concurrency: number;
+  readonly maxStreams: number;
+  readonly running: Record<Operation["kind"], number>;
+}
+
+/** One request on its way through a route. */
+interface Run {
+  readonly incoming: Incoming;
+  readonly ctx: OperationContext;
+  readonly scope: Scope;
+  readonly sink: ItemSink | undefined;
+  /** The request's, once it is known. */
+  codec: Codec;
+}
+
+const stopped: Reply = { error: { code: "unavailable", message: "The server stopped before it had answered." } };
+const streamFailed = new WirepactError("cancelled", "The stream has ended with an error.");
+const ended: Reply = { error: undefined, body: "" };
+
+/** Takes one request through authenticate, decode, parse, middleware, the handler, and parse and encode again. */
+export class OperationRoute implements Route {
+  readonly operation: Operation;
+  readonly #handler: ServiceHandler;
+  readonly #serving: Serving;
+  readonly #inputSubject: string;
+  readonly #outputSubject: string;
+
+  constructor(operation: Operation, handler: ServiceHandler, serving: Serving) {
+    this.operation = operation;
+    this.#handler = handler;
+    this.#serving = serving;
+    this.#inputSubject = `The input of "${operation.fullName}"`;
+    this.#outputSubject = `The output of "${operation.fullName}"`;
+  }
+
+  call(incoming: Incoming): MaybePromise<Reply> {
+    const limitMs = this.#serving.timeoutMs;
+    const timeoutMs = Math.min(incoming.timeoutMs ?? limitMs ?? defaultTimeoutMs, limitMs ?? maxTimerMs);
+    return this.#answer(incoming, timeoutMs, undefined);
+  }
+
+  async stream(incoming: Incoming, sink: ItemSink): Promise<WireError | undefined> {
+    const { timeoutMs, cancellation } = incoming;
+    const { error } = await this.#answer(incoming, timeoutMs && Math.min(timeoutMs, maxTimerMs), openingOnce(sink));
+    // Middleware can fail a stream whose handler is still producing.
+    if (error !== undefined) cancellation.cancel(streamFailed);
+    return error;
+  }
+
+  #answer(incoming: Incoming, timeoutMs: number | undefined, sink: ItemSink | undefined): MaybePromise<Reply> {
+    const error = this.#obstacleTo(timeoutMs);
+    if (error !== undefined) return { error };
+    const scope = new Scope(incoming.id ?? unnamed, incoming.headers, this.#serving.host.contextKeys);
+    const ctx = new OperationContext(
+      incoming.attempt ?? 1,
+      incoming.headers,
+      scope,
+      incoming.cancellation,
+      this.operation,
+    );
+    const reply = scopes.run(scope, this.#enter, { incoming, ctx, scope, sink, codec: json });
+    return isThenable(reply) ? this.#await(reply, incoming, timeoutMs) : reply;
+  }
+
+  #await(reply: PromiseLike<Reply>, incoming: Incoming, timeoutMs: number | undefined): Promise<Reply> {
+    const { running } = this.#serving;
+    const { kind, fullName } = this.operation;
+    running[kind]++;
+    const end = (result: Reply): Reply => {
+      running[kind]--;
+      return result;
+    };
+    return supervise(reply, incoming.cancellation, timeoutMs, {
+      done: end,
+      failed: () => end({ error: internalError }),
+      timeoutError: () => new WirepactError("timeout", `"${fullName}" did not finish within its deadline.`),
+      timedOut: (timeout) => end({ error: toWireError(timeout as WirepactError) }),
+      // A caller that has gone does not see this, so it is worded for a drain.
+      cancelled: () => end(stopped),
+    });
+  }
+
+  #obstacleTo(timeoutMs: number | undefined): WireError | undefined {
+    const { kind, fullName } = this.operation;
+    if (timeoutMs !== undefined && !(timeoutMs > 0)) {
+      return { code: "timeout", message: `The deadline had passed, so "${fullName}" was not run.` };
+    }
+    const { running, concurrency, maxStreams } = this.#serving;
+    if (kind === "call" ? running.call < concurrency : running.stream < maxStreams) return undefined;
+    const [option, limit] = kind === "call" ? ["concurrency", concurrency] : ["maxStreams", maxStreams];
+    return {
+      code: "unavailable",
+      message: `The server is at its ${option} of ${limit}, so "${fullName}" was not run.`,
+    };
+  }
+
+  /* Each step calls the next at once unless it has to wait, and makes no closure until then. */
+
+  readonly #enter = (run: Run): MaybePromise<Reply> => {
+    try {
+      const reply = step(this.#serving.guard(this.operation.fullName, run.ctx), this.#admitted, run);
+      return isThenable(reply) ? reply.then(undefined, (cause) => this.#replyTo(cause, run)) : reply;
+    } catch (cause) {
+      return this.#replyTo(cause, run);
+    }
+  };
+
+  readonly #admitted = (_: unknown, run: Run): MaybePromise<Reply> => {
+    const { contentType, body, assemble } = run.incoming;
+    let input: unknown;
+    try {
+      run.codec = this.#serving.encoding.codecFor(contentType);
+      const decoded = run.codec.decode(body);
+      input = assemble === undefined ? this.#parseInput(decoded) : assemble(decoded, this.#parseInput);
+    } catch (error) {
+      refuseInput(error);
+    }
+    return isThenable(input)
+      ? input.then((parsed) => this.#parsed(parsed, run), refuseInput)
+      : this.#parsed(input, run);
+  };
+
+  readonly #parseInput = (value: unknown): unknown => parse(this.operation.input, value, this.#inputSubject);
+
+  #parsed(input: unknown, run: Run): MaybePromise<Reply> {
+    const { middleware, via } = this.#serving;
+    if (middleware.length === 0) return step(this.#handle(input, run), this.#handled, run);
+    const { kind, fullName: name } = this.operation;
+    const facts = { kind, name, via: via.name, data: input, group: undefined, auth: run.ctx.auth };
+    const output = wrapHandler(middleware, facts, run.ctx, run.scope, () => this.#handle(input, run));
+    return step(output, this.#handled, run);
+  }
+
+  #handle(input: unknown, run: Run): unknown {
+    const { ctx, sink, incoming } = run;
+    if (incoming.cancellation.isCancelled) throw incoming.cancellation.reason;
+    const result = this.#handler(input, ctx);
+    if (sink === undefined) return result;
+    return andThen(result, (items) => pump(items, (item) => this.#write(item, run), sink, incoming.cancellation));
+  }
+
+  readonly #handled = (output: unknown, run: Run): MaybePromise<Reply> =>
+    run.sink === undefined
+      ? step(parse(this.operation.output, output, this.#outputSubject), this.#replyOf, run)
+      : ended;
+
+  readonly #replyOf = (value: unknown, run: Run): Reply => ({ error: undefined, body: this.#encode(value, run) });
+
+  #write(item: unknown, run: Run): MaybePromise<Body> {
+    return step(parse(this.operation.output, item, this.#outputSubject), this.#encode, run);
+  }
+
+  readonly #encode = (value: unknown, { codec }: Run): Body =>
+    this.#serving.encoding.encode(value, this.#outputSubject, codec);
+
+  /** Only a refusal reaches the caller, and a declared error's data is parsed like any other output. */
+  #replyTo(error: unknown, { incoming, ctx: { messageId } }: Run): MaybePromise<Reply> {
+    const { fullName, errors } = this.operation;
+    const mask = (cause: unknown): Reply => {
+      const level =
+        incoming.cancellation.isCancelled && isAbort(cause, incoming.cancellation.reason) ? "debug" : "error";
+      this.#serving.host.logger[level]({ operation: fullName, messageId, err: loggable(cause) }, "A handler failed.");
+      return { error: internalError };
+    };
+    if (!(error instanceof Refusal) || (error.declaredBy ?? fullName) !== fullName) return mask(error);
+    const schema = error.declaredBy === undefined ? undefined : errors[error.code];
+    if (schema === undefined) return { error: toWireError(error) };
+    const subject = `The data of error "${error.code}"`;
+    return recover(
+      () =>
+        andThen(parse(schema, error.data, subject), (data): Reply => {
+          const declared = { ...toWireError(error), data };
+          // An error travels as JSON, whatever the app's codec is.
+          this.#serving.encoding.encode(declared, subject, json);
+          return { error: declared };
+        }),
+      mask,
+    );
+  }
+}
+
+/** Middleware may run a stream's handler again. */
+function openingOnce(sink: ItemSink): ItemSink {
+  let isOpen = false;
+  return {
+    open(): void {
+      if (!isOpen) sink.open();
+      isOpen = true;
+    },
+    write: (item) => sink.write(item),
+  };
+}
+
+/** A handler that ends by obeying its signal has not failed. */
+function isAbort(error: unknown, reason: unknown): boolean {
+  return error === reason || (error instanceof Error && error.cause === reason);
+}

@@ -1,0 +1,254 @@
+import { WirepactError } from "../../contract/errors.ts";
+import type { Fault } from "../../contract/event.ts";
+import { checkName } from "../../contract/names.ts";
+import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
+import { parse } from "../../contract/schema.ts";
+import { permanent } from "../../contract/verdicts.ts";
+import { Cancellation } from "../../flow/cancellation.ts";
+import { andThen, isAsyncFunction, isThenable, type MaybePromise, recover, step } from "../../flow/maybe.ts";
+import {
+  type Attempt,
+  alreadyHandled,
+  type Consumer,
+  defaultRetry,
+  type Failure,
+  handled,
+  type Outcome,
+  once,
+  type RetryPolicy,
+  retryDelayMs,
+  retryPolicyOf,
+} from "../../transports/port/consumer.ts";
+import { headerNames, type Message } from "../../transports/port/message.ts";
+import type { Isolation, Transport } from "../../transports/port/transport.ts";
+import { Checks, type Demands } from "../app/checks.ts";
+import type { Host, Registration } from "../app/host.ts";
+import { type Guard, guardOf } from "../handler/authentication.ts";
+import { Context } from "../handler/context.ts";
+import { Encoding } from "../handler/encoding.ts";
+import { failureOf, loggable, refusalOfInput, refuseInput } from "../handler/failures.ts";
+import { checkMiddleware, type Middleware } from "../handler/middleware.ts";
+import { Scope, scopes } from "../handler/scope.ts";
+import { supervise } from "../handler/supervise.ts";
+import { checkIsolation, transactInScope } from "../handler/transaction-scope.ts";
+import { wrapHandler } from "../handler/wrapping.ts";
+import type { ServeSettings } from "../serve/types.ts";
+import { outwait, overrunMs } from "./overrun.ts";
+import type { Subscribable } from "./types.ts";
+
+export interface SubscriberSettings extends Demands, Pick<ServeSettings, "authenticate"> {
+  readonly via: Transport;
+  readonly group?: string;
+  readonly transactional?: boolean;
+  readonly isolation?: Isolation;
+  readonly concurrency?: number;
+  readonly timeoutMs?: number;
+  readonly retry?: Partial<RetryPolicy>;
+  readonly middleware?: readonly Middleware[];
+}
+
+export type Handler = (data: unknown, ctx: Context) => unknown;
+
+interface Run {
+  readonly attempt: Attempt;
+  readonly ctx: Context;
+  readonly scope: Scope;
+  /** The handler's own, which follows the attempt's and is cancelled by a timeout too. */
+  readonly cancellation: Cancellation;
+  /** A transactional handler's result. Its transaction may end before it does. */
+  handling: unknown;
+  /** When its transaction began, by `performance.now()`, or Infinity while it waits for one. */
+  beganAt: number | undefined;
+}
+
+const defaultTimeoutMs = 5 * 60_000;
+
+/** Runs single attempts of one event handler: decode, parse, middleware, then the handler. */
+export class EventSubscriber implements Consumer {
+  readonly registration: Registration;
+  readonly purpose = "event";
+  readonly channel: string;
+  readonly pool: string | undefined;
+  readonly group: string | undefined;
+  readonly concurrency: number | undefined;
+  readonly retry: RetryPolicy;
+  readonly timeoutMs: number;
+  readonly isOrdered: boolean;
+  readonly isTransactional: boolean;
+  readonly isolation: Isolation | undefined;
+  readonly #host: Host;
+  readonly #event: Subscribable;
+  readonly #handler: Handler;
+  readonly #via: Transport;
+  readonly #middleware: readonly Middleware[];
+  readonly #subject: string;
+  readonly #guard: Guard;
+  readonly #encoding: Encoding;
+
+  constructor(host: Host, event: Subscribable, handler: Handler, settings: SubscriberSettings) {
+    if ((event?.kind !== "event" && event?.kind !== "fault") || typeof handler !== "function") {
+      throw new WirepactError("invalid_config", "subscribe() takes an event or its faultOf(), a handler, and options.");
+    }
+    const { problems } = check(event, handler, settings);
+    const { via, group, concurrency, timeoutMs = defaultTimeoutMs } = settings;
+    if (typeof (settings.transactional ?? false) !== "boolean") {
+      throw new WirepactError("invalid_config", "transactional must be true or false.");
+    }
+    checkIsolation(settings.isolation, "invalid_config");
+    this.channel = event.name;
+    this.group = group === undefined ? undefined : checkName("group", group);
+    this.pool = group === undefined ? undefined : `${host.name}.${group}`;
+    const byOrder = settings.require?.ordering === "per-channel" ? 1 : undefined;
+    this.concurrency = concurrency === undefined ? byOrder : wholeNumber("concurrency", concurrency, { max: 10_000 });
+    this.retry = via.semantics.delivery === "at-most-once" ? once : retryPolicyOf(settings.retry, defaultRetry);
+    this.timeoutMs = wholeNumber("timeoutMs", timeoutMs, { max: maxTimerMs });
+    this.isOrdered = (settings.require?.ordering ?? "none") !== "none";
+    this.isTransactional = settings.transactional === true;
+    this.isolation = settings.isolation;
+    this.registration = { via, problems, consumers: [this] };
+    this.#host = host;
+    this.#event = event;
+    this.#handler = handler;
+    this.#via = via;
+    this.#guard = guardOf(settings.authenticate, host.logger);
+    this.#encoding = new Encoding(via, host.codecs);
+    this.#middleware = [...host.middleware, ...checkMiddleware(settings.middleware)];
+    this.#subject = `Event "${event.name}"`;
+  }
+
+  attempt(attempt: Attempt): Promise<Outcome> {
+    const scope = new Scope(attempt.message.id, attempt.message.headers, this.#host.contextKeys);
+    const cancellation = new Cancellation();
+    const ctx = new Context(attempt.number, attempt.message.headers, scope, cancellation);
+    const run: Run = { attempt, ctx, scope, cancellation, handling: undefined, beganAt: undefined };
+    try {
+      const result = scopes.run(scope, this.#enter, run);
+      return isThenable(result) ? this.#await(result, run) : alreadyHandled;
+    } catch (error) {
+      return Promise.resolve(this.#fail(error, attempt, false));
+    }
+  }
+
+  readonly #enter = (run: Run): MaybePromise<unknown> => step(this.#guard(this.channel, run.ctx), this.#admitted, run);
+
+  readonly #admitted = (_: unknown, run: Run): MaybePromise<unknown> =>
+    step(this.#read(run.attempt.message), this.#run, run);
+
+  /** A schema mismatch or an unknown codec is retried, as a newer replica may accept it. Broken bytes are not. */
+  #read({ contentType, body, headers }: Message): MaybePromise<unknown> {
+    const codec = this.#encoding.codecFor(contentType);
+    let value: unknown;
+    let fault: Omit<Fault, "data"> | undefined;
+    try {
+      value = codec.decode(body);
+      if (this.#event.kind === "fault") fault = { group: undefined, ...JSON.parse(headers[headerNames.fault] ?? "") };
+    } catch (error) {
+      refuseForGood(error);
+    }
+    // An empty body, such as a Kafka tombstone, is not one that a newer replica's schema might accept.
+    const refuse = body?.length === 0 ? refuseForGood : refuseInput;
+    const parsed = recover(() => parse(this.#event.schema, value, this.#subject), refuse);
+    return fault === undefined ? parsed : andThen(parsed, (data) => ({ ...fault, data }));
+  }
+
+  readonly #run = (data: unknown, run: Run): MaybePromise<unknown> => {
+    if (this.#middleware.length === 0) return this.#handle(data, run);
+    const { ctx, scope } = run;
+    const { channel: name, group } = this;
+    const facts = { kind: "event", name, via: this.#via.name, data, group, auth: ctx.auth } as const;
+    return wrapHandler(this.#middleware, facts, ctx, scope, () => this.#handle(data, run));
+  };
+
+  #handle(data: unknown, run: Run): MaybePromise<unknown> {
+    const { transact } = run.attempt;
+    const { transactions } = this.#via;
+    if (transact === undefined || transactions === undefined) return this.#handler(data, run.ctx);
+    run.beganAt = Number.POSITIVE_INFINITY;
+    const begin = (tx: unknown): unknown => {
+      run.beganAt = performance.now();
+      const result = this.#handler(data, run.ctx.within(tx));
+      if (transactions.isSync) return result;
+      run.handling = Promise.resolve(result);
+      return run.handling;
+    };
+    return transactInScope(transactions, (work) => transact(work, run.cancellation), begin);
+  }
+
+  #await(result: PromiseLike<unknown>, run: Run): Promise<Outcome> {
+    const { attempt, cancellation } = run;
+    const work = Promise.resolve(result);
+    attempt.cancellation.onCancel((reason) => cancellation.cancel(reason));
+    return supervise<unknown, Outcome>(work, cancellation, this.timeoutMs, {
+      graceMs: () => (run.beganAt === undefined ? 0 : this.timeoutMs - Math.max(0, performance.now() - run.beganAt)),
+      done: () => handled,
+      failed: (error) => this.#fail(error, attempt, false),
+      timeoutError: () =>
+        new WirepactError("timeout", `The handler took longer than its timeoutMs, ${this.timeoutMs}.`),
+      timedOut: (error) => this.#overrun(error, Promise.allSettled([work, run.handling]), attempt),
+      cancelled: () => ({ kind: "interrupted" }),
+    });
+  }
+
+  async #overrun(error: unknown, work: Promise<unknown>, attempt: Attempt): Promise<Failure> {
+    const failure = this.#fail(error, attempt, true);
+    attempt.onTimeout?.(failure);
+    const waitedMs = overrunMs(this.timeoutMs);
+    if (await outwait(work, attempt.cancellation, waitedMs)) return failure;
+    this.#host.logger.warn(
+      { event: this.channel, group: this.group, messageId: attempt.message.id, waitedMs },
+      "A handler is still running long after its timeout, and others now run beside it. Make it obey ctx.signal.",
+    );
+    return failure;
+  }
+
+  #fail(error: unknown, { message, number }: Attempt, isUncertain: boolean): Failure {
+    const failure = failureOf(error, isUncertain);
+    const fields = {
+      event: this.channel,
+      group: this.group,
+      messageId: message.id,
+      attempt: number,
+      err: loggable(error),
+    };
+    const { logger } = this.#host;
+    if (retryDelayMs(failure, number, this.retry) === undefined)
+      logger.error(fields, "A handler failed for the last time.");
+    else
+      logger[failure.retryAfterMs === undefined ? "warn" : "debug"](fields, "A handler failed, and will be retried.");
+    return failure;
+  }
+}
+
+function refuseForGood(error: unknown): never {
+  throw permanent(refusalOfInput(error));
+}
+
+function check(event: Subscribable, handler: Handler, settings: SubscriberSettings): Checks {
+  const checks = new Checks("subscribe", event.name, settings?.via);
+  const { via, group, retry, transactional } = settings;
+  const { name, semantics, transactions } = via;
+  checks.demands(settings, [event]);
+  checks.concurrency(settings.concurrency, settings);
+  checks.refuse(group !== undefined && !semantics.competing, `${name} has no groups.`, "Remove group.");
+  checks.refuse(
+    retry !== undefined && semantics.delivery === "at-most-once",
+    `It has retry, but ${name} delivers at most once.`,
+    "Remove retry, or use an at-least-once transport.",
+  );
+  checks.refuse(
+    transactions === undefined && (transactional === true || event.kind === "fault"),
+    `${name} has no ${event.kind === "fault" ? "faults" : "transactions"}.`,
+    "Subscribe via durable().",
+  );
+  checks.refuse(
+    transactional === true && transactions?.isSync === true && isAsyncFunction(handler),
+    "Its transactional handler is async, but this store's transactions are synchronous: writes after an await would escape.",
+    "Remove async from the handler, or remove transactional.",
+  );
+  checks.refuse(
+    settings.isolation !== undefined && transactional !== true,
+    "It has isolation, but no transaction.",
+    "Add transactional: true, or remove isolation.",
+  );
+  return checks;
+}

@@ -1,0 +1,71 @@
+import { Cancellation } from "../../flow/cancellation.ts";
+import { isThenable, type MaybePromise } from "../../flow/maybe.ts";
+import { TimeSlice } from "../../flow/time-slice.ts";
+import { Running } from "./running.ts";
+
+/** One attempt, and the settling of its outcome. It never throws or rejects. */
+export type Job<Result = unknown> = (cancellation: Cancellation) => MaybePromise<Result>;
+
+/**
+ * Runs one subscription's jobs, so many at a time. It asks for the next whenever it has room, so the transport decides
+ * what may start and keeps what waits. Jobs that never wait still leave the event loop its turns.
+ */
+export class HandlerPool {
+  readonly #concurrency: number;
+  readonly #next: () => Job | undefined;
+  readonly #running = new Running();
+  readonly #slice: TimeSlice;
+  /** Jobs that are on the stack, and so not yet in `#running`. */
+  #starting = 0;
+
+  constructor(concurrency: number, next: () => Job | undefined, sliceMs?: number) {
+    this.#concurrency = concurrency;
+    this.#next = next;
+    this.#slice = new TimeSlice(() => this.fill(), sliceMs);
+  }
+
+  get running(): number {
+    return this.#running.size + this.#starting;
+  }
+
+  get hasRoom(): boolean {
+    return this.running < this.#concurrency;
+  }
+
+  /** Starts jobs for as long as there are any and there is room. Call it when there may be a new one. */
+  fill(): void {
+    while (this.step());
+  }
+
+  /** Starts one job, and returns whether it did. */
+  step(): boolean {
+    const job = this.hasRoom && this.#slice.hasTime() ? this.#next() : undefined;
+    if (job !== undefined) this.run(job);
+    return job !== undefined;
+  }
+
+  /** Starts a job out of turn. The caller has checked `hasRoom`. */
+  run<Result>(job: Job<Result>): MaybePromise<Result> {
+    const cancellation = new Cancellation();
+    this.#starting++;
+    const result = job(cancellation);
+    this.#starting--;
+    if (isThenable(result)) {
+      this.#running.begin(cancellation);
+      result.then(() => {
+        this.#running.end(cancellation);
+        this.fill();
+      });
+    }
+    return result;
+  }
+
+  interrupt(reason: unknown): void {
+    this.#running.interrupt(reason);
+  }
+
+  /** Resolves when no job is running: by itself, or by being interrupted at the deadline. Stop giving it jobs first. */
+  drain(deadline: AbortSignal): Promise<void> {
+    return this.#running.drain(deadline);
+  }
+}

@@ -1,0 +1,85 @@
+import type { Body } from "../../codec/codec.ts";
+import type { Operation } from "../../contract/service.ts";
+import type { Cancellation } from "../../flow/cancellation.ts";
+import type { MaybePromise } from "../../flow/maybe.ts";
+import type { Headers } from "./message.ts";
+import type { WireError } from "./wire-error.ts";
+
+/* Calls and streams, for a transport that has them natively. Over publish/subscribe the runtime emulates both. */
+
+/** What a client sends. Its reply and items come in the same content type. */
+export interface Request {
+  readonly operation: Operation;
+  readonly key: string | undefined;
+  readonly headers: Headers;
+  readonly contentType: string;
+  readonly body: Body;
+  /** The time left, which must travel. A stream may have no limit. */
+  readonly timeoutMs: number | undefined;
+  /** For a stream: the time left for it to open. A request that has waited longer in a queue is not run. */
+  readonly openTimeoutMs?: number | undefined;
+  /** The caller has stopped waiting, at its deadline or by its signal. The link frees what it holds. */
+  readonly cancellation: Cancellation;
+}
+
+export type Reply =
+  { readonly error: undefined; readonly body: Body } | { readonly error: WireError; readonly body?: undefined };
+
+/** A client's side of a stream. It takes from the wire only as fast as it is read. */
+export interface ItemSource {
+  /**
+   * The next items, none if the server has only just accepted the stream, or `undefined` at its end. It rejects with
+   * the stream's error, after the items that came before it. One read is pending at a time.
+   */
+  read(): Promise<readonly Body[] | undefined>;
+}
+
+/** What a server has received. */
+export interface Incoming {
+  /** The runtime makes one if the wire has none. */
+  readonly id?: string | undefined;
+  /** Counts from 1, where the transport redelivers. */
+  readonly attempt?: number | undefined;
+  readonly headers: Headers;
+  readonly contentType: string;
+  readonly body: Body;
+  /** The time that the caller has left, if it said. At 0 or less the request is not run. */
+  readonly timeoutMs: number | undefined;
+  /** The transport cancels this when the caller goes away, and at the end of a drain. */
+  readonly cancellation: Cancellation;
+  /** For a request whose input is not all in its body: given the decoded body, makes the input and parses it. */
+  readonly assemble?:
+    | ((decoded: unknown, parse: (input: unknown) => MaybePromise<unknown>) => MaybePromise<unknown>)
+    | undefined;
+}
+
+/** A server's side of a stream. */
+export interface ItemSink {
+  /** The request is accepted. It is called once, before any item. */
+  open(): void;
+  /** Takes an item. A promise means that there is no room for another until it resolves. */
+  write(item: Body): Promise<void> | undefined;
+}
+
+/** Runs one operation. Neither method throws or rejects, and both end promptly once cancelled. */
+export interface Route {
+  readonly operation: Operation;
+  call(incoming: Incoming): MaybePromise<Reply>;
+  /** Resolves at the stream's end, to its error if it has one. */
+  stream(incoming: Incoming, sink: ItemSink): Promise<WireError | undefined>;
+}
+
+/** One service that an app serves. */
+export interface Served {
+  readonly name: string;
+  readonly routes: readonly Route[];
+  /** For a transport that queues requests: how many run at once. */
+  readonly concurrency: number;
+  /** The registration requires the transport's ordering. */
+  readonly isOrdered: boolean;
+}
+
+/** Where a service's requests go when calls are emulated. It is also the name of its servers' pool. */
+export function serviceChannel(service: string): string {
+  return `wirepact.service.${service}`;
+}

@@ -1,0 +1,95 @@
+import { wholeNumber } from "../../contract/numbers.ts";
+import { type Backoff, backoffMs } from "../../flow/backoff.ts";
+import type { Cancellation } from "../../flow/cancellation.ts";
+import type { Message } from "./message.ts";
+import type { Isolation, Purpose } from "./transport.ts";
+import type { WireError } from "./wire-error.ts";
+
+export interface RetryPolicy extends Backoff {
+  readonly maxAttempts: number;
+}
+
+/** Twenty attempts, whose waits add up to about an hour. */
+export const defaultRetry: RetryPolicy = { maxAttempts: 20, initialDelayMs: 1000, maxDelayMs: 360_000 };
+
+export const once: RetryPolicy = { ...defaultRetry, maxAttempts: 1 };
+
+/** Checks a user's policy, and completes it from the defaults. */
+export function retryPolicyOf(given: Partial<RetryPolicy> | undefined, defaults: RetryPolicy): RetryPolicy {
+  const maxAttempts = wholeNumber("retry.maxAttempts", given?.maxAttempts ?? defaults.maxAttempts);
+  const initial = given?.initialDelayMs ?? Math.min(defaults.initialDelayMs, given?.maxDelayMs ?? Infinity);
+  const initialDelayMs = wholeNumber("retry.initialDelayMs", initial, { min: 0 });
+  const max = given?.maxDelayMs ?? Math.max(defaults.maxDelayMs, initialDelayMs);
+  return { maxAttempts, initialDelayMs, maxDelayMs: wholeNumber("retry.maxDelayMs", max, { min: initialDelayMs }) };
+}
+
+/** One subscription, as its transport sees it. The runtime runs one attempt; the transport owns redelivery. */
+export interface Consumer {
+  readonly purpose: Purpose;
+  readonly channel: string;
+  /** As the user named it. */
+  readonly group: string | undefined;
+  /**
+   * Consumers of a channel with the same pool compete, in whatever process. It is `app.group` for an event, so two
+   * apps never take each other's messages. Without one, the consumer gets a private copy.
+   */
+  readonly pool: string | undefined;
+  /** How many attempts may run at once; `undefined` leaves it to the transport. */
+  readonly concurrency: number | undefined;
+  readonly retry: RetryPolicy;
+  readonly timeoutMs: number;
+  /** The subscription requires the transport's ordering, so a retry must not let later messages pass. */
+  readonly isOrdered: boolean;
+  readonly isTransactional: boolean;
+  readonly isolation?: Isolation | undefined;
+  /**
+   * Runs the handler once and logs a failure. It never rejects, and resolves promptly once cancelled. After a timeout
+   * it waits for the handler to end: for up to a minute more, or `timeoutMs` if that is longer.
+   */
+  attempt(attempt: Attempt): Promise<Outcome>;
+}
+
+export interface Attempt {
+  readonly message: Message;
+  /** Counts from 1. */
+  readonly number: number;
+  /** The transport cancels this to interrupt the handler. */
+  readonly cancellation: Cancellation;
+  /** Called when the handler times out, which may be long before the attempt resolves. */
+  readonly onTimeout?: ((failure: Failure) => void) | undefined;
+  /**
+   * For a transactional consumer: runs the work in a transaction that also settles the message. `cancellation` is the
+   * handler's own, which a timeout cancels too.
+   */
+  readonly transact?: (work: (tx: unknown) => unknown, cancellation: Cancellation) => Promise<unknown>;
+}
+
+export type Outcome = { readonly kind: "handled" } | { readonly kind: "interrupted" } | Failure;
+
+export const handled: Outcome = { kind: "handled" };
+
+/** What an attempt returns if it succeeded at once. A transport that compares with it is spared a wait. */
+export const alreadyHandled: Promise<Outcome> = Promise.resolve(handled);
+
+export interface Failure {
+  readonly kind: "failed";
+  readonly reason: string;
+  /** The handler was abandoned while it ran, so its work may still take effect. */
+  readonly isUncertain: boolean;
+  /** No later attempt could succeed. */
+  readonly isPermanent: boolean;
+  readonly retryAfterMs: number | undefined;
+  /** What may be shown to a sender that is waiting, as over REST. Any other failure is `internal`. */
+  readonly refusal?: WireError | undefined;
+}
+
+/** The failure of a message that no attempt could handle. */
+export function hopeless(reason: string): Failure {
+  return { kind: "failed", reason, isPermanent: true, isUncertain: false, retryAfterMs: undefined };
+}
+
+/** The wait before the next attempt, or `undefined` when the message must become a dead letter. */
+export function retryDelayMs(failure: Failure, attemptNumber: number, policy: RetryPolicy): number | undefined {
+  if (failure.isPermanent || attemptNumber >= policy.maxAttempts) return undefined;
+  return failure.retryAfterMs ?? backoffMs(policy, attemptNumber);
+}
