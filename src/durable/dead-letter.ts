@@ -4,7 +4,7 @@ import { newId } from "../flow/ids.ts";
 import { type Headers, headerNames, isMessageId } from "../transports/port/message.ts";
 import { type Envelope, rankOf, salvage, seal } from "./outbox/envelope.ts";
 import type { Stage } from "./ports/reports.ts";
-import type { Burial, Outgoing, Row } from "./ports/rows.ts";
+import type { NewDeadLetter, Outgoing, Row } from "./ports/rows.ts";
 
 export interface Death {
   readonly stage: Stage;
@@ -36,7 +36,7 @@ export function correlationOf(id: string, headers: Headers | undefined): string 
 }
 
 /** Makes a row's dead letter, with the fault that tells its publisher. */
-export function burialOf(app: string, row: Row, death: Death): Burial {
+export function deadLetterOf(app: string, row: Row, death: Death): NewDeadLetter {
   const { stage, lane, attempts } = death;
   const envelope = salvage(row.envelope);
   const correlationId = correlationOf(row.id, envelope.label.headers);

@@ -1,4 +1,4 @@
-import { burialOf, expiredReason, withLastError } from "./dead-letter.ts";
+import { deadLetterOf, expiredReason, withLastError } from "./dead-letter.ts";
 import { idleMs, type Pipeline } from "./pipeline.ts";
 import type { Search } from "./ports/store.ts";
 
@@ -8,7 +8,9 @@ export async function sweep(pipeline: Pipeline, search: Search): Promise<boolean
   const rows = await store.deadLetters.stranded(search);
   if (rows.length === 0) return false;
   const reason = reasonFor(search);
-  await store.deadLetters.bury(rows.map((row) => burialOf(app, row, { ...row, reason: withLastError(reason, row) })));
+  await store.deadLetters.bury(
+    rows.map((row) => deadLetterOf(app, row, { ...row, reason: withLastError(reason, row) })),
+  );
   logger.error({ count: rows.length, reason }, "Messages became dead letters.");
   return true;
 }

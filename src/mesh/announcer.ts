@@ -2,7 +2,7 @@ import { quote, WirepactError } from "../contract/errors.ts";
 import type { Subscription } from "../durable/ports/remote.ts";
 import { Loop } from "../flow/loop.ts";
 import { bounded } from "./bounded.ts";
-import { fromStore, type Member, outbid, storeRetryMs } from "./member.ts";
+import { fromStore, type Membership, outbid, storeRetryMs } from "./membership.ts";
 import { merge, parseRecord, supersede } from "./record.ts";
 
 export interface AnnouncerOptions {
@@ -16,13 +16,13 @@ export interface AnnouncerOptions {
 
 /** Keeps the app's record in the registry in step with its store. */
 export class Announcer {
-  readonly #member: Member;
+  readonly #member: Membership;
   readonly #options: AnnouncerOptions;
   readonly #loop: Loop;
   #waiting: (() => void)[] = [];
   #isKeepingUp = true;
 
-  constructor(member: Member, options: AnnouncerOptions) {
+  constructor(member: Membership, options: AnnouncerOptions) {
     this.#member = member;
     this.#options = options;
     this.#loop = new Loop({ step: (signal) => this.#round(signal), outage: member.registryOutage });

@@ -3,7 +3,7 @@ import { Loop } from "../flow/loop.ts";
 import { bareOrigin } from "../http/addresses.ts";
 import { instanceTtlMs } from "./advertiser.ts";
 import { bounded } from "./bounded.ts";
-import { fromStore, type Member, storeRetryMs } from "./member.ts";
+import { fromStore, type Membership, storeRetryMs } from "./membership.ts";
 import { usable } from "./resolver.ts";
 import { comparePath } from "./wire.ts";
 
@@ -40,7 +40,7 @@ const relistMs = 1500;
  * a copy must not take over when the real app restarts. It ends only if that rival turns out to share the store.
  */
 export class CopyGuard {
-  readonly #member: Member;
+  readonly #member: Membership;
   readonly #options: CopyGuardOptions;
   readonly #loop: Loop;
   readonly #startedAt = Date.now();
@@ -55,7 +55,7 @@ export class CopyGuard {
   #graceMs = 0;
   #hasWarned = false;
 
-  constructor(member: Member, options: CopyGuardOptions) {
+  constructor(member: Membership, options: CopyGuardOptions) {
     this.#member = member;
     this.#options = options;
     this.#loop = new Loop({ step: (signal) => this.#round(signal), outage: member.registryOutage });

@@ -2,7 +2,7 @@ import type { Owed, Subscription } from "../durable/ports/remote.ts";
 import { Loop } from "../flow/loop.ts";
 import { pause } from "../flow/waiting.ts";
 import { bounded } from "./bounded.ts";
-import { fromStore, type Member, outbid, storeRetryMs } from "./member.ts";
+import { fromStore, type Membership, outbid, storeRetryMs } from "./membership.ts";
 import type { Reply } from "./peers.ts";
 import { type AppRecord, owedBy, parseRecord, rivalsOf, subscriptionsOf } from "./record.ts";
 import { usable } from "./resolver.ts";
@@ -37,7 +37,7 @@ const newMs = 15_000;
  * A subscriber greets every running app when it starts, and a publisher greets those whose records its store overrules.
  */
 export class Greeter {
-  readonly #member: Member;
+  readonly #member: Membership;
   readonly #options: GreeterOptions;
   readonly #loop: Loop;
   #greeted = new Set<string>();
@@ -48,7 +48,7 @@ export class Greeter {
   /** The apps that run, and have not yet answered. */
   readonly awaited = new Set<string>();
 
-  constructor(member: Member, options: GreeterOptions) {
+  constructor(member: Membership, options: GreeterOptions) {
     this.#member = member;
     this.#options = options;
     this.#loop = new Loop({ step: (signal) => this.#round(signal), outage: member.registryOutage });

@@ -6,7 +6,7 @@ import { HttpClient } from "../http/client.ts";
 import { type Listener, type ListenOptions, listen } from "../http/listener.ts";
 import type { Readiness } from "../transports/port/transport.ts";
 import { advertisedUrl } from "./advertised-url.ts";
-import type { Member } from "./member.ts";
+import type { Membership } from "./membership.ts";
 import { asking } from "./peers.ts";
 import { Presence } from "./presence.ts";
 import { receiver } from "./receiver.ts";
@@ -67,7 +67,7 @@ export class MeshLink implements RemoteLink {
     const tokens = new Tokens(settings.keys, cluster, host.app);
     const run: Run = { session, client };
     this.#run = run;
-    const member: Member = {
+    const member: Membership = {
       cluster,
       host,
       session,

@@ -5,7 +5,7 @@ import { Advertiser, instanceTtlMs } from "./advertiser.ts";
 import { Announcer } from "./announcer.ts";
 import { CopyGuard } from "./copy-guard.ts";
 import { Greeter } from "./greeter.ts";
-import type { Member } from "./member.ts";
+import type { Membership } from "./membership.ts";
 import type { Desk } from "./receiver.ts";
 import { Watcher } from "./watcher.ts";
 
@@ -30,7 +30,7 @@ const waitMs = { registry: 2000, peers: 3000 } as const;
  * The watch runs throughout, and hastens the repair of a record or catalog that was wiped.
  */
 export class Presence implements Desk {
-  readonly #member: Member;
+  readonly #member: Membership;
   readonly #announcer: Announcer;
   readonly #advertiser: Advertiser;
   readonly #guard: CopyGuard;
@@ -42,7 +42,7 @@ export class Presence implements Desk {
   #nameConflict: WirepactError | undefined;
   #reported: string | undefined;
 
-  constructor(member: Member, { url, announceIntervalMs: intervalMs, replaceStore }: PresenceOptions) {
+  constructor(member: Membership, { url, announceIntervalMs: intervalMs, replaceStore }: PresenceOptions) {
     this.#member = member;
     this.#announcer = new Announcer(member, {
       intervalMs,

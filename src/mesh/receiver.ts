@@ -5,7 +5,7 @@ import { Arrivals } from "../http/arrivals.ts";
 import type { ListenOptions } from "../http/binding.ts";
 import { readBody } from "../http/body.ts";
 import { hasMediaType } from "../http/media-type.ts";
-import { fromStore, type Member } from "./member.ts";
+import { fromStore, type Membership } from "./membership.ts";
 import { type Admission, type Refusal, refusals, type Tokens } from "./token.ts";
 import {
   comparePath,
@@ -35,7 +35,7 @@ export interface Desk {
 }
 
 interface Visit {
-  readonly member: Member;
+  readonly member: Membership;
   readonly desk: Desk | undefined;
   readonly origin: string;
   readonly body: Buffer;
@@ -49,7 +49,7 @@ const routes = new Map([
 
 /** Serves the mesh. One guard stands before all of `/mesh/*`, and every answer behind it is signed. */
 export function receiver(
-  member: Member,
+  member: Membership,
   tokens: Tokens,
   listen: ListenOptions,
   deskOf: () => Desk | undefined,
@@ -85,7 +85,7 @@ function pathOf({ url = "" }: IncomingMessage): string {
 
 /** Gives the body that the token vouches for, or the answer that refuses the request. */
 async function bodyOf(
-  { host }: Member,
+  { host }: Membership,
   admission: Admission,
   request: IncomingMessage,
   arrivals: Arrivals,
@@ -131,14 +131,14 @@ async function compare({ member, desk, body }: Visit): Promise<Answer> {
   return desk === undefined ? notReceiving(member) : reply(member, () => desk.compare(jsonOf(body)));
 }
 
-async function reply(member: Member, call: () => Promise<object | undefined>): Promise<Answer> {
+async function reply(member: Membership, call: () => Promise<object | undefined>): Promise<Answer> {
   const note = await fromStore(member, receiver, call);
   if (note === undefined) return problem(500, "store_failed", `App "${member.host.app}" could not use its store.`);
   if (note.value === undefined) return problem(400, "malformed", "The body is not the JSON that this route takes.");
   return { status: 200, headers: { "content-type": jsonType }, body: Buffer.from(JSON.stringify(note.value)) };
 }
 
-function notReceiving({ host }: Member): Answer {
+function notReceiving({ host }: Membership): Answer {
   return problem(503, "not_receiving", `This instance of app "${host.app}" is not receiving.`);
 }
 

@@ -2,7 +2,7 @@ import type { RemoteMessage, SendResult } from "../durable/ports/remote.ts";
 import type { Logger } from "../flow/logger.ts";
 import type { HttpClient } from "../http/client.ts";
 import { type Attempt, attempt, type Route, type Setback } from "./attempt.ts";
-import type { Member } from "./member.ts";
+import type { Membership } from "./membership.ts";
 import { Resolver } from "./resolver.ts";
 import type { Tokens } from "./token.ts";
 
@@ -21,7 +21,7 @@ export class Sender {
   readonly #warned = new Map<string, string>();
   readonly #hangUps = new Map<string, number>();
 
-  constructor({ session, host }: Member, tokens: Tokens, client: HttpClient) {
+  constructor({ session, host }: Membership, tokens: Tokens, client: HttpClient) {
     this.#tokens = tokens;
     this.#logger = host.logger;
     this.#resolver = new Resolver({ session, protocol: "mesh", memory: host });

@@ -1,7 +1,7 @@
 import { quote } from "../contract/errors.ts";
 import type { Owed } from "../durable/ports/remote.ts";
 import { Loop } from "../flow/loop.ts";
-import { fromStore, type Member, storeRetryMs } from "./member.ts";
+import { fromStore, type Membership, storeRetryMs } from "./membership.ts";
 import { owedBy, parseRecord } from "./record.ts";
 import type { StoredRecord } from "./registry.ts";
 
@@ -17,7 +17,7 @@ const restMs = 10;
 
 /** Feeds other apps' records to the owed map. A record that disappears tells it nothing. */
 export class Watcher {
-  readonly #member: Member;
+  readonly #member: Membership;
   readonly #options: WatcherOptions;
   readonly #loop: Loop;
   #cursor: string | undefined;
@@ -25,7 +25,7 @@ export class Watcher {
   #learned: ReadonlyMap<string, string> | undefined;
   readonly #faulty = new Set<string>();
 
-  constructor(member: Member, options: WatcherOptions) {
+  constructor(member: Membership, options: WatcherOptions) {
     this.#member = member;
     this.#options = options;
     this.#loop = new Loop({ step: (signal) => this.#round(signal), outage: member.registryOutage });

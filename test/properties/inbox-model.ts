@@ -4,9 +4,9 @@ export class InboxModel {
   dead = [];
   readonly #seen = new Set();
 
-  receive(parcel) {
-    const identity = `${parcel.origin} ${parcel.event} ${parcel.id}`;
-    if (!this.#seen.has(identity)) this.#append(parcel);
+  receive(message) {
+    const identity = `${message.origin} ${message.event} ${message.id}`;
+    if (!this.#seen.has(identity)) this.#append(message);
     this.#seen.add(identity);
   }
 

@@ -2,14 +2,14 @@ import { randomUUID } from "node:crypto";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Replica } from "../../src/testing/store/replica.ts";
-import { burial, hour, message, paid, placed } from "../../src/testing/store/samples.ts";
+import { hour, message, newLetter, paid, placed } from "../../src/testing/store/samples.ts";
 import { recordingLogger } from "../support/apps.ts";
 import { clockOf } from "../support/clocks.ts";
 import { backends } from "../support/stores.ts";
 import { InboxModel } from "./inbox-model.ts";
 
 const lanes = [placed, paid];
-const parcel = fc.record({
+const arrival = fc.record({
   id: fc.nat(30).map(String),
   origin: fc.constantFrom("shop", "shop", "mail"),
   event: fc.constantFrom("placed", "paid"),
@@ -23,7 +23,7 @@ const step = fc.record({
   who: fc.nat(1),
   lane: fc.constantFrom(...lanes),
   count: fc.integer({ min: 1, max: 4 }),
-  parcels: fc.array(parcel, { minLength: 1, maxLength: 5 }),
+  messages: fc.array(arrival, { minLength: 1, maxLength: 5 }),
   kinds: fc.array(fc.constantFrom(..."handled handled handled dead dead retry retry released delay".split(" ")), {
     minLength: 1,
     maxLength: 4,
@@ -37,9 +37,9 @@ const nameOf = ({ origin, event, id, attempts, crashes, isUnknown = false }) =>
 
 /** Each verb acts on the store and on the model. `replicas[0]` is the one that acts. */
 const verbs = {
-  async receive(model, [actor], { parcels }) {
-    await actor.receive(parcels.map((own) => message(own.id, own)));
-    for (const own of parcels) model.receive(own);
+  async receive(model, [actor], { messages }) {
+    await actor.receive(messages.map((own) => message(own.id, own)));
+    for (const own of messages) model.receive(own);
   },
   async claim(model, [actor], { lane, count, isForTransact }) {
     for (const suspects of [true, false]) {
@@ -64,7 +64,7 @@ const verbs = {
   async settle(model, [actor, other], { lane, kinds, byStranger, isUnknown }) {
     const held = model.heldBy(actor.owner).filter(({ event }) => event === lane.event);
     const settlements = held.slice(0, kinds.length).map((row, index) => {
-      const [kind, order] = [kinds[index], burial("inbox", row.seq)];
+      const [kind, order] = [kinds[index], newLetter("inbox", row.seq)];
       if (!byStranger) model.settle(row, kind, order.id, isUnknown);
       const delayMs = kind === "delay" ? hour : 0;
       return {
@@ -73,7 +73,7 @@ const verbs = {
         delayMs,
         reason: "It failed.",
         isUnknown,
-        burial: order,
+        letter: order,
       };
     });
     await (byStranger ? other : actor).exchange(settlements, 0, lane);
@@ -119,7 +119,7 @@ test.each(backends)("on $name, the inbox agrees with a list through any sequence
       for (const own of sequence) await verbs[own.verb](model, own.who ? replicas.toReversed() : replicas, own, clock);
       for (const lane of lanes) await verbs.claim(model, replicas, { lane, count: 1000 });
       expect((await view.reports.status()).deadLetters).toBe(model.dead.length);
-      for (const id of new Set(sequence.flatMap(({ parcels }) => parcels.map((own) => own.id)))) {
+      for (const id of new Set(sequence.flatMap(({ messages }) => messages.map((own) => own.id)))) {
         const waiting = (await replicas[0].places(id)).filter((place) => !place.includes("dead"));
         expect(waiting).toHaveLength(model.rows.filter((row) => row.id === id).length);
       }

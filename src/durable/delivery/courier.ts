@@ -1,12 +1,12 @@
 import { type Backoff, backoffMs } from "../../flow/backoff.ts";
 import { Loop } from "../../flow/loop.ts";
 import { finishesBefore, pause } from "../../flow/waiting.ts";
-import { burialOf, expiredReason, storable, withLastError } from "../dead-letter.ts";
+import { deadLetterOf, expiredReason, storable, withLastError } from "../dead-letter.ts";
 import type { Lease } from "../lease.ts";
 import { idleMs, type Pipeline } from "../pipeline.ts";
 import type { CarrierLink } from "../ports/carrier.ts";
 import { maxBatch, type Receipt } from "../ports/remote.ts";
-import type { Burial, Delivery } from "../ports/rows.ts";
+import type { Delivery, NewDeadLetter } from "../ports/rows.ts";
 import type { Settings } from "../settings.ts";
 import { sweep } from "../upkeep.ts";
 
@@ -105,23 +105,24 @@ export class Courier {
 
   /** Only the lane's owner expires deliveries, and only between sends, so none is buried while it is in flight. */
   async #buryOverdue(batch: readonly Delivery[]): Promise<boolean> {
-    const burials: Burial[] = [];
+    const letters: NewDeadLetter[] = [];
     for (const delivery of batch) {
       const reason = whyOverdue(delivery, this.#pipeline.settings);
-      if (reason !== undefined) burials.push(this.#burialOf(delivery, reason, 0, delivery.unknownForMs !== undefined));
+      if (reason !== undefined)
+        letters.push(this.#deadLetterOf(delivery, reason, 0, delivery.unknownForMs !== undefined));
     }
-    await this.#bury(burials);
-    return burials.length > 0;
+    await this.#bury(letters);
+    return letters.length > 0;
   }
 
   async #settle(batch: readonly Delivery[], receipt: Receipt): Promise<void> {
-    const burials: Burial[] = [];
+    const letters: NewDeadLetter[] = [];
     batch.forEach((delivery, index) => {
       const rejection = receipt[index];
       if (rejection === undefined) this.#acked.push(delivery.seq);
-      else burials.push(this.#burialOf(delivery, `"${this.#destination}" rejected it. ${rejection}`, 1, false));
+      else letters.push(this.#deadLetterOf(delivery, `"${this.#destination}" rejected it. ${rejection}`, 1, false));
     });
-    await this.#bury(burials);
+    await this.#bury(letters);
   }
 
   async #recordFailure(batch: readonly Delivery[], reason: string, isUnknown: boolean): Promise<void> {
@@ -134,9 +135,9 @@ export class Courier {
     else this.#sweptAt = performance.now();
   }
 
-  #burialOf(delivery: Delivery, reason: string, sends: number, isUnknown: boolean): Burial {
+  #deadLetterOf(delivery: Delivery, reason: string, sends: number, isUnknown: boolean): NewDeadLetter {
     const attempts = delivery.attempts + sends;
-    return burialOf(this.#pipeline.app, delivery, {
+    return deadLetterOf(this.#pipeline.app, delivery, {
       stage: "delivery",
       lane: this.#destination,
       reason,
@@ -145,10 +146,10 @@ export class Courier {
     });
   }
 
-  async #bury(burials: readonly Burial[]): Promise<void> {
-    if (burials.length === 0) return;
-    await this.#pipeline.store.deadLetters.bury(burials);
-    const fields = { destination: this.#destination, count: burials.length, reason: burials[0]?.reason };
+  async #bury(letters: readonly NewDeadLetter[]): Promise<void> {
+    if (letters.length === 0) return;
+    await this.#pipeline.store.deadLetters.bury(letters);
+    const fields = { destination: this.#destination, count: letters.length, reason: letters[0]?.reason };
     this.#pipeline.logger.error(fields, "Deliveries became dead letters.");
   }
 }

@@ -3,7 +3,7 @@ import { messageOf } from "../../contract/errors.ts";
 import type { Cancellation } from "../../flow/cancellation.ts";
 import { type Attempt, type Consumer, retryDelayMs } from "../../transports/port/consumer.ts";
 import type { Message } from "../../transports/port/message.ts";
-import { burialOf, expiredReason, storable, withLastError } from "../dead-letter.ts";
+import { deadLetterOf, expiredReason, storable, withLastError } from "../dead-letter.ts";
 import { unseal } from "../outbox/envelope.ts";
 import type { Pipeline } from "../pipeline.ts";
 import { type Held, type InboxRow, type Lane, type Settlement, suspectCrashes } from "../ports/rows.ts";
@@ -87,14 +87,14 @@ export class Handling {
   }
 
   #dead(row: InboxRow, reason: string, attempts: number, isUnknown: boolean): Settlement {
-    const burial = burialOf(this.#pipeline.app, row, {
+    const letter = deadLetterOf(this.#pipeline.app, row, {
       stage: "inbox",
       lane: this.#lane.group,
       reason,
       attempts,
       isUnknown: isUnknown || row.isUnknown === true,
     });
-    return { kind: "dead", seq: row.seq, burial };
+    return { kind: "dead", seq: row.seq, letter };
   }
 }
 

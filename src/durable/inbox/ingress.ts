@@ -4,7 +4,7 @@ import { isMessageId } from "../../transports/port/message.ts";
 import { rankOf, unseal } from "../outbox/envelope.ts";
 import type { Pipeline } from "../pipeline.ts";
 import type { Receipt, RemoteMessage } from "../ports/remote.ts";
-import type { Parcel } from "../ports/rows.ts";
+import type { StoredMessage } from "../ports/rows.ts";
 
 const eventPattern = /^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$/;
 const maxTtlMs = 2 ** 48;
@@ -20,20 +20,24 @@ export async function receive(
   origin: string,
   messages: readonly RemoteMessage[],
 ): Promise<Receipt> {
-  const parcels: Parcel[] = [];
+  const stored: StoredMessage[] = [];
   const receipt = messages.map((message) => {
     try {
-      parcels.push(admit(pipeline, origin, message));
+      stored.push(admit(pipeline, origin, message));
       return undefined;
     } catch (error) {
       return messageOf(error);
     }
   });
-  if (parcels.length > 0) await pipeline.store.inbox.receive(parcels, pipeline.settings.unrouted === "drop");
+  if (stored.length > 0) await pipeline.store.inbox.receive(stored, pipeline.settings.unrouted === "drop");
   return receipt;
 }
 
-function admit({ app, settings }: Pipeline, origin: string, { id, event, ttlMs, envelope }: RemoteMessage): Parcel {
+function admit(
+  { app, settings }: Pipeline,
+  origin: string,
+  { id, event, ttlMs, envelope }: RemoteMessage,
+): StoredMessage {
   if (!isMessageId(id)) throw new WirepactError("malformed", `The id ${quote(id)} is not usable.`);
   if (!isEventName(event)) throw new WirepactError("malformed", `The event name ${quote(event)} is not usable.`);
   if (ttlMs !== undefined && !(Number.isInteger(ttlMs) && ttlMs <= maxTtlMs)) {

@@ -1,13 +1,12 @@
 import { WirepactError } from "../../contract/errors.ts";
 import { Loop } from "../../flow/loop.ts";
-import { finishesBefore } from "../../flow/waiting.ts";
 import type { Consumer } from "../../transports/port/consumer.ts";
 import type { Lease, LeaseChange } from "../lease.ts";
 import { idleMs, type Pipeline } from "../pipeline.ts";
 import type { Claim, Held, Lane, Settlement } from "../ports/rows.ts";
+import { ClaimedRows } from "./claimed-rows.ts";
 import { Handling } from "./handling.ts";
 import type { Quarantine } from "./quarantine.ts";
-import { Slots } from "./slots.ts";
 
 /** Handlers that share a transaction run one by one in it, and more of them share a commit. */
 const defaultConcurrency = { ordinary: 16, sharing: 256 };
@@ -28,8 +27,8 @@ const oneSuspect: Claim = { limit: 1, suspects: true };
  * time, so that another crash points at one message, and the quarantine says which worker has the turn.
  *
  *   mode             claims                               becomes
- *   ordinary         what the slots have room for         suspectsWaiting, when an exchange reports a suspect
- *   suspectsWaiting  one suspect, given a slot and turn   suspectRunning, with one; ordinary, if none is left
+ *   ordinary         what there is room for               suspectsWaiting, when an exchange reports a suspect
+ *   suspectsWaiting  one suspect, given room and a turn   suspectRunning, with one; ordinary, if none is left
  *   suspectRunning   no other suspect                     suspectsWaiting, when it ends or the lease is lost
  *   draining         nothing                              nothing else; drain() leads here from any mode
  *
@@ -52,13 +51,12 @@ export class Worker {
   readonly #pipeline: Pipeline;
   readonly #lease: Lease;
   readonly #quarantine: Quarantine;
-  readonly #slots: Slots;
+  readonly #rows: ClaimedRows;
   readonly #loop: Loop;
   readonly #isForTransact: boolean;
   #settlements: Settlement[] = [];
   #mode: Mode = { name: "ordinary" };
   #round: Round = "answered";
-  #onIdle: (() => void) | undefined;
 
   constructor(pipeline: Pipeline, consumer: Consumer, lease: Lease, quarantine: Quarantine) {
     const isSharing = consumer.isTransactional && pipeline.store.sharesTransactions === true;
@@ -72,7 +70,7 @@ export class Worker {
     this.#lease = lease;
     this.#quarantine = quarantine;
     const handling = new Handling(pipeline, consumer, this.lane);
-    this.#slots = new Slots(concurrency, handling, lease, (held, settlement) => this.#finish(held, settlement));
+    this.#rows = new ClaimedRows(concurrency, handling, lease, (held, settlement) => this.#finish(held, settlement));
     this.#loop = new Loop({ step: () => this.#step(), outage: pipeline.outage });
   }
 
@@ -81,10 +79,10 @@ export class Worker {
   }
 
   onLease(change: LeaseChange): void {
-    if (change === "confirmed") this.#slots.fill();
-    else this.#slots.interrupt(new WirepactError("cancelled", "This process no longer holds the message's lease."));
+    if (change === "confirmed") this.#rows.pool.fill();
+    else this.#rows.pool.interrupt(new WirepactError("cancelled", "This process no longer holds the message's lease."));
     if (change === "lost") {
-      this.#slots.withdraw(0);
+      this.#rows.withdraw(0);
       this.#settlements = [];
       this.#endSuspect();
     }
@@ -96,13 +94,7 @@ export class Worker {
     this.#mode = { name: "draining" };
     this.#handBack(0);
     this.wake();
-    if (this.#slots.running === 0) return;
-    const idle = new Promise<void>((resolve) => {
-      this.#onIdle = resolve;
-    });
-    if (await finishesBefore(idle, deadline)) return;
-    this.#slots.interrupt(deadline.reason);
-    await idle;
+    await this.#rows.pool.drain(deadline);
   }
 
   /** Ends the loop, and commits the last settlements. */
@@ -112,7 +104,7 @@ export class Worker {
   }
 
   async #step(): Promise<number> {
-    if (this.#round === "answered" && this.#slots.running + this.#settlements.length > 0) {
+    if (this.#round === "answered" && this.#rows.pool.running + this.#settlements.length > 0) {
       this.#round = "gathering";
       await new Promise(setImmediate);
       this.#round = "answered";
@@ -123,7 +115,7 @@ export class Worker {
     let nextDueMs = Number.POSITIVE_INFINITY;
     if (claim.limit > 0 || this.#settlements.length > 0) nextDueMs = await this.#exchange(claim);
     if (!wasRunningSuspect && !this.#mayKeepTurn()) this.#quarantine.give(this);
-    if (this.#slots.queued > 0) return settleMs;
+    if (this.#rows.queued > 0) return settleMs;
     // Suspects just found are asked for at once. After that, a finished handler or the quarantine wakes this.
     if (this.#canStartSuspect() && this.#quarantine.take(this)) return 1;
     return Math.min(idleMs, nextDueMs > 0 || this.#ordinaryClaim().limit > 0 ? nextDueMs : idleMs);
@@ -140,23 +132,23 @@ export class Worker {
   }
 
   #canStartSuspect(): boolean {
-    return this.#mode.name === "suspectsWaiting" && this.#slots.hasFreeSlot && this.#lease.isValid;
+    return this.#mode.name === "suspectsWaiting" && this.#rows.hasRoom && this.#lease.isValid;
   }
 
   #ordinaryClaim(): Claim {
     const mode = this.#mode;
     if (mode.name === "draining" || !this.#lease.isValid) return nothing;
-    // A suspect that lacks only a free slot would never get one while a backlog kept filling them.
+    // A suspect that lacks only room would never get any while a backlog kept taking it.
     if (mode.name === "suspectsWaiting" && this.#quarantine.isOpenTo(this)) return nothing;
     if ("since" in mode && performance.now() - mode.since < patienceMs) return nothing;
-    return { limit: this.#slots.room, suspects: false };
+    return { limit: this.#rows.room, suspects: false };
   }
 
   async #exchange(claim: Claim): Promise<number> {
     const { inbox } = this.#pipeline.store;
     const { owner } = this.#lease;
     if (this.#round === "unanswered") {
-      await inbox.release(this.lane, owner, [...this.#slots.seqs, ...this.#settlements.map(({ seq }) => seq)]);
+      await inbox.release(this.lane, owner, [...this.#rows.seqs, ...this.#settlements.map(({ seq }) => seq)]);
     }
     const settlements = this.#settlements;
     const count = settlements.length;
@@ -171,20 +163,19 @@ export class Worker {
     const claimedAt = performance.now();
     const claimed = rows.map((row): Held => ({ row, owner, claimedAt }));
     this.#mode = modeAfter(this.#mode, claim.suspects ? claimed[0] : undefined, hasSuspects);
-    if (this.#mode.name !== "draining") this.#slots.add(claimed);
+    if (this.#mode.name !== "draining") this.#rows.add(claimed);
     else for (const held of claimed) this.#finish(held, { kind: "released", seq: held.row.seq });
     return nextDueMs;
   }
 
   #handBack(waitedMs: number): void {
-    for (const held of this.#slots.withdraw(waitedMs)) this.#finish(held, { kind: "released", seq: held.row.seq });
+    for (const held of this.#rows.withdraw(waitedMs)) this.#finish(held, { kind: "released", seq: held.row.seq });
   }
 
   #finish(held: Held, settlement: Settlement | undefined): void {
     if (settlement !== undefined && held.owner === this.#lease.owner) this.#settlements.push(settlement);
     if (this.#mode.name === "suspectRunning" && this.#mode.suspect === held) this.#endSuspect();
-    if (this.#slots.running === 0) this.#onIdle?.();
-    if (this.#round !== "gathering" && this.#slots.queued <= this.#settlements.length) this.wake();
+    if (this.#round !== "gathering" && this.#rows.queued <= this.#settlements.length) this.wake();
   }
 
   /** The next exchange tells whether there are more. */

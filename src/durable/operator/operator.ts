@@ -129,7 +129,7 @@ async function list({ pipeline, codecs }: Subject, query: DeadLetterQuery): Prom
     const found = [];
     for (let next = before; found.length === 0; ) {
       const rows = await pipeline.store.deadLetters.list(
-        { ...filter, clues: term?.clues },
+        { ...filter, fragments: term?.fragments },
         next,
         term ? maxPage : most,
       );

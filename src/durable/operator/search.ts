@@ -3,7 +3,7 @@ import { json } from "../../codec/json.ts";
 import { WirepactError } from "../../contract/errors.ts";
 import { type Headers, headerNames } from "../../transports/port/message.ts";
 import { salvage } from "../outbox/envelope.ts";
-import type { Clues, Sighting, Stage } from "../ports/reports.ts";
+import type { Fragments, Sighting, Stage } from "../ports/reports.ts";
 import type { Reports } from "../ports/store.ts";
 
 /*
@@ -37,7 +37,7 @@ export interface Findings {
 }
 
 export interface Term {
-  readonly clues: Clues;
+  readonly fragments: Fragments;
   /** Where a message has the text, if it does. */
   placeIn(message: Contents & { readonly id?: string }): string | undefined;
 }
@@ -75,7 +75,7 @@ export function termOf(given: unknown, codecs: readonly Codec[]): Term {
   // A binary codec does not write a number as its digits.
   const isNumber = Number.isFinite(Number(text)) && String(Number(text)) === text;
   const encoded = isNumber ? codecs.map((codec) => codec.encode(Number(text))) : [];
-  const clues = [...new Set([...written, ...encoded])].map((clue) => Buffer.from(clue));
+  const fragments = [...new Set([...written, ...encoded])].map((fragment) => Buffer.from(fragment));
 
   const pattern = spellings.map((spelling) => spelling.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&")).join("|");
   const words = new RegExp(`(?<![\\p{L}\\p{N}])(?:${pattern})(?![\\p{L}\\p{N}])`, "u");
@@ -95,7 +95,7 @@ export function termOf(given: unknown, codecs: readonly Codec[]): Term {
   }
 
   return {
-    clues,
+    fragments,
     placeIn({ id, messageId, key, correlationId, headers, body, data }): string | undefined {
       if (isWhole(id)) return "id";
       const [header] =
@@ -132,7 +132,7 @@ export async function findWaiting(
         isComplete = false;
         break;
       }
-      const rows = await reports.scan(stage, term.clues, after, rowsPerScan);
+      const rows = await reports.scan(stage, term.fragments, after, rowsPerScan);
       for (const { seq: _, envelope, ...sighting } of rows) {
         const contents = contentsOf(sighting.messageId, envelope, codecs);
         const matchedIn = term.placeIn(contents);

@@ -102,7 +102,7 @@ export interface Sighting {
 }
 
 /** A store's coarse part of a search: a row passes if its envelope, or an id that it has, contains any of these. */
-export type Clues = readonly Uint8Array[];
+export type Fragments = readonly Uint8Array[];
 
 /** A waiting message that a search has turned up. */
 export interface WaitingRow extends Sighting {
@@ -151,7 +151,7 @@ export interface DeadLetterFilter {
 }
 
 export interface RowFilter extends DeadLetterFilter {
-  readonly clues?: Clues | undefined;
+  readonly fragments?: Fragments | undefined;
 }
 
 export interface DeadLetterFacts {

@@ -1,7 +1,7 @@
 import type { Hold, Stage } from "./reports.ts";
 
 /** A message as a store holds it: the envelope, and the few facts that the store must index. */
-export interface Parcel {
+export interface StoredMessage {
   /** The publishing app. */
   readonly origin: string;
   readonly event: string;
@@ -16,7 +16,7 @@ export interface Parcel {
   readonly envelope: Uint8Array;
 }
 
-export interface Outgoing extends Parcel {
+export interface Outgoing extends StoredMessage {
   readonly delayMs: number | undefined;
   readonly availableAt: number | undefined;
   /** Apps that are owed it besides the known subscribers; with `isDirected`, instead of them. */
@@ -26,8 +26,8 @@ export interface Outgoing extends Parcel {
   readonly dropUnrouted?: boolean;
 }
 
-/** A parcel in one of the stages. */
-export interface Row extends Parcel {
+/** A message in one of the stages. */
+export interface Row extends StoredMessage {
   readonly seq: number;
   /** Failed sends or handler attempts so far. */
   readonly attempts: number;
@@ -113,7 +113,7 @@ export type Settlement =
       readonly reason: string;
       readonly isUnknown?: boolean;
     }
-  | { readonly kind: "dead"; readonly seq: number; readonly burial: Burial };
+  | { readonly kind: "dead"; readonly seq: number; readonly letter: NewDeadLetter };
 
 /** A hold as a store finds it. */
 export interface HoldRow extends Omit<Hold, "cause" | "remedy"> {
@@ -122,12 +122,12 @@ export interface HoldRow extends Omit<Hold, "cause" | "remedy"> {
 }
 
 /** An arrival that ingress cannot accept, and the facts of its dead letter. */
-export interface SetAside extends Pick<Burial, "id" | "reason" | "correlationId"> {
-  readonly parcel: Parcel;
+export interface SetAside extends Pick<NewDeadLetter, "id" | "reason" | "correlationId"> {
+  readonly message: StoredMessage;
 }
 
 /** An order to turn one row into a dead letter. */
-export interface Burial {
+export interface NewDeadLetter {
   /** The dead letter's own id. */
   readonly id: string;
   readonly stage: Stage;

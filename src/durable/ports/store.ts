@@ -2,19 +2,19 @@ import type { Cancellation } from "../../flow/cancellation.ts";
 import type { Logger } from "../../flow/logger.ts";
 import type { Isolation, Transactions } from "../../transports/port/transport.ts";
 import type { Owed, Subscription } from "./remote.ts";
-import type { Clues, Counts, DeadLetterRow, RowFilter, Sighting, Stage, Traffic, WaitingRow } from "./reports.ts";
+import type { Counts, DeadLetterRow, Fragments, RowFilter, Sighting, Stage, Traffic, WaitingRow } from "./reports.ts";
 import type {
-  Burial,
   Claim,
   Claimed,
   Delivery,
   HoldRow,
   Lane,
+  NewDeadLetter,
   Outgoing,
-  Parcel,
   Pardon,
   SetAside,
   Settlement,
+  StoredMessage,
   Stranded,
 } from "./rows.ts";
 
@@ -121,7 +121,7 @@ export interface Inbox {
    * message its own row, in order. A row whose key has an earlier row in that group is blocked behind it.
    * A message that no group wants becomes unrouted. A repeat whose body differs from the first's is a reused id.
    */
-  receive(parcels: readonly Parcel[], dropUnrouted: boolean): Promise<void>;
+  receive(messages: readonly StoredMessage[], dropUnrouted: boolean): Promise<void>;
   /**
    * Applies the settlements of rows that the owner still holds, ignoring the rest, then claims due key heads of the
    * lane by priority, due time and sequence. An owner that is not a live instance claims nothing.
@@ -221,7 +221,7 @@ export interface DeadLetters {
   /** A batch of rows that cannot go on. */
   stranded(search: Search): Promise<readonly Stranded[]>;
   /** Turns each row that is still there, and unclaimed, into a dead letter, and appends its fault to the outbox. */
-  bury(burials: readonly Burial[]): Promise<void>;
+  bury(letters: readonly NewDeadLetter[]): Promise<void>;
   /** Newest first, from below the given sequence number. It may stop short of `limit` to bound its bytes. */
   list(filter: RowFilter, before: number | undefined, limit: number): Promise<readonly DeadLetterRow[]>;
   /**
@@ -240,7 +240,7 @@ export interface Holds {
   /** Passes arrivals through dedup, and makes the new ones dead letters of the inbox that belong to no group. */
   setAside(letters: readonly SetAside[]): Promise<void>;
   /** Counts messages that were dropped as unrouted outside the store. */
-  countDropped(parcels: readonly Pick<Parcel, "origin" | "event" | "id">[]): Promise<void>;
+  countDropped(stored: readonly Pick<StoredMessage, "origin" | "event" | "id">[]): Promise<void>;
 }
 
 export interface Reports {
@@ -248,8 +248,8 @@ export interface Reports {
   ping(): Promise<void>;
   status(): Promise<Counts>;
   find(messageId: string): Promise<readonly Sighting[]>;
-  /** The stage's rows that have a clue, oldest first, from above `after`. It may stop short to bound its bytes. */
-  scan(stage: Stage, clues: Clues, after: number, limit: number): Promise<readonly WaitingRow[]>;
+  /** The stage's rows that have a fragment, oldest first, from above `after`. It may stop short to bound its bytes. */
+  scan(stage: Stage, fragments: Fragments, after: number, limit: number): Promise<readonly WaitingRow[]>;
   /** Counts the newest messages, up to `limit`, that passed ingress within the time. Sorted by origin and event. */
   traffic(withinMs: number, limit: number): Promise<readonly Traffic[]>;
   /** No committed row of the stage has a higher sequence number. */

@@ -1,5 +1,5 @@
 import { rankOf } from "../outbox/envelope.ts";
-import type { Outgoing, Parcel, Row } from "../ports/rows.ts";
+import type { Outgoing, Row, StoredMessage } from "../ports/rows.ts";
 
 /*
  * A row for each message costs a database several times what the rest of a message's journey does. So both stores keep
@@ -15,7 +15,7 @@ import type { Outgoing, Parcel, Row } from "../ports/rows.ts";
  * - A claimed bundle holds only key heads. The rest have left it as blocked rows.
  */
 
-export type Bundled = Parcel & Partial<Outgoing>;
+export type Bundled = StoredMessage & Partial<Outgoing>;
 export type Run<Message> = readonly [Message, ...Message[]];
 
 /**
@@ -88,7 +88,7 @@ export function isTimed({ ttlMs, delayMs, availableAt }: Bundled): boolean {
 }
 
 /** Where a delivery waits in its lane. Key order beats priority. */
-export function deliveryQueueOf({ key, priority }: Parcel): number {
+export function deliveryQueueOf({ key, priority }: StoredMessage): number {
   return key === undefined ? priority : rankOf("normal");
 }
 

@@ -3,7 +3,7 @@ import type Sqlite from "better-sqlite3";
 import { quote, WirepactError } from "../../contract/errors.ts";
 import { loadDriver } from "../../flow/driver.ts";
 import type { Registry } from "../registry.ts";
-import { Bell } from "./bell.ts";
+import { ChangeFile } from "./change-file.ts";
 import { RegistryFile } from "./file.ts";
 import { type Database, type Dialect, SqlSession } from "./session.ts";
 
@@ -26,19 +26,19 @@ export function localRegistry(path: string): Registry {
     name: "local",
     isLocal: true,
     open: (cluster) =>
-      new SqlSession(databaseOf(new RegistryFile(driver, absolute), new Bell(`${absolute}-bell`)), cluster),
+      new SqlSession(databaseOf(new RegistryFile(driver, absolute), new ChangeFile(`${absolute}-bell`)), cluster),
   };
 }
 
-function databaseOf(file: RegistryFile, bell: Bell): Database {
+function databaseOf(file: RegistryFile, changes: ChangeFile): Database {
   return {
     dialect,
     select: <Row>(text: string, values: object, signal: AbortSignal): Promise<Row[]> =>
       file.run(text, signal, (statement) => statement.all({ ...values, now: Date.now() }) as Row[]),
     change: (text, values, signal) =>
       file.run(text, signal, (statement) => statement.run({ ...values, now: Date.now() }).changes > 0),
-    ring: () => bell.ring(),
-    lookOrWait: (look, signal) => bell.lookOrWait(() => look(signal), signal),
+    signalChange: () => changes.signalChange(),
+    lookOrWait: (look, signal) => changes.lookOrWait(() => look(signal), signal),
     close: () => file.close(),
   };
 }

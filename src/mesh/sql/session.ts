@@ -17,7 +17,7 @@ export interface Database {
   /** Resolves to whether a row changed. */
   change(statement: string, values: object, signal: AbortSignal): Promise<boolean>;
   /** A record has been written. */
-  ring?(): void;
+  signalChange?(): void;
   /** Runs `look`. If that finds nothing, waits until another look is worthwhile. */
   lookOrWait<T>(look: (signal: AbortSignal) => Promise<T | undefined>, signal: AbortSignal): Promise<T | undefined>;
   close(): void | Promise<void>;
@@ -73,7 +73,7 @@ export class SqlSession implements RegistrySession {
 
   async swap(app: string, text: string, version: string | undefined, signal: AbortSignal): Promise<boolean> {
     const isWritten = await this.#change(version === undefined ? "create" : "replace", { app, text, version }, signal);
-    if (isWritten) this.#database.ring?.();
+    if (isWritten) this.#database.signalChange?.();
     return isWritten;
   }
 

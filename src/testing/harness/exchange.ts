@@ -18,7 +18,7 @@ export interface Sent {
   readonly pool?: string;
 }
 
-export interface Member {
+export interface Participant {
   readonly app: string;
   readonly consumer: Consumer;
   readonly running: Running;
@@ -26,7 +26,7 @@ export interface Member {
 
 export interface Death {
   readonly sent: Sent;
-  readonly member: Member;
+  readonly member: Participant;
   readonly reason: string;
   readonly attempts: number;
   readonly isUnknown: boolean;
@@ -42,7 +42,7 @@ export interface Rules {
 /** The consumers that compete for one copy of each message. */
 interface Pool {
   readonly name: string | undefined;
-  readonly members: Member[];
+  readonly members: Participant[];
 }
 
 interface Delivery {
@@ -83,7 +83,7 @@ export class Exchange {
   }
 
   /** Returns what makes the member leave. A durable group goes on collecting messages without members. */
-  join(member: Member): () => void {
+  join(member: Participant): () => void {
     const { channel, pool: name, purpose } = member.consumer;
     const pools = this.#pools.get(channel) ?? [];
     const pool = pools.find((known) => name !== undefined && known.name === name) ?? { name, members: [] };
@@ -202,7 +202,7 @@ export class Exchange {
     this.#attempts.add(attempt);
   }
 
-  #settle(delivery: Delivery, member: Member, outcome: Outcome): void {
+  #settle(delivery: Delivery, member: Participant, outcome: Outcome): void {
     const { consumer } = member;
     const redelivers = this.#rules.semantics.delivery === "at-least-once";
     if (outcome.kind === "interrupted") delivery.isUnknown ||= !consumer.isTransactional;
@@ -220,7 +220,7 @@ export class Exchange {
     } else if (!redelivers) this.#deliveries.delete(delivery);
   }
 
-  #bury(delivery: Delivery, member: Member, reason: string): void {
+  #bury(delivery: Delivery, member: Participant, reason: string): void {
     const { sent, attempts, isUnknown } = delivery;
     this.#deliveries.delete(delivery);
     this.#rules.bury({ sent, member, reason, attempts, isUnknown });

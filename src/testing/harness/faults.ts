@@ -1,5 +1,5 @@
 import { json } from "../../codec/json.ts";
-import { burialOf } from "../../durable/dead-letter.ts";
+import { deadLetterOf } from "../../durable/dead-letter.ts";
 import { rankOf, seal, unseal } from "../../durable/outbox/envelope.ts";
 import { plainDispatch } from "../../runtime/publish/dispatch-options.ts";
 import type { Death, Sent } from "./exchange.ts";
@@ -21,7 +21,7 @@ export function faultFor({ sent, member, reason, attempts, isUnknown }: Death): 
     attempts,
     envelope,
   };
-  const { fault } = burialOf(member.app, row, {
+  const { fault } = deadLetterOf(member.app, row, {
     stage: "inbox",
     lane: member.consumer.group,
     reason,

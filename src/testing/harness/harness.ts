@@ -7,7 +7,7 @@ import { linkWithCalls } from "../../runtime/emulation/link.ts";
 import { type Memory, memory } from "../../transports/memory/memory.ts";
 import type { Semantics } from "../../transports/port/semantics.ts";
 import type { Plan, Transport } from "../../transports/port/transport.ts";
-import type { Commits } from "./commits.ts";
+import type { CommitMarkers } from "./commit-markers.ts";
 import { Exchange, type Sent } from "./exchange.ts";
 import { faultFor } from "./faults.ts";
 import { type Bench, HarnessLink } from "./link.ts";
@@ -66,7 +66,7 @@ export function harness(
   const published: { readonly channel: string; decode(): unknown }[] = [];
   const deadLetters: GivenUp[] = [];
   const seen = new Set<string>();
-  const commits = new Set<Commits>();
+  const commits = new Set<CommitMarkers>();
 
   const exchange: Exchange = new Exchange({
     semantics,

@@ -2,14 +2,14 @@ import type { Store } from "../../durable/ports/store.ts";
 import { Running } from "../../transports/kit/running.ts";
 import type { Dispatch, Message } from "../../transports/port/message.ts";
 import type { Link, Plan, PublishControl, Purpose, Readiness } from "../../transports/port/transport.ts";
-import { Commits } from "./commits.ts";
+import { CommitMarkers } from "./commit-markers.ts";
 import type { Exchange, Sent } from "./exchange.ts";
 
 /** What the links of one harness share. */
 export interface Bench {
   readonly exchange: Exchange;
   readonly store: Store | undefined;
-  readonly commits: Set<Commits>;
+  readonly commits: Set<CommitMarkers>;
   send(sent: Sent, plan: Plan): void;
 }
 
@@ -17,7 +17,7 @@ export class HarnessLink implements Link {
   readonly #plan: Plan;
   readonly #bench: Bench;
   #seats: { readonly purpose: Purpose; readonly running: Running; leave(): void }[] = [];
-  #commits: Commits | undefined;
+  #commits: CommitMarkers | undefined;
 
   constructor(plan: Plan, bench: Bench) {
     this.#plan = plan;
@@ -28,7 +28,7 @@ export class HarnessLink implements Link {
     const { app, logger } = this.#plan;
     const { store, commits } = this.#bench;
     if (store !== undefined) {
-      this.#commits = new Commits(app, await store.open(app, logger));
+      this.#commits = new CommitMarkers(app, await store.open(app, logger));
       commits.add(this.#commits);
     }
     this.#join(true);

@@ -5,7 +5,7 @@ import type { Stranded } from "../../durable/ports/rows.ts";
 import type { Search } from "../../durable/ports/store.ts";
 import { until } from "../scenario.ts";
 import type { Replica, StoreScenarios } from "./replica.ts";
-import { audit, burial, hour, ids, message, messages, placed, toBilling } from "./samples.ts";
+import { audit, hour, ids, message, messages, newLetter, placed, toBilling } from "./samples.ts";
 
 const allOfBilling: Search = { kind: "destination", destination: "billing", onlyExpired: false };
 
@@ -18,9 +18,9 @@ function found({ view }: Replica, search: Search, count: number): Promise<readon
 
 /** Buries the rows, and gives the ids of their dead letters. */
 async function bury({ view }: Replica, rows: readonly Stranded[]): Promise<string[]> {
-  const burials = rows.map(({ stage, seq }) => burial(stage, seq));
-  await view.deadLetters.bury(burials);
-  return burials.map(({ id }) => id);
+  const letters = rows.map(({ stage, seq }) => newLetter(stage, seq));
+  await view.deadLetters.bury(letters);
+  return letters.map(({ id }) => id);
 }
 
 export const deadLetterScenarios: StoreScenarios = {
@@ -29,11 +29,11 @@ export const deadLetterScenarios: StoreScenarios = {
     await (await shop.join(placed, audit)).receive(messages("ab", { key: "k", ttlMs: hour }));
     const { seq } = await shop.claimOne();
     await shop.exchange([{ kind: "retry", seq, delayMs: 0, reason: "Once." }], 1);
-    const order = burial("inbox", seq, { fault: message("f"), outcome: "unknown" });
+    const order = newLetter("inbox", seq, { fault: message("f"), outcome: "unknown" });
     await deadLetters.bury([order]);
     assert.deepEqual(await deadLetters.list({}, undefined, 9), [], "A claimed row was buried.");
-    await shop.exchange([{ kind: "dead", seq, burial: order }]);
-    await deadLetters.bury([{ ...order, id: burial("inbox", seq).id }]);
+    await shop.exchange([{ kind: "dead", seq, letter: order }]);
+    await deadLetters.bury([{ ...order, id: newLetter("inbox", seq).id }]);
     assert.deepEqual(await shop.places("f"), ["outbox waiting"]);
     const [letter] = await deadLetters.list({}, undefined, 9);
     const { id, stage, reason, attempts, outcome, correlationId } = order;
@@ -108,8 +108,8 @@ export const deadLetterScenarios: StoreScenarios = {
       await shop.receive([message(String(id), { envelope })]);
       for (const _ of [1, 2]) {
         const { seq } = await shop.claimOne();
-        const order = burial("inbox", seq, { outcome: "unknown" });
-        await shop.exchange([{ kind: "dead", seq, burial: order }]);
+        const order = newLetter("inbox", seq, { outcome: "unknown" });
+        await shop.exchange([{ kind: "dead", seq, letter: order }]);
         await shop.view.deadLetters.replay([order.id]);
       }
       const replayed = (await shop.claimOne()).envelope;
@@ -150,7 +150,7 @@ export const deadLetterScenarios: StoreScenarios = {
     const stranger = (await open("mail")).view.deadLetters;
     await shop.receive([message("a", { key: "k" }), message("b", { event: "paid" }), message("%")]);
     const rows = await found(shop, { kind: "unrouted", olderThanMs: 1 }, 3);
-    await stranger.bury(rows.map(({ seq }) => burial("unrouted", seq)));
+    await stranger.bury(rows.map(({ seq }) => newLetter("unrouted", seq)));
     const dead = await bury(shop, rows);
     const list = async (filter: RowFilter, before?: number): Promise<string> =>
       (await deadLetters.list(filter, before, 9)).map(({ messageId }) => messageId).join("");
@@ -166,7 +166,7 @@ export const deadLetterScenarios: StoreScenarios = {
       [{ contains: "of %" }, "%"],
       [{ reason: newest?.reason.slice(1).toUpperCase() }, "ba%"],
       [{ reason: "%" }, ""],
-      [{ clues: [Buffer.from("of %"), Buffer.from(dead[1] ?? ""), Uint8Array.of(0, 255)] }, "a%"],
+      [{ fragments: [Buffer.from("of %"), Buffer.from(dead[1] ?? ""), Uint8Array.of(0, 255)] }, "a%"],
       [{ group: "invoices" }, ""],
       [{ destination: "billing" }, ""],
       [{ messageId: "b", since: newest?.deadAt }, "b"],

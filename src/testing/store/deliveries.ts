@@ -5,7 +5,7 @@ import type { StoreScenarios } from "./replica.ts";
 import { hour, ids, message, messages, seqs, toBilling } from "./samples.ts";
 
 export const deliveryScenarios: StoreScenarios = {
-  async "a delivery is the parcel, byte for byte"(shop) {
+  async "a delivery is the message, byte for byte"(shop) {
     const envelope = Buffer.from(Array.from({ length: 256 }, (_, byte) => byte));
     const facts = { key: "'\\ ключ 🔑", priority: 2, group: "checkout" };
     await (await shop.join()).publish([message("a'", { ...toBilling, ...facts, envelope, ttlMs: hour })]);

@@ -58,12 +58,12 @@ export const holdScenarios: StoreScenarios = {
   },
   async "what is set aside becomes one dead letter, which a replay gives to the groups"(shop) {
     const { holds, deadLetters } = (await shop.join(placed)).view;
-    const letter = { parcel: message("a", { key: "k" }), reason: "No.", correlationId: "a" };
+    const letter = { message: message("a", { key: "k" }), reason: "No.", correlationId: "a" };
     await holds.setAside(["first", "again"].map((id) => ({ ...letter, id })));
     const found = await deadLetters.list({}, undefined, 9);
     assert.deepEqual(
       found.map(({ id, stage, group, key, reason, envelope }) => [id, stage, group, key, reason, envelope]),
-      [["first", "inbox", undefined, "k", "No.", letter.parcel.envelope]],
+      [["first", "inbox", undefined, "k", "No.", letter.message.envelope]],
     );
     await deadLetters.replay(["first"]);
     assert.equal(await shop.drain(), "a");
@@ -74,10 +74,13 @@ export const holdScenarios: StoreScenarios = {
     const [a, b, c, , e] = seqs(await shop.batch()) as [number, number, number, number, number];
     await deliveries.recordFailure("billing", [c], "No.", true);
     for (const moved of [[b, c, e], [a], [b]]) await deliveries.sideline("billing", moved);
-    const siding = await shop.batch("billing:placed");
-    assert.deepEqual([ids(await shop.batch()), ids(siding), ids(await shop.batch("billing:paid"))], ["d", "bca", "e"]);
+    const eventLane = await shop.batch("billing:placed");
     assert.deepEqual(
-      siding.map(({ unknownForMs }) => unknownForMs !== undefined),
+      [ids(await shop.batch()), ids(eventLane), ids(await shop.batch("billing:paid"))],
+      ["d", "bca", "e"],
+    );
+    assert.deepEqual(
+      eventLane.map(({ unknownForMs }) => unknownForMs !== undefined),
       [false, true, false],
     );
   },

@@ -4,7 +4,7 @@ import { Cancellation } from "../../flow/cancellation.ts";
 import { andThen } from "../../flow/maybe.ts";
 import { until } from "../scenario.ts";
 import type { StoreScenarios } from "./replica.ts";
-import { audit, burial, hour, ids, message, messages, paid, placed } from "./samples.ts";
+import { audit, hour, ids, message, messages, newLetter, paid, placed } from "./samples.ts";
 
 const retry = (seq: number, delayMs = 0): Settlement => ({ kind: "retry", seq, delayMs, reason: "It failed." });
 
@@ -71,7 +71,7 @@ export const inboxScenarios: StoreScenarios = {
     const { seq } = await shop.claimOne();
     await twin.join(placed);
     await twin.exchange([{ kind: "handled", seq }, { kind: "released", seq }, retry(seq)]);
-    await twin.exchange([{ kind: "dead", seq, burial: burial("inbox", seq) }]);
+    await twin.exchange([{ kind: "dead", seq, letter: newLetter("inbox", seq) }]);
     await assert.rejects(
       twin.transact(seq, () => {}),
       { code: "conflict" },

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { maxBatch } from "../../durable/ports/remote.ts";
-import type { Parcel } from "../../durable/ports/rows.ts";
+import type { StoredMessage } from "../../durable/ports/rows.ts";
 import { andThen } from "../../flow/maybe.ts";
 import { until } from "../scenario.ts";
 import type { StoreScenarios } from "./replica.ts";
-import { burial, hour, ids, message, messages, placed, toBilling } from "./samples.ts";
+import { hour, ids, message, messages, newLetter, placed, toBilling } from "./samples.ts";
 
 const owed = (destination: string) => ({ destination, event: "placed", isActive: true, revision: 1 });
 
@@ -88,11 +88,11 @@ export const outboxScenarios: StoreScenarios = {
     assert.deepEqual([waiting, delayed, await shop.places("277,")], [601, 1, ["outbox waiting"]]);
     const expired = await deadLetters.stranded({ kind: "expired" });
     assert.equal(ids(expired), "x");
-    await deadLetters.bury(expired.map(({ seq }) => burial("outbox", seq)));
+    await deadLetters.bury(expired.map(({ seq }) => newLetter("outbox", seq)));
     await shop.relay();
     await (await shop.join(placed)).relay();
     const rows = await shop.claim(placed, 1000);
-    const contents = ({ id, envelope }: Parcel) => [id, Buffer.from(envelope)];
+    const contents = ({ id, envelope }: StoredMessage) => [id, Buffer.from(envelope)];
     assert.deepEqual(rows.map(contents), many.map(contents));
   },
   async "two replicas relay a backlog of several batches once, in order"(shop, open) {

@@ -71,8 +71,8 @@ export class Replica {
     });
   }
 
-  receive(parcels: readonly Outgoing[]): Promise<void> {
-    return this.view.inbox.receive(parcels, false);
+  receive(stored: readonly Outgoing[]): Promise<void> {
+    return this.view.inbox.receive(stored, false);
   }
 
   exchange(settlements: readonly Settlement[], limit = 0, lane = placed, suspects = false): Promise<Claimed> {

@@ -49,19 +49,19 @@ export const reportScenarios: StoreScenarios = {
     await (await shop.join(placed)).receive(four("i", { key: "k" }));
     await shop.publish([...four("d", { event: "sent", ...toBilling }), ...four("u", { event: "other" })]);
     await shop.view.outbox.append(four("o"), undefined);
-    const clues = [Uint8Array.of(255, 1), Buffer.from("sought")];
+    const fragments = [Uint8Array.of(255, 1), Buffer.from("sought")];
     const stranger = (await open("mail")).view.reports;
     const lanes = { outbox: undefined, unrouted: undefined, delivery: "billing", inbox: "invoices" };
     for (const stage of ["outbox", "unrouted", "delivery", "inbox"] as const) {
-      const page = await shop.view.reports.scan(stage, clues, 0, 2);
-      const rest = await shop.view.reports.scan(stage, clues, page[1]?.seq ?? 0, 2);
+      const page = await shop.view.reports.scan(stage, fragments, 0, 2);
+      const rest = await shop.view.reports.scan(stage, fragments, page[1]?.seq ?? 0, 2);
       assert.deepEqual(
         [page, rest].map((rows) => rows.map(({ messageId }) => messageId.slice(1))),
         [["1", "3-sought"], ["4"]],
       );
       const state = stage === "inbox" ? "blocked" : "waiting";
       assert.deepEqual([rest[0]?.state, rest[0]?.lane, rest[0]?.envelope], [state, lanes[stage], envelope]);
-      assert.deepEqual(await stranger.scan(stage, clues, 0, 9), []);
+      assert.deepEqual(await stranger.scan(stage, fragments, 0, 9), []);
     }
   },
   async "traffic counts what has passed ingress lately, duplicates aside"(shop, open) {

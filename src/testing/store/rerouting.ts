@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { rerouteBatch } from "../../durable/outbox/rerouter.ts";
 import { type Lane, maxClaimBytes, type Outgoing } from "../../durable/ports/rows.ts";
 import type { Replica, StoreScenarios } from "./replica.ts";
-import { audit, burial, hour, ids, meshReach, message, messages, paid, placed, seqs, toBilling } from "./samples.ts";
+import { audit, hour, ids, meshReach, message, messages, newLetter, paid, placed, seqs, toBilling } from "./samples.ts";
 
 const key = "k";
 const owed = (destination: string, event = "placed") => ({ destination, event, isActive: true, revision: 1 });
@@ -90,14 +90,14 @@ export const reroutingScenarios: StoreScenarios = {
   async "a replay of several batches' bytes keeps its order"(shop) {
     const { deadLetters } = shop.view;
     await shop.publish([message("a", { key, envelope: Buffer.alloc(maxClaimBytes) }), ...ofKey("bc")]);
-    const burials = [];
+    const newLetters = [];
     for (const id of "abc") {
       const row = (await deadLetters.stranded({ kind: "unrouted", olderThanMs: -hour })).find((each) => each.id === id);
       assert.ok(row);
-      burials.push(burial("unrouted", row.seq));
-      await deadLetters.bury(burials.slice(-1));
+      newLetters.push(newLetter("unrouted", row.seq));
+      await deadLetters.bury(newLetters.slice(-1));
     }
-    assert.equal(await deadLetters.replay(burials.map(({ id }) => id)), 3);
+    assert.equal(await deadLetters.replay(newLetters.map(({ id }) => id)), 3);
     await (await shop.join(placed)).relay();
     assert.equal(await shop.drain(), "abc");
   },

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import type { InboxRow, Outgoing, Settlement } from "../../durable/ports/rows.ts";
 import { until } from "../scenario.ts";
 import type { Replica, StoreScenarios } from "./replica.ts";
-import { audit, burial, hour, ids, message, paid, placed, seqs, toBilling } from "./samples.ts";
+import { audit, hour, ids, message, newLetter, paid, placed, seqs, toBilling } from "./samples.ts";
 
 /** Messages that differ only in id and key. Each has a key of its own, unless `changes` gives one. */
 function run(name: string, count: number, changes: (index: number) => Partial<Outgoing> = () => ({})): Outgoing[] {
@@ -84,7 +84,7 @@ export const runScenarios: StoreScenarios = {
     await shop.exchange([
       handled(done),
       { kind: "retry", seq: failed.seq, delayMs: hour, reason: "No." },
-      { kind: "dead", seq: dead.seq, burial: burial("inbox", dead.seq) },
+      { kind: "dead", seq: dead.seq, letter: newLetter("inbox", dead.seq) },
     ]);
     const places = await Promise.all([done, failed, dead, kept].map(({ id }) => shop.places(id)));
     assert.deepEqual(places, [[], ["inbox retrying"], ["dead-letter dead"], ["inbox running"]]);
@@ -128,7 +128,7 @@ export const runScenarios: StoreScenarios = {
     const all = seqs(await shop.batch());
     const through = await reports.lastSeq("delivery");
     await deliveries.recordFailure("billing", all.slice(30, 32), "Timed out.", true);
-    await deadLetters.bury(all.slice(10, 30).map((seq) => burial("delivery", seq)));
+    await deadLetters.bury(all.slice(10, 30).map((seq) => newLetter("delivery", seq)));
     const rest = await shop.batch("billing", [...all.slice(0, 9), ...all.slice(33, 39)]);
     assert.deepEqual(
       rest.map(({ id, key, attempts }) => `${id} ${key} ${attempts}`),

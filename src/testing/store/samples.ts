@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { Stage } from "../../durable/ports/reports.ts";
-import type { Burial, Lane, Outgoing } from "../../durable/ports/rows.ts";
+import type { Lane, NewDeadLetter, Outgoing } from "../../durable/ports/rows.ts";
 import type { Reach } from "../../durable/ports/store.ts";
 
 /** A wait that no scenario outlasts. */
@@ -46,7 +46,7 @@ export function seqs(rows: readonly { readonly seq: number }[]): number[] {
   return rows.map(({ seq }) => seq);
 }
 
-export function burial(stage: Stage, seq: number, changes: Partial<Burial> = {}): Burial {
+export function newLetter(stage: Stage, seq: number, changes: Partial<NewDeadLetter> = {}): NewDeadLetter {
   const verdict = { reason: "It failed.", attempts: 3, outcome: "failed" } as const;
   return { id: randomUUID(), stage, seq, ...verdict, correlationId: "first", fault: undefined, ...changes };
 }

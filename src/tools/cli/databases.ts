@@ -1,7 +1,7 @@
 import { canonicalName } from "../../contract/names.ts";
 import { defaultSchema } from "../../durable/stores/postgres/tables/migrations.ts";
 import { addressOf, looksLikeDatabase, quoteArgument } from "../system/address.ts";
-import { Database, type Member } from "../system/database.ts";
+import { Database, type StoredApp } from "../system/database.ts";
 import type { CommandLine, Options } from "./command.ts";
 import { Failure, suggestion } from "./failure.ts";
 import { tell, withProgress } from "./terminal.ts";
@@ -78,14 +78,14 @@ export async function withoutStrangers(databases: readonly Database[]): Promise<
 }
 
 /** Runs work on the apps that a command line chooses. */
-export function withMembers<Result>(
+export function withApps<Result>(
   line: CommandLine,
   positionals: readonly string[],
-  work: (members: Member[]) => Promise<Result>,
+  work: (members: StoredApp[]) => Promise<Result>,
 ): Promise<Result> {
   return withDatabases(line, positionals, async (databases) => {
     const stores = await withoutStrangers(databases);
-    const members: Member[] = [];
+    const members: StoredApp[] = [];
     for (const store of stores) {
       members.push(...(await withProgress(`Opening ${store.address.label}`, () => store.members())));
     }
@@ -93,7 +93,7 @@ export function withMembers<Result>(
   });
 }
 
-function choose(members: Member[], name: string | undefined): Member[] {
+function choose(members: StoredApp[], name: string | undefined): StoredApp[] {
   if (name === undefined) return members;
   const wanted = canonicalName("app", name);
   const chosen = members.filter(({ app }) => app === wanted);

@@ -1,10 +1,10 @@
 import { messageOf } from "../../contract/errors.ts";
-import type { Member } from "../system/database.ts";
+import type { StoredApp } from "../system/database.ts";
 import { change, deadLettersOf, type Selection } from "../system/messages.ts";
 import type { Shown } from "../system/reading.ts";
 import { counted, figure } from "../system/words.ts";
 import { type Command, type CommandLine, jsonOption } from "./command.ts";
-import { argumentsOf, withMembers } from "./databases.ts";
+import { argumentsOf, withApps } from "./databases.ts";
 import { tableOf } from "./describe.ts";
 import { Failure } from "./failure.ts";
 import { filtersOf, noMatch, selectionOptions, textHelp } from "./selection.ts";
@@ -13,7 +13,7 @@ import { confirm, print, printJson, tell, withProgress } from "./terminal.ts";
 type Verb = "replay" | "discard";
 
 interface Chosen extends Pick<Shown, "messageId" | "lane" | "stage"> {
-  readonly member: Member;
+  readonly member: StoredApp;
   readonly id: string;
   /** It was given by its own id. */
   readonly isNamed: boolean;
@@ -58,7 +58,7 @@ async function run(verb: Verb, line: CommandLine): Promise<void> {
   if (!isNarrowed && !line.has("all")) throw new Failure("usage", `Say what to ${verb}: an id, a filter or --all.`);
   if (isNarrowed && line.has("all")) throw new Failure("usage", "--all cannot go with a text or a filter.");
 
-  await withMembers(line, databases, async (members) => {
+  await withApps(line, databases, async (members) => {
     const chosen = await withProgress("Searching", (report) => choose(members, texts, filters, report));
     const isDry = line.has("dry-run");
     const mustAsk = !isDry && !line.has("yes") && isRisky(verb, chosen);
@@ -79,7 +79,7 @@ async function run(verb: Verb, line: CommandLine): Promise<void> {
 
 /** All are chosen before any is changed, so one that is replayed and dies again is not met twice. */
 async function choose(
-  members: readonly Member[],
+  members: readonly StoredApp[],
   texts: readonly string[],
   filters: Selection,
   report: (activity: string) => void,

@@ -2,7 +2,7 @@ import { newestDead } from "../system/messages.ts";
 import type { Shown } from "../system/reading.ts";
 import { figure } from "../system/words.ts";
 import { type Command, type CommandLine, jsonOption } from "./command.ts";
-import { argumentsOf, oneText, withMembers } from "./databases.ts";
+import { argumentsOf, oneText, withApps } from "./databases.ts";
 import { tableOf, wholeOf } from "./describe.ts";
 import { filtersOf, noMatch, selectionOptions, textHelp } from "./selection.ts";
 import { print, printJson, tell, withProgress } from "./terminal.ts";
@@ -39,7 +39,7 @@ function read(line: CommandLine, defaultLimit: number, show: (letters: readonly 
   const { own, databases } = argumentsOf(line);
   const selection = { ...filtersOf(line), search: oneText(own) };
   const limit = line.number("limit", defaultLimit, { max: 100_000 });
-  return withMembers(line, databases, async (members) => {
+  return withApps(line, databases, async (members) => {
     const { found, isComplete } = await withProgress("Searching", () => newestDead(members, selection, limit));
     const deadLetters = found.map(({ message }) => message);
     if (line.has("json")) printJson({ deadLetters, isComplete });

@@ -1,9 +1,9 @@
 import { quoteArgument } from "../system/address.ts";
-import type { Member } from "../system/database.ts";
+import type { StoredApp } from "../system/database.ts";
 import { search } from "../system/messages.ts";
 import type { Shown } from "../system/reading.ts";
 import { type Command, type CommandLine, jsonOption } from "./command.ts";
-import { appOptions, argumentsOf, oneText, withMembers } from "./databases.ts";
+import { appOptions, argumentsOf, oneText, withApps } from "./databases.ts";
 import { summaryOf } from "./describe.ts";
 import { Failure } from "./failure.ts";
 import { print, printJson, tell, withProgress } from "./terminal.ts";
@@ -32,7 +32,7 @@ export const inspect: Command = {
     const text = oneText(isLone ? line.positionals : own);
     if (text === undefined) throw new Failure("usage", "Give one text to find, such as an order id.");
     const limit = line.number("limit", 20, { max: 1000 });
-    await withMembers(line, isLone ? [] : databases, async (members) => {
+    await withApps(line, isLone ? [] : databases, async (members) => {
       const [{ found, isComplete }, received] = await withProgress(
         "Searching",
         async () => [await search(members, text, limit), await receiptsOf(members, text.trim())] as const,
@@ -52,7 +52,7 @@ export const inspect: Command = {
 };
 
 /** Ingress remembers only a message's id, and does so after it has been handled. */
-async function receiptsOf(members: readonly Member[], messageId: string): Promise<Receipt[]> {
+async function receiptsOf(members: readonly StoredApp[], messageId: string): Promise<Receipt[]> {
   const receipts: Receipt[] = [];
   for (const { app, database, operator } of members) {
     for (const { stage, origin, event, since } of await operator.inspect(messageId)) {

@@ -1,10 +1,10 @@
 import { canonicalName } from "../../contract/names.ts";
 import type { Status } from "../../durable/ports/reports.ts";
 import { quoteArgument } from "../system/address.ts";
-import type { Member } from "../system/database.ts";
+import type { StoredApp } from "../system/database.ts";
 import { counted } from "../system/words.ts";
 import { type Command, type CommandLine, jsonOption } from "./command.ts";
-import { appOptions, argumentsOf, withMembers } from "./databases.ts";
+import { appOptions, argumentsOf, withApps } from "./databases.ts";
 import { Failure, suggestion } from "./failure.ts";
 import { confirm, print, printJson, withProgress } from "./terminal.ts";
 
@@ -18,7 +18,7 @@ interface Kind {
   readonly noun: "group" | "destination";
   nameOf(typed: string): string;
   lanesOf(status: Status): readonly Lane[];
-  retire(member: Member, name: string, event: string | undefined): Promise<void>;
+  retire(member: StoredApp, name: string, event: string | undefined): Promise<void>;
 }
 
 const options = { ...appOptions, yes: { short: "y", help: "Do not ask first." }, ...jsonOption };
@@ -56,7 +56,7 @@ async function retire(line: CommandLine, kind: Kind): Promise<void> {
   const [typed] = own;
   if (typed === undefined || own.length > 1) throw new Failure("usage", `Name one ${kind.noun}.`);
   const event = line.text("event");
-  await withMembers(line, databases, async (members) => {
+  await withApps(line, databases, async (members) => {
     const { member, lane, status } = await locate(members, kind, kind.nameOf(typed));
     if (event !== undefined && !lane.events.includes(event)) {
       const hint = suggestion(event, lane.events);
@@ -72,7 +72,7 @@ async function retire(line: CommandLine, kind: Kind): Promise<void> {
   });
 }
 
-async function locate(members: readonly Member[], kind: Kind, name: string): Promise<Located> {
+async function locate(members: readonly StoredApp[], kind: Kind, name: string): Promise<Located> {
   const all: Located[] = [];
   for (const member of members) {
     const status = await withProgress(`Counting in ${member.app}`, () => member.operator.status());
@@ -93,7 +93,7 @@ async function locate(members: readonly Member[], kind: Kind, name: string): Pro
 }
 
 interface Located {
-  readonly member: Member;
+  readonly member: StoredApp;
   readonly lane: Lane;
   readonly status: Status;
 }

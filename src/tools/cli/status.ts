@@ -2,7 +2,7 @@ import type { Status } from "../../durable/ports/reports.ts";
 import { concernsOf, queuesOf, sentenceOf } from "../system/reading.ts";
 import { counted, oneLine, span } from "../system/words.ts";
 import { type Command, jsonOption } from "./command.ts";
-import { appOptions, withMembers } from "./databases.ts";
+import { appOptions, withApps } from "./databases.ts";
 import { exitCodes } from "./failure.ts";
 import { table } from "./table.ts";
 import { print, printJson, withProgress } from "./terminal.ts";
@@ -17,7 +17,7 @@ export const status: Command = {
   summary: "Show what waits in each app, and what needs attention.",
   options: { ...appOptions, ...jsonOption, check: { help: "Exit with 4 if anything needs attention." } },
   run: (line) =>
-    withMembers(line, line.positionals, async (members) => {
+    withApps(line, line.positionals, async (members) => {
       const apps: Report[] = [];
       for (const { app, database, operator } of members) {
         const found = await withProgress(`Counting in ${app}`, () => operator.status());

@@ -1,5 +1,5 @@
 import { messageOf, quote, WirepactError } from "../../contract/errors.ts";
-import type { Member } from "../system/database.ts";
+import type { StoredApp } from "../system/database.ts";
 import { change, newestDead, type Some, search } from "../system/messages.ts";
 import { payloadOf } from "../system/reading.ts";
 import { figure } from "../system/words.ts";
@@ -43,7 +43,7 @@ export async function listMessages(watches: readonly Watch[], query: URLSearchPa
 }
 
 /** The page has one box, so a text that no message mentions is looked for in the reasons. */
-async function find(member: Member, text: string | undefined): Promise<Some> {
+async function find(member: StoredApp, text: string | undefined): Promise<Some> {
   if (text === undefined) return newestDead([member], {}, listLimit);
   const mentions = await search([member], text, listLimit);
   if (mentions.found.length > 0 || !/\p{L}/u.test(text)) return mentions;

@@ -1,7 +1,7 @@
 import { messageOf } from "../../contract/errors.ts";
 import type { Status } from "../../durable/ports/reports.ts";
 import { pause } from "../../flow/waiting.ts";
-import type { Database, Member } from "../system/database.ts";
+import type { Database, StoredApp } from "../system/database.ts";
 import { waitingIn } from "../system/reading.ts";
 import type { AppState, Flow, Sample } from "./page/protocol.ts";
 
@@ -21,7 +21,7 @@ export class Watch {
   readonly #database: Database;
   readonly #name: string;
   readonly #apps = new Map<string, Watched>();
-  #members: readonly Member[] = [];
+  #members: readonly StoredApp[] = [];
 
   /** `name` sets its apps' keys apart from those of other watches. */
   constructor(database: Database, name: string) {
@@ -37,7 +37,7 @@ export class Watch {
     }));
   }
 
-  get members(): [key: string, member: Member][] {
+  get members(): [key: string, member: StoredApp][] {
     return [...this.#apps].map(([key, { member }]) => [key, member]);
   }
 
@@ -61,7 +61,7 @@ export class Watch {
     }
   }
 
-  async #sampleApp(member: Member): Promise<void> {
+  async #sampleApp(member: StoredApp): Promise<void> {
     const key = `${this.#name}/${member.app}`;
     const known = this.#apps.get(key);
     const earlier = known === undefined ? await member.operator.traffic(past) : [...known.flows.values()];
@@ -88,7 +88,7 @@ export class Watch {
 }
 
 interface Watched {
-  readonly member: Member;
+  readonly member: StoredApp;
   readonly status: Status;
   readonly flows: ReadonlyMap<string, Flow>;
   readonly history: readonly Sample[];

@@ -16,7 +16,7 @@ import { type App, createApp } from "../../runtime/app/app.ts";
 import type { Address } from "./address.ts";
 
 /** One app of a database, as an operator sees it. */
-export interface Member {
+export interface StoredApp {
   readonly app: string;
   /** The database's label. */
   readonly database: string;
@@ -39,7 +39,7 @@ export class Database {
   readonly address: Address;
   readonly schema: string;
   readonly #driver: Driver;
-  readonly #opened = new Map<string, { readonly member: Member; readonly running: App }>();
+  readonly #opened = new Map<string, { readonly member: StoredApp; readonly running: App }>();
 
   constructor(address: Address, schema: string) {
     this.address = address;
@@ -56,7 +56,7 @@ export class Database {
   }
 
   /** The apps that it has now. */
-  members(): Promise<Member[]> {
+  members(): Promise<StoredApp[]> {
     return this.#naming(async () => {
       const { version, wantedVersion, isCurrent, apps } = await this.#driver.survey();
       checkSchemaVersion(version, wantedVersion, true);

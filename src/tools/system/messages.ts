@@ -1,13 +1,13 @@
 import { json } from "../../codec/json.ts";
 import { type DeadLetter, type DeadLetterQuery, idsPerTransaction } from "../../durable/operator/operator.ts";
 import type { Contents } from "../../durable/operator/search.ts";
-import type { Member } from "./database.ts";
+import type { StoredApp } from "./database.ts";
 import type { Shown } from "./reading.ts";
 
 export type Selection = Omit<DeadLetterQuery, "limit" | "cursor">;
 
 export interface Held {
-  readonly member: Member;
+  readonly member: StoredApp;
   readonly message: Shown;
 }
 
@@ -18,7 +18,7 @@ export interface Some {
 }
 
 /** An app's dead letters, newest first. One that dies meanwhile is not among them. */
-export async function* deadLettersOf(member: Member, selection: Selection, perPage = 1000): AsyncGenerator<Held> {
+export async function* deadLettersOf(member: StoredApp, selection: Selection, perPage = 1000): AsyncGenerator<Held> {
   const { deadLetters } = member.operator;
   let cursor: string | undefined;
   do {
@@ -29,7 +29,7 @@ export async function* deadLettersOf(member: Member, selection: Selection, perPa
 }
 
 /** The newest dead letters of several apps. */
-export async function newestDead(members: readonly Member[], selection: Selection, limit: number): Promise<Some> {
+export async function newestDead(members: readonly StoredApp[], selection: Selection, limit: number): Promise<Some> {
   const found: Held[] = [];
   for (const member of members) {
     let count = 0;
@@ -43,7 +43,7 @@ export async function newestDead(members: readonly Member[], selection: Selectio
 }
 
 /** Everything that mentions a text and has not been handled: dead letters first, then what waits. `limit` is of each. */
-export async function search(members: readonly Member[], text: string, limit: number): Promise<Some> {
+export async function search(members: readonly StoredApp[], text: string, limit: number): Promise<Some> {
   const dead = await newestDead(members, { search: text }, limit);
   const waiting: Held[] = [];
   let { isComplete } = dead;
@@ -62,7 +62,7 @@ export async function search(members: readonly Member[], text: string, limit: nu
 /** Replays or discards, oldest first, and reports after each transaction. Resolves to how many were still there. */
 export async function change(
   verb: "replay" | "discard",
-  letters: readonly { readonly member: Member; readonly id: string }[],
+  letters: readonly { readonly member: StoredApp; readonly id: string }[],
   onProgress: (done: number) => void = () => {},
 ): Promise<number> {
   let done = 0;
@@ -76,7 +76,10 @@ export async function change(
   return done;
 }
 
-function showDead({ app, database }: Member, { group, destination, deadAt, body, data, ...facts }: DeadLetter): Shown {
+function showDead(
+  { app, database }: StoredApp,
+  { group, destination, deadAt, body, data, ...facts }: DeadLetter,
+): Shown {
   const state = { state: "dead", lane: group ?? destination, since: deadAt.toISOString() } as const;
   return { app, database, ...facts, ...state, ...plainBody({ body, data }) };
 }

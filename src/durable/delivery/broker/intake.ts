@@ -51,7 +51,7 @@ async function setAside(pipeline: Pipeline, messages: readonly Message[], receip
   if (made[0] === undefined) return receipt;
   await pipeline.store.holds.setAside(made);
   pipeline.logger.error(
-    { count: made.length, event: made[0].parcel.event, reason: made[0].reason },
+    { count: made.length, event: made[0].message.event, reason: made[0].reason },
     "Messages from the broker could not be accepted, and became dead letters. Mend the cause, then replay or discard them.",
   );
   return letters.map((letter, index) => (letter?.isWhole ? undefined : receipt[index]));

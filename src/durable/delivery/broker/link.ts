@@ -10,25 +10,25 @@ import type { Delivery } from "../../ports/rows.ts";
 import { Connection } from "./connection.ts";
 import { intakeOf } from "./intake.ts";
 import { Shipment } from "./shipment.ts";
-import { isSiding, Sidings } from "./sidings.ts";
+import { isEventLane, WaitingEvents } from "./waiting-events.ts";
 import { brokerDestination, toBroker } from "./wire.ts";
 
 /** One app's use of a broker. Sending and taking have a link each, so that a change of channels disturbs no send. */
 export class BrokerLink implements CarrierLink {
-  readonly worksLane = isSiding;
+  readonly worksLane = isEventLane;
   readonly #transport: Transport;
   readonly #host: RemoteHost;
-  readonly #sidings: Sidings;
+  readonly #waiting: WaitingEvents;
   readonly #sending: Connection;
   readonly #taking: Connection;
-  #sidingsLoop: Loop | undefined;
-  /** The broker's lane and its sidings share one order, so they take turns. */
+  #waitingLoop: Loop | undefined;
+  /** The broker's lane and the lanes of waiting events share one order, so they take turns. */
   #turn: Promise<unknown> = Promise.resolve();
 
   constructor(transport: Transport, host: RemoteHost, { plan, pipeline, lease }: Surroundings) {
     this.#transport = transport;
     this.#host = host;
-    this.#sidings = new Sidings(pipeline, lease);
+    this.#waiting = new WaitingEvents(pipeline, lease);
     // No channel is opened ahead, so one that the broker refuses cannot keep the link from opening for the rest.
     const toSend: Plan = { ...plan, workers: false, consumers: [], channels: [] };
     let toTake: Plan | undefined;
@@ -47,7 +47,7 @@ export class BrokerLink implements CarrierLink {
     await Promise.all([this.#sending.start(), this.#taking.start()]);
     await this.#host.learn([]);
     const outage = new Outage(`Sending held messages to ${this.#transport.name}`, this.#host.logger);
-    this.#sidingsLoop = new Loop({ step: (stopping) => this.#tendSidings(stopping), outage });
+    this.#waitingLoop = new Loop({ step: (stopping) => this.#tendWaiting(stopping), outage });
   }
 
   async announce(): Promise<void> {
@@ -74,7 +74,7 @@ export class BrokerLink implements CarrierLink {
   }
 
   async drain(deadline: AbortSignal): Promise<void> {
-    const rested = finishesBefore(Promise.resolve(this.#sidingsLoop?.stop()), deadline);
+    const rested = finishesBefore(Promise.resolve(this.#waitingLoop?.stop()), deadline);
     await Promise.all([rested, this.#taking.stop(deadline)]);
   }
 
@@ -83,7 +83,7 @@ export class BrokerLink implements CarrierLink {
   }
 
   async #broadcast(shipment: Shipment, rows: readonly Delivery[]): Promise<SendResult> {
-    await this.#sidings.clear(shipment);
+    await this.#waiting.clear(shipment);
     shipment.mayHaveSent = false;
     const messages = rows.map((row) => toBroker(this.#host.app, row));
     const among = (chosen: ReadonlySet<Message>): Delivery[] =>
@@ -92,7 +92,7 @@ export class BrokerLink implements CarrierLink {
       await shipment.send(messages);
     } finally {
       // Even if the rest of the batch is to be resent, what was refused must not hold it up a second time.
-      await this.#sidings.divert(shipment, among(shipment.left), among(shipment.doubted));
+      await this.#waiting.divert(shipment, among(shipment.left), among(shipment.doubted));
     }
     return { kind: "answered", receipt: messages.map((message) => shipment.rejected.get(message)) };
   }
@@ -106,14 +106,14 @@ export class BrokerLink implements CarrierLink {
     return { kind: "answered", receipt: messages.map((message) => shipment.rejected.get(message)) };
   }
 
-  async #tendSidings(stopping: AbortSignal): Promise<number> {
-    if (!(await this.#sidings.hasWork())) return idleMs;
-    const mayBeMore = await this.#inTurn(() => this.#sidings.expire());
+  async #tendWaiting(stopping: AbortSignal): Promise<number> {
+    if (!(await this.#waiting.hasWork())) return idleMs;
+    const mayBeMore = await this.#inTurn(() => this.#waiting.expire());
     const [probing, clearing] = [this.#shipment(stopping), this.#shipment(stopping)];
     if (probing === undefined || clearing === undefined) return mayBeMore ? 1 : idleMs;
     // A refusal may take a whole timeout to come, so it is not waited for in turn.
-    await this.#sidings.probe(probing);
-    await this.#inTurn(() => this.#sidings.clear(clearing));
+    await this.#waiting.probe(probing);
+    await this.#inTurn(() => this.#waiting.clear(clearing));
     return mayBeMore ? 1 : idleMs;
   }
 

@@ -36,7 +36,7 @@ export function letterOf({ app, settings }: Pipeline, message: Message, why: str
     isWhole,
     reason: storable(why + lack),
     correlationId: correlationOf(id, headers),
-    parcel: {
+    message: {
       origin: origin !== undefined && isAppName(origin) ? origin : foreignOrigin,
       event: isDirect && named !== undefined && isEventName(named) ? named : channel,
       group: isDirect && fitsLabel(group) ? group : undefined,

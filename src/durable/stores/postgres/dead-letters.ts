@@ -6,12 +6,12 @@ import type { DeadLetters } from "../../ports/store.ts";
 import { longAnswerMs } from "./connection/connections.ts";
 import type { Session } from "./connection/session.ts";
 import { within } from "./functions/basics.ts";
-import { packBurial, toRow } from "./packing.ts";
+import { packDeadLetter, toRow } from "./packing.ts";
 
-/** Tests a row's envelope and ids against an array of clues. */
-export function hasClue(parameter: string, ids: string): string {
-  return `EXISTS (SELECT FROM unnest(${parameter}::bytea[]) clue
-    WHERE position(clue IN envelope) > 0 OR position(clue IN convert_to(${ids}, 'UTF8')) > 0)`;
+/** Tests a row's envelope and ids against an array of fragments. */
+export function hasFragment(parameter: string, ids: string): string {
+  return `EXISTS (SELECT FROM unnest(${parameter}::bytea[]) fragment
+    WHERE position(fragment IN envelope) > 0 OR position(fragment IN convert_to(${ids}, 'UTF8')) > 0)`;
 }
 
 const filterSql: Record<keyof RowFilter, string> = {
@@ -24,7 +24,7 @@ const filterSql: Record<keyof RowFilter, string> = {
   correlationId: "correlation_id = ?",
   contains: "position(?::bytea IN envelope) > 0",
   reason: "strpos(lower(reason), lower(?)) > 0",
-  clues: hasClue("?", "id || ' ' || dead_id"),
+  fragments: hasFragment("?", "id || ' ' || dead_id"),
   since: "created_at >= ?",
   until: "created_at < ?",
 };
@@ -43,8 +43,8 @@ export function deadLettersOf(session: Session): DeadLetters {
         lastError: values[13] ?? undefined,
       })),
 
-    async bury(burials): Promise<void> {
-      await session.call("bury", [JSON.stringify(burials.map(packBurial))]);
+    async bury(letters): Promise<void> {
+      await session.call("bury", [JSON.stringify(letters.map(packDeadLetter))]);
     },
 
     list: (filter, before, limit) => list(session, filter, before, limit),

@@ -18,12 +18,12 @@ export function holdsOf(session: Session): Holds {
       })),
 
     async setAside(letters): Promise<void> {
-      const packed = letters.map((letter) => ({ ...letter, parcel: pack([letter.parcel]) }));
+      const packed = letters.map((letter) => ({ ...letter, message: pack([letter.message]) }));
       await session.rows("set_aside", [JSON.stringify(packed)]);
     },
 
-    async countDropped(parcels): Promise<void> {
-      const named = parcels.map(({ origin, event, id }, seq) => ({ seq, origin, event, id }));
+    async countDropped(messages): Promise<void> {
+      const named = messages.map(({ origin, event, id }, seq) => ({ seq, origin, event, id }));
       await session.rows("count_dropped", [JSON.stringify(named)]);
     },
   };

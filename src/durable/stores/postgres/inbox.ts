@@ -3,7 +3,7 @@ import type { Inbox } from "../../ports/store.ts";
 import type { Values } from "./connection/connections.ts";
 import type { Session } from "./connection/session.ts";
 import { LowWater, type Scan } from "./low-water.ts";
-import { bundleBytes, packBurial, seqArray, toRow, unpack } from "./packing.ts";
+import { bundleBytes, packDeadLetter, seqArray, toRow, unpack } from "./packing.ts";
 
 interface Summary extends Scan {
   readonly wakes: string;
@@ -55,8 +55,8 @@ export function inboxOf(session: Session, transact: Inbox["transact"]): Inbox {
   return {
     transact,
 
-    async receive(parcels, dropUnrouted): Promise<void> {
-      if (parcels.length > 0) await session.call("receive", [bundleBytes(parcels), dropUnrouted]);
+    async receive(messages, dropUnrouted): Promise<void> {
+      if (messages.length > 0) await session.call("receive", [bundleBytes(messages), dropUnrouted]);
     },
 
     async exchange(lane, owner, settlements, claim): Promise<Claimed> {
@@ -114,5 +114,5 @@ function isHandled({ kind }: Settlement): boolean {
 }
 
 function packSettlement(settlement: Settlement): object {
-  return settlement.kind === "dead" ? { ...settlement, burial: packBurial(settlement.burial) } : settlement;
+  return settlement.kind === "dead" ? { ...settlement, letter: packDeadLetter(settlement.letter) } : settlement;
 }

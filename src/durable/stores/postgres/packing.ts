@@ -1,5 +1,5 @@
 import { bufferOf } from "../../../flow/bytes.ts";
-import type { Burial, Row } from "../../ports/rows.ts";
+import type { NewDeadLetter, Row } from "../../ports/rows.ts";
 import { type Bundled, BundledRow, deliveryQueueOf, type Run, runsOf } from "../bundles.ts";
 import type { Values } from "./connection/connections.ts";
 
@@ -81,9 +81,9 @@ function whole(ms: number | undefined): number | string {
   return ms === undefined ? none : Math.ceil(ms);
 }
 
-/** A burial as the `bury_row` function reads it. */
-export function packBurial(burial: Burial): object {
-  return { ...burial, fault: burial.fault && packBundles([burial.fault]) };
+/** A letter as the `bury_row` function reads it. */
+export function packDeadLetter(letter: NewDeadLetter): object {
+  return { ...letter, fault: letter.fault && packBundles([letter.fault]) };
 }
 
 export function seqArray(seqs: readonly number[]): string {

@@ -3,7 +3,7 @@ import { maxClaimBytes } from "../../ports/rows.ts";
 import type { Reports, WorkStage } from "../../ports/store.ts";
 import { longAnswerMs, type Values } from "./connection/connections.ts";
 import type { Session } from "./connection/session.ts";
-import { hasClue, isStorable } from "./dead-letters.ts";
+import { hasFragment, isStorable } from "./dead-letters.ts";
 import { unpacked } from "./functions/basics.ts";
 import { seqStep } from "./tables/version-1.ts";
 
@@ -82,7 +82,7 @@ const findSql = `${sightings("outbox")} AND strpos(lines, $2) > 0 AND id = $2
 const seen = "stage, origin, event, since, state, lane, attempts, reason";
 const scanSql = (stage: Stage): string => `SELECT ${seen}, seq, id, encode(envelope, 'hex') FROM (
   SELECT *, sum(octet_length(envelope)) OVER (ORDER BY seq) - octet_length(envelope) AS before FROM (
-    ${sightings(stage, ", m.seq, id, envelope")} AND m.seq > $3 AND ${hasClue("$2", "id")} ORDER BY m.seq LIMIT $4
+    ${sightings(stage, ", m.seq, id, envelope")} AND m.seq > $3 AND ${hasFragment("$2", "id")} ORDER BY m.seq LIMIT $4
   ) found (${seen})
 ) summed WHERE before < ${maxClaimBytes} ORDER BY seq`;
 
@@ -134,8 +134,8 @@ export function reportsOf(session: Session): Reports {
     find: async (messageId) =>
       isStorable(messageId) ? (await session.query(findSql, [messageId])).map(toSighting) : [],
 
-    async scan(stage, clues, after, limit): Promise<WaitingRow[]> {
-      const rows = await session.query(scanSql(stage), [clues, after, limit], { ms: longAnswerMs });
+    async scan(stage, fragments, after, limit): Promise<WaitingRow[]> {
+      const rows = await session.query(scanSql(stage), [fragments, after, limit], { ms: longAnswerMs });
       return rows.map((values) => {
         const [seq, messageId, envelope] = values.slice(8) as [string, string, string];
         return { ...toSighting(values), stage, seq: Number(seq), messageId, envelope: Buffer.from(envelope, "hex") };

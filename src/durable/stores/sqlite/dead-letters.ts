@@ -1,8 +1,8 @@
 import { inBatches } from "../../batches.ts";
 import { markUnknown } from "../../outbox/envelope.ts";
 import { maxBatch } from "../../ports/remote.ts";
-import type { Clues, DeadLetterRow, RowFilter, Stage } from "../../ports/reports.ts";
-import { type Burial, maxClaimBytes, type Stranded } from "../../ports/rows.ts";
+import type { DeadLetterRow, Fragments, RowFilter, Stage } from "../../ports/reports.ts";
+import { maxClaimBytes, type NewDeadLetter, type Stranded } from "../../ports/rows.ts";
 import type { DeadLetters, Search } from "../../ports/store.ts";
 import { type RowValues, rowColumns, rowsWithin, type Session, splitNames, toRow } from "./connection/session.ts";
 import { deliveriesIn, deliveryError, single } from "./delivery-rows.ts";
@@ -29,14 +29,14 @@ export const stages = {
   inbox: { table: "wirepact_inbox", lane: "grp", isUnknown: "is_unknown", route: "NULL, 0", isFree: "owner IS NULL" },
 } as const satisfies Record<Stage, object>;
 
-/** Tests columns against a parameter made by `packClues`. */
-export function hasClue(...columns: string[]): string {
+/** Tests columns against a parameter made by `packFragments`. */
+export function hasFragment(...columns: string[]): string {
   const tests = columns.map((column) => `instr(CAST(${column} AS BLOB), unhex(value))`);
   return `EXISTS (SELECT 1 FROM json_each(?) WHERE ${tests.join(" OR ")})`;
 }
 
-export function packClues(clues: Clues): string {
-  return JSON.stringify(clues.map((clue) => Buffer.from(clue).toString("hex")));
+export function packFragments(fragments: Fragments): string {
+  return JSON.stringify(fragments.map((fragment) => Buffer.from(fragment).toString("hex")));
 }
 
 const filterSql: Record<keyof RowFilter, string> = {
@@ -49,7 +49,7 @@ const filterSql: Record<keyof RowFilter, string> = {
   correlationId: "correlation_id = ?",
   contains: "instr(envelope, CAST(? AS BLOB)) > 0",
   reason: "instr(lower(reason), lower(?)) > 0",
-  clues: hasClue("envelope", "wirepact_dead_letters.id", "dead_id"),
+  fragments: hasFragment("envelope", "wirepact_dead_letters.id", "dead_id"),
   since: "created_at >= ?",
   until: "created_at < ?",
 };
@@ -63,9 +63,9 @@ export function deadLettersOf(session: Session): DeadLetters {
   const { app, sql, commits } = session;
   return {
     stranded: (search) => commits.read(() => stranded(session, search)),
-    bury: (burials) =>
+    bury: (letters) =>
       commits.write(() => {
-        for (const burial of burials) bury(session, burial);
+        for (const letter of letters) bury(session, letter);
       }),
     list: (filter, before, limit) => commits.read(() => list(session, filter, before, limit)),
     discard: (ids) => commits.write(() => sql.run(`DELETE FROM ${chosen}`, JSON.stringify(ids), app)),
@@ -73,9 +73,9 @@ export function deadLettersOf(session: Session): DeadLetters {
   };
 }
 
-export function bury(session: Session, burial: Burial): void {
+export function bury(session: Session, letter: NewDeadLetter): void {
   const { app, sql, wakes } = session;
-  const { id, stage, seq, reason, attempts, outcome, correlationId, fault } = burial;
+  const { id, stage, seq, reason, attempts, outcome, correlationId, fault } = letter;
   const { table, route, isFree } = stages[stage];
   if (stage === "delivery") single(session, seq);
   const moved = sql.run(
@@ -108,11 +108,11 @@ function replay(session: Session, seq: number): void {
   const now = Date.now();
   const [values] = session.sql.rows<RowValues<[string | null, number, string]>>(oneSql, seq);
   if (values === undefined) return;
-  const parcel = { ...toRow(values, now), envelope: values[12] === "unknown" ? markUnknown(values[9]) : values[9] };
+  const message = { ...toRow(values, now), envelope: values[12] === "unknown" ? markUnknown(values[9]) : values[9] };
   if (values[10] !== null) {
     const route = { destinations: splitNames(values[10]), isDirected: values[11] === 1 };
-    append(session, [{ ...parcel, ...route, delayMs: undefined, availableAt: undefined }]);
-  } else if (!distribute(session, parcel, now)) holdUnrouted(session, parcel, now);
+    append(session, [{ ...message, ...route, delayMs: undefined, availableAt: undefined }]);
+  } else if (!distribute(session, message, now)) holdUnrouted(session, message, now);
 }
 
 function stranded(session: Session, search: Search): Stranded[] {
@@ -178,7 +178,7 @@ function list(session: Session, filter: RowFilter, before: number | undefined, l
   const values = [
     session.app,
     before ?? Number.MAX_SAFE_INTEGER,
-    ...names.map((name) => (name === "clues" ? packClues(filter.clues ?? []) : filter[name]?.valueOf())),
+    ...names.map((name) => (name === "fragments" ? packFragments(filter.fragments ?? []) : filter[name]?.valueOf())),
     limit,
   ];
   return rowsWithin<ListValues>(session, 4 * maxClaimBytes, query, ...values).map((row) => {

@@ -1,9 +1,9 @@
-import type { Parcel, Row } from "../../ports/rows.ts";
+import type { Row, StoredMessage } from "../../ports/rows.ts";
 import { deliveryQueueOf, type Run, stretchesOf } from "../bundles.ts";
 import {
-  parcelColumns,
-  parcelSlots,
-  parcelValues,
+  messageColumns,
+  messagePlaceholders,
+  messageValues,
   type RowValues,
   reserve,
   rowColumns,
@@ -12,7 +12,7 @@ import {
 } from "./connection/session.ts";
 import { pack, unpack } from "./packing.ts";
 
-const insertSql = `INSERT INTO wirepact_deliveries (${parcelColumns}, seq, count, destination, queue) VALUES (${parcelSlots}, ?, ?, ?, ?)`;
+const insertSql = `INSERT INTO wirepact_deliveries (${messageColumns}, seq, count, destination, queue) VALUES (${messagePlaceholders}, ?, ?, ?, ?)`;
 const holderSql = "SELECT seq, count FROM wirepact_deliveries WHERE seq <= ? ORDER BY seq DESC LIMIT 1";
 const oneSql = `SELECT ${rowColumns} FROM wirepact_deliveries WHERE seq = ? AND +app = ?`;
 const shared = "app, origin, event, priority, grp, created_at, attempts, reason, destination, queue, unknown_since";
@@ -20,12 +20,17 @@ const partSql = `INSERT OR REPLACE INTO wirepact_deliveries (seq, count, id, key
   SELECT ?, ?, ?, ?, ?, ${shared} FROM wirepact_deliveries WHERE seq = ?`;
 
 /** Gives each destination one row for the run. */
-export function addDeliveries(session: Session, destinations: readonly string[], run: Run<Parcel>, now: number): void {
+export function addDeliveries(
+  session: Session,
+  destinations: readonly string[],
+  run: Run<StoredMessage>,
+  now: number,
+): void {
   const { app, sql, wakes } = session;
   let values: unknown[] | undefined;
   for (const destination of destinations) {
     if (destination === app) continue;
-    values ??= parcelValues(app, asOne(run), now);
+    values ??= messageValues(app, asOne(run), now);
     const seq = run.length === 1 ? null : reserve(session, "wirepact_deliveries", run.length);
     sql.run(insertSql, ...values, seq, run.length, destination, deliveryQueueOf(run[0]));
     wakes.note("delivery", destination);
@@ -33,8 +38,21 @@ export function addDeliveries(session: Session, destinations: readonly string[],
 }
 
 /** Adds a delivery under a number that was kept for it. */
-export function addDeliveryAt(session: Session, parcel: Parcel, destination: string, now: number, seq?: number): void {
-  session.sql.run(insertSql, ...parcelValues(session.app, parcel, now), seq, 1, destination, deliveryQueueOf(parcel));
+export function addDeliveryAt(
+  session: Session,
+  message: StoredMessage,
+  destination: string,
+  now: number,
+  seq?: number,
+): void {
+  session.sql.run(
+    insertSql,
+    ...messageValues(session.app, message, now),
+    seq,
+    1,
+    destination,
+    deliveryQueueOf(message),
+  );
 }
 
 /** The deliveries that a row stands for. */
@@ -71,7 +89,7 @@ function recut({ app, sql }: Session, seq: number, partsOf: (rows: Row[]) => Row
   }
 }
 
-function asOne(run: Run<Parcel>): Parcel {
+function asOne(run: Run<StoredMessage>): StoredMessage {
   return run.length === 1 ? run[0] : { ...run[0], id: "", key: undefined, envelope: pack(run) };
 }
 

@@ -2,7 +2,7 @@ import { holdLimits } from "../../operator/holds.ts";
 import type { HoldKind } from "../../ports/reports.ts";
 import type { HoldRow, SetAside } from "../../ports/rows.ts";
 import type { Holds } from "../../ports/store.ts";
-import { parcelColumns, parcelSlots, parcelValues, type Session } from "./connection/session.ts";
+import { messageColumns, messagePlaceholders, messageValues, type Session } from "./connection/session.ts";
 import { countDrops } from "./inbox/drops.ts";
 import { noteArrival } from "./inbox/ingress.ts";
 import { liveLanes } from "./instances.ts";
@@ -35,15 +35,15 @@ const blockedKeysSql = `SELECT count(*) FROM (SELECT key, grp, origin, app FROM 
     WHERE key = h.key AND grp = h.grp AND origin = h.origin AND app = h.app AND +lane <> :name)`;
 const dropsSql =
   "SELECT kind, event, count, last_at, latest FROM wirepact_drops WHERE app = ? AND last_at >= ? ORDER BY kind, event";
-const setAsideSql = `INSERT INTO wirepact_dead_letters (${parcelColumns}, dead_id, reason, correlation_id, stage, outcome, is_directed)
-  VALUES (${parcelSlots}, ?, ?, ?, 'inbox', 'failed', 0)`;
+const setAsideSql = `INSERT INTO wirepact_dead_letters (${messageColumns}, dead_id, reason, correlation_id, stage, outcome, is_directed)
+  VALUES (${messagePlaceholders}, ?, ?, ?, 'inbox', 'failed', 0)`;
 
 export function holdsOf(session: Session): Holds {
   const { commits } = session;
   return {
     list: (limit) => commits.read(() => [...list(session, limit)]),
     setAside: (letters) => commits.write(() => setAside(session, letters)),
-    countDropped: (parcels) => commits.write(() => countDrops(session, "dropped", parcels, Date.now())),
+    countDropped: (messages) => commits.write(() => countDrops(session, "dropped", messages, Date.now())),
   };
 }
 
@@ -80,8 +80,8 @@ function* list(session: Session, limit: number): Iterable<HoldRow> {
 
 function setAside(session: Session, letters: readonly SetAside[]): void {
   const now = Date.now();
-  for (const { parcel, id, reason, correlationId } of letters) {
-    if (!noteArrival(session, parcel, now)) continue;
-    session.sql.run(setAsideSql, ...parcelValues(session.app, parcel, now), id, reason, correlationId);
+  for (const { message, id, reason, correlationId } of letters) {
+    if (!noteArrival(session, message, now)) continue;
+    session.sql.run(setAsideSql, ...messageValues(session.app, message, now), id, reason, correlationId);
   }
 }

@@ -5,9 +5,9 @@ import type { Outbox } from "../../ports/store.ts";
 import { type Run, runsOf } from "../bundles.ts";
 import { refuseLeftover } from "./connection/handle.ts";
 import {
-  parcelColumns,
-  parcelSlots,
-  parcelValues,
+  messageColumns,
+  messagePlaceholders,
+  messageValues,
   placeWidth,
   type RowValues,
   remember,
@@ -24,14 +24,14 @@ import { countDrops } from "./inbox/drops.ts";
 import { ingress, lanesOf } from "./inbox/ingress.ts";
 import { destinationsOf, isStale } from "./reach.ts";
 
-const insertSql = `INSERT INTO wirepact_outbox (${parcelColumns}, available_at, destinations, is_directed, may_drop) VALUES (${parcelSlots}, ?, ?, ?, ?)`;
+const insertSql = `INSERT INTO wirepact_outbox (${messageColumns}, available_at, destinations, is_directed, may_drop) VALUES (${messagePlaceholders}, ?, ?, ?, ?)`;
 const firstDueSql = "SELECT min(available_at) FROM wirepact_outbox WHERE app = ?";
 const headSql = `SELECT ${rowColumns}, destinations, is_directed, may_drop FROM wirepact_outbox WHERE app = ? AND available_at = 0 ORDER BY seq LIMIT ${maxBatch.count}`;
 const cameDueSql = `SELECT seq FROM wirepact_outbox WHERE app = ? AND available_at BETWEEN 1 AND ? ORDER BY available_at, seq LIMIT ${maxBatch.count}`;
-const toTailSql = `INSERT INTO wirepact_outbox (${parcelColumns}, available_at, destinations, is_directed, may_drop)
-  SELECT ${parcelColumns.replace("created_at", "available_at")}, 0, destinations, is_directed, may_drop FROM wirepact_outbox WHERE seq = ?`;
-const toUnroutedSql = `INSERT INTO wirepact_unrouted (${parcelColumns}, destinations, may_drop, is_held, inbox_seq, delivery_seq)
-  SELECT ${parcelColumns}, destinations, may_drop, ?, ?, ? FROM wirepact_outbox WHERE seq = ?`;
+const toTailSql = `INSERT INTO wirepact_outbox (${messageColumns}, available_at, destinations, is_directed, may_drop)
+  SELECT ${messageColumns.replace("created_at", "available_at")}, 0, destinations, is_directed, may_drop FROM wirepact_outbox WHERE seq = ?`;
+const toUnroutedSql = `INSERT INTO wirepact_unrouted (${messageColumns}, destinations, may_drop, is_held, inbox_seq, delivery_seq)
+  SELECT ${messageColumns}, destinations, may_drop, ?, ?, ? FROM wirepact_outbox WHERE seq = ?`;
 const deleteSql = `DELETE FROM wirepact_outbox WHERE ${seqIn}`;
 /** A deferred transaction that reads first is refused a busy lock at once. One that writes first waits for it. */
 const lockSql = "DELETE FROM wirepact_outbox WHERE 0";
@@ -76,7 +76,7 @@ export function append(session: Session, messages: readonly Outgoing[], isRelayi
       continue;
     const availableAt = dueAt <= now ? 0 : dueAt;
     const route = [run[0].destinations.join(), Number(run[0].isDirected), Number(run[0].dropUnrouted ?? false)];
-    for (const message of run) sql.run(insertSql, ...parcelValues(app, message, now), availableAt, ...route);
+    for (const message of run) sql.run(insertSql, ...messageValues(app, message, now), availableAt, ...route);
     outbox.firstDueAt = Math.min(outbox.firstDueAt, availableAt);
     wakes.note("outbox");
   }

@@ -1,11 +1,11 @@
 import { bufferOf } from "../../../flow/bytes.ts";
-import type { Parcel, Row } from "../../ports/rows.ts";
+import type { Row, StoredMessage } from "../../ports/rows.ts";
 import { BundledRow } from "../bundles.ts";
 
 type Contents = [ids: string[], keys: (string | null)[], lengths: number[]];
 
 /** What differs between a bundle's messages: a line of JSON, and then their envelopes. */
-export function pack(run: readonly Parcel[]): Buffer {
+export function pack(run: readonly StoredMessage[]): Buffer {
   const envelopes = run.map(({ envelope }) => envelope);
   const contents = [run.map(({ id }) => id), run.map(({ key }) => key), envelopes.map(({ length }) => length)];
   return Buffer.concat([Buffer.from(`${JSON.stringify(contents)}\n`), ...envelopes]);

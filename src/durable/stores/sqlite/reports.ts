@@ -1,7 +1,7 @@
 import type {
-  Clues,
   Counts,
   DestinationStatus,
+  Fragments,
   GroupStatus,
   Sighting,
   Stage,
@@ -11,7 +11,7 @@ import { type Lane, maxClaimBytes } from "../../ports/rows.ts";
 import type { Reports, WorkStage } from "../../ports/store.ts";
 import { steadyNow } from "./connection/clock.ts";
 import type { Session } from "./connection/session.ts";
-import { hasClue, packClues, stages } from "./dead-letters.ts";
+import { hasFragment, packFragments, stages } from "./dead-letters.ts";
 import { scanBundles } from "./inbox/bundle-search.ts";
 import { laneIdOf } from "./inbox/inbox.ts";
 import { liveLanes } from "./instances.ts";
@@ -79,7 +79,7 @@ export function reportsOf(session: Session): Reports {
     ping: () => commits.read(() => void sql.value("SELECT max(version) FROM wirepact_migrations")),
     status: () => commits.read(() => status(session)),
     find: (messageId) => commits.read(() => find(session, messageId)),
-    scan: (stage, clues, after, limit) => commits.read(() => scan(session, stage, clues, after, limit)),
+    scan: (stage, fragments, after, limit) => commits.read(() => scan(session, stage, fragments, after, limit)),
     traffic: (withinMs, limit) =>
       commits.read(() =>
         sql
@@ -174,16 +174,16 @@ function find(session: Session, id: string): Sighting[] {
   return found;
 }
 
-function* scanRows({ app, sql }: Session, stage: Stage, clues: Clues, after: number): Iterable<WaitingRow> {
-  const query = `${sightings(stage, ", seq, id, envelope")} AND seq > ? AND ${hasClue("envelope", "m.id")} ORDER BY seq`;
-  const rows = sql.statement(query).iterate(after, packClues(clues), { app, now: Date.now() });
+function* scanRows({ app, sql }: Session, stage: Stage, fragments: Fragments, after: number): Iterable<WaitingRow> {
+  const query = `${sightings(stage, ", seq, id, envelope")} AND seq > ? AND ${hasFragment("envelope", "m.id")} ORDER BY seq`;
+  const rows = sql.statement(query).iterate(after, packFragments(fragments), { app, now: Date.now() });
   for (const row of rows as Iterable<[...Seen, number, string, Uint8Array]>) {
     yield { ...toSighting(row), stage, seq: row[8], messageId: row[9], envelope: row[10] };
   }
 }
 
-function scan(session: Session, stage: Stage, clues: Clues, after: number, limit: number): WaitingRow[] {
-  const pages = [scanRows, scanBundles].flatMap((source) => pageOf(source(session, stage, clues, after), limit));
+function scan(session: Session, stage: Stage, fragments: Fragments, after: number, limit: number): WaitingRow[] {
+  const pages = [scanRows, scanBundles].flatMap((source) => pageOf(source(session, stage, fragments, after), limit));
   return pageOf(
     pages.sort((one, other) => one.seq - other.seq),
     limit,

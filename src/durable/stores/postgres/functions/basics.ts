@@ -10,7 +10,7 @@ export const entry = `LANGUAGE plpgsql SET search_path FROM CURRENT SET plan_cac
   SET work_mem = '16MB' SET lock_timeout = '10s'`;
 
 /** The columns that every stage copies from the one before. */
-export const parcel = "expires_at, created_at, app, priority, origin, event, id, key, grp, envelope";
+export const messageColumns = "expires_at, created_at, app, priority, origin, event, id, key, grp, envelope";
 
 /** The first columns of every result that holds messages. */
 export const rowType = `o_seq bigint, o_origin text, o_event text, o_id text, o_key text, o_priority integer,
@@ -29,7 +29,7 @@ export function within(limit: string, from: string, size = "octet_length(envelop
 }
 
 /** A row of another stage, as an element of a batch. */
-export const asBatchRow = `ROW(seq, ${parcel}, '{}', false)::message`;
+export const asBatchRow = `ROW(seq, ${messageColumns}, '{}', false)::message`;
 
 /** Takes a new row's numbers from a table, without making the row. */
 export const nextSeq = (table: string): string => `take_numbers('${table}')`;

@@ -1,5 +1,5 @@
 import { unknownMark } from "../../../outbox/envelope.ts";
-import { asBatchRow, batchOf, entry, parcel, rowColumns, rowType, unpacked, within } from "./basics.ts";
+import { asBatchRow, batchOf, entry, messageColumns, rowColumns, rowType, unpacked, within } from "./basics.ts";
 import { deliveryError } from "./deliveries.ts";
 
 /** For each stage with a row for each message: its table, and a row's attempts, its lane, whether it may have taken effect and its last error. */
@@ -67,10 +67,10 @@ BEGIN
 END $$;
 
 -- An inbox row must be held by p_instance, or by nobody if that is NULL.
-CREATE FUNCTION bury_row(p_app integer, p_burial jsonb, p_instance integer) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION bury_row(p_app integer, p_letter jsonb, p_instance integer) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-  v_seq bigint := p_burial->'seq';
-  v_stage text := p_burial->>'stage';
+  v_seq bigint := p_letter->'seq';
+  v_stage text := p_letter->>'stage';
   v_gone record;
 BEGIN
   IF v_stage = 'outbox' THEN
@@ -93,21 +93,21 @@ BEGIN
   IF NOT FOUND THEN RETURN; END IF;
   INSERT INTO dead_letters (created_at, app, priority, origin, event, id, key, grp, envelope, dead_id, stage, reason,
     attempts, outcome, correlation_id, destinations, is_directed)
-  SELECT now_ms(), app, priority, origin, event, id, key, grp, envelope, p_burial->>'id', v_stage, p_burial->>'reason',
-    (p_burial->'attempts')::integer, p_burial->>'outcome', p_burial->>'correlationId', v_gone.destinations, v_gone.is_directed
+  SELECT now_ms(), app, priority, origin, event, id, key, grp, envelope, p_letter->>'id', v_stage, p_letter->>'reason',
+    (p_letter->'attempts')::integer, p_letter->>'outcome', p_letter->>'correlationId', v_gone.destinations, v_gone.is_directed
   FROM (SELECT (v_gone.whole).*) m;
   IF v_gone.led_chain IS NOT NULL THEN PERFORM unblock(p_app, ARRAY[ROW(v_seq, v_gone.led_chain)::head], v_gone.lane, false); END IF;
-  IF p_burial ? 'fault' THEN PERFORM append(p_app, p_burial->>'fault'), wake('outbox'); END IF;
+  IF p_letter ? 'fault' THEN PERFORM append(p_app, p_letter->>'fault'), wake('outbox'); END IF;
 END $$;
 
-CREATE FUNCTION bury(p_app integer, p_burials jsonb) RETURNS void ${entry} AS $$
+CREATE FUNCTION bury(p_app integer, p_letters jsonb) RETURNS void ${entry} AS $$
 BEGIN
   PERFORM lock_app(p_app);
   PERFORM lock_chains(p_app);
   -- Each cut copies what is left of its bundle, so cutting at every sixteenth number first keeps the copies short.
-  PERFORM cut_deliveries(p_app, ARRAY(SELECT (burial->'seq')::bigint FROM jsonb_array_elements(p_burials) burial
-    WHERE burial->>'stage' = 'delivery' AND (burial->'seq')::bigint % 16 = 0));
-  PERFORM bury_row(p_app, burial, NULL) FROM jsonb_array_elements(p_burials) burial;
+  PERFORM cut_deliveries(p_app, ARRAY(SELECT (letter->'seq')::bigint FROM jsonb_array_elements(p_letters) letter
+    WHERE letter->>'stage' = 'delivery' AND (letter->'seq')::bigint % 16 = 0));
+  PERFORM bury_row(p_app, letter, NULL) FROM jsonb_array_elements(p_letters) letter;
 END $$;
 
 -- Does what markUnknown does, in envelope.ts.
@@ -140,7 +140,7 @@ BEGIN
       PERFORM distribute(p_app, ARRAY[${asBatchRow}], false) FROM (SELECT (v_dead).*) m;
     ELSE
       INSERT INTO outbox (app, lines)
-      SELECT p_app, pack(ROW(seq, ${parcel}, destinations, is_directed)::message) FROM (SELECT (v_dead).*) m;
+      SELECT p_app, pack(ROW(seq, ${messageColumns}, destinations, is_directed)::message) FROM (SELECT (v_dead).*) m;
       PERFORM wake('outbox');
     END IF;
     p_max_bytes := p_max_bytes - octet_length(v_dead.envelope);

@@ -1,5 +1,5 @@
 import { holdLimits } from "../../../operator/holds.ts";
-import { entry, parcel } from "./basics.ts";
+import { entry, messageColumns } from "./basics.ts";
 import { fingerprintOf, ingressName } from "./ingress.ts";
 import { isTakenUp } from "./unrouted.ts";
 
@@ -83,11 +83,11 @@ DECLARE
 BEGIN
   PERFORM lock_app(p_app);
   FOR v_letter IN SELECT jsonb_array_elements(p_letters) LOOP
-    SELECT * INTO m FROM unpack(p_app, v_letter->>'parcel', 0, v_now, NULL);
+    SELECT * INTO m FROM unpack(p_app, v_letter->>'message', 0, v_now, NULL);
     INSERT INTO ingress VALUES (v_now, p_app, ${ingressName}, ${fingerprintOf("m.envelope")}) ON CONFLICT DO NOTHING;
     IF FOUND THEN
-      INSERT INTO dead_letters (${parcel}, dead_id, reason, correlation_id, stage, attempts, outcome, is_directed)
-      SELECT ${parcel}, v_letter->>'id', v_letter->>'reason', v_letter->>'correlationId', 'inbox', 0, 'failed', false
+      INSERT INTO dead_letters (${messageColumns}, dead_id, reason, correlation_id, stage, attempts, outcome, is_directed)
+      SELECT ${messageColumns}, v_letter->>'id', v_letter->>'reason', v_letter->>'correlationId', 'inbox', 0, 'failed', false
       FROM (SELECT (m).*) one;
     ELSE
       PERFORM count_reused(p_app, ARRAY[m]);

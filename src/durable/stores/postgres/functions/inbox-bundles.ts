@@ -1,5 +1,5 @@
 import { inboxBundling } from "../../bundles.ts";
-import { chainOf, parcel } from "./basics.ts";
+import { chainOf, messageColumns } from "./basics.ts";
 import { lineOf } from "./bundles.ts";
 
 /*
@@ -22,8 +22,8 @@ CREATE FUNCTION spill(b inbox, p_is_gone boolean, p_queue integer) RETURNS void 
 DECLARE
   p_app integer := b.app;
 BEGIN
-  INSERT INTO inbox (seq, ${parcel}, lane, chain, available_at, queue, owner)
-  SELECT seq, ${parcel.replace("grp", "b.grp")}, b.lane, ${chainOf("b.grp", "b.origin")}, b.available_at, p_queue, b.owner
+  INSERT INTO inbox (seq, ${messageColumns}, lane, chain, available_at, queue, owner)
+  SELECT seq, ${messageColumns.replace("grp", "b.grp")}, b.lane, ${chainOf("b.grp", "b.origin")}, b.available_at, p_queue, b.owner
   FROM unpack(p_app, b.lines, b.seq + 1, b.created_at, NULL) m WHERE ((seq - b.seq)::integer = ANY (b.gone)) = p_is_gone;
 END $$;
 
@@ -69,7 +69,7 @@ DECLARE
 BEGIN
   PERFORM lock_chains(p_app);
   ${opening("grp = ANY (v_groups) AND event <> p_event")};
-  INSERT INTO inbox (${parcel}, lane, available_at, queue, count, lines)
+  INSERT INTO inbox (${messageColumns}, lane, available_at, queue, count, lines)
   SELECT NULL, v_now, p_app, 1, p_origin, p_event, '', NULL, l.grp, '', l.id, v_due_at, 6, b.count, b.lines
   FROM unnest(p_batch) b, lanes l WHERE l.app = p_app AND l.event = p_event AND l.is_active ORDER BY b.seq;
   ${opening("true", `LIMIT greatest(0, (SELECT count(*) FROM ${appBundles}) - ${maxBundles})`)};

@@ -72,7 +72,7 @@ BEGIN
   IF p_others = '[]' THEN RETURN v_earliest; END IF;
   FOR v_one IN SELECT jsonb_array_elements(p_others) LOOP
     IF v_one->>'kind' = 'dead' THEN
-      PERFORM bury_row(p_app, v_one->'burial', p_instance);
+      PERFORM bury_row(p_app, v_one->'letter', p_instance);
       v_due_at := 0;
     ELSIF v_one->>'kind' = 'retry' THEN
       UPDATE inbox SET owner = NULL, queue = priority, crashes = 0, lost_by = NULL, crashed_at = NULL,

@@ -1,6 +1,6 @@
 import { inboxBundling } from "../../bundles.ts";
 import { seqStep } from "../tables/version-1.ts";
-import { chainOf, entry, nextSeq, parcel } from "./basics.ts";
+import { chainOf, entry, messageColumns, nextSeq } from "./basics.ts";
 import { lineOf, linesOf, timesOf } from "./bundles.ts";
 import { appBundles, opening } from "./inbox-bundles.ts";
 
@@ -51,7 +51,7 @@ BEGIN
     SELECT m.*, l.id AS lane, l.grp AS taker, ${chainOf("l.grp", "m.origin")} AS chain
     FROM unnest(p_batch) WITH ORDINALITY m JOIN (SELECT * FROM lanes WHERE app = p_app OFFSET 0) l ON ${wanting} OFFSET 0
   ), added AS (
-    INSERT INTO inbox (${parcel}, lane, chain, available_at, queue)
+    INSERT INTO inbox (${messageColumns}, lane, chain, available_at, queue)
     SELECT expires_at, v_now, p_app, priority, origin, event, id, key, taker, envelope, lane, chain, v_due_at,
       CASE WHEN chain IS NULL THEN priority
         WHEN row_number() OVER (PARTITION BY chain ORDER BY ordinality) > 1 THEN NULL
@@ -67,8 +67,8 @@ BEGIN
     PERFORM count_drops(p_app, 'dropped', ARRAY(SELECT m FROM unnest(p_batch) m WHERE NOT EXISTS (SELECT FROM lanes l WHERE ${wanting})));
     RETURN;
   END IF;
-  INSERT INTO unrouted (${parcel}, inbox_seq)
-  SELECT ${parcel.replace("created_at", "v_now")}, ${nextSeq("inbox")} FROM unnest(p_batch) WITH ORDINALITY m
+  INSERT INTO unrouted (${messageColumns}, inbox_seq)
+  SELECT ${messageColumns.replace("created_at", "v_now")}, ${nextSeq("inbox")} FROM unnest(p_batch) WITH ORDINALITY m
   WHERE NOT EXISTS (SELECT FROM lanes l WHERE ${wanting}) ORDER BY m.ordinality;
 END $$;
 

@@ -1,4 +1,4 @@
-import { batchOf, entry, fieldsOf, nextSeq, parcel, unpacked } from "./basics.ts";
+import { batchOf, entry, fieldsOf, messageColumns, nextSeq, unpacked } from "./basics.ts";
 import { lineOf, linesOf, timesOf } from "./bundles.ts";
 import { isStale } from "./unrouted.ts";
 
@@ -118,8 +118,8 @@ BEGIN
   END IF;
   IF p_local IS NOT NULL THEN PERFORM admit(p_app, merged(p_local), false); END IF;
   IF p_waiting IS NOT NULL THEN
-    INSERT INTO unrouted (${parcel}, destinations, is_held, may_drop, delivery_seq, inbox_seq)
-    SELECT ${parcel}, destinations, p_is_stale, may_drop, ${nextSeq("deliveries")}, CASE WHEN NOT is_local THEN ${nextSeq("inbox")} END
+    INSERT INTO unrouted (${messageColumns}, destinations, is_held, may_drop, delivery_seq, inbox_seq)
+    SELECT ${messageColumns}, destinations, p_is_stale, may_drop, ${nextSeq("deliveries")}, CASE WHEN NOT is_local THEN ${nextSeq("inbox")} END
     FROM (
       SELECT m.*, ${mayDrop} AS may_drop, o.seq IN (SELECT seq FROM unnest(p_local)) AS is_local
       FROM unnest(p_waiting) o, ${lineOf("o.lines", 1)} shared, ${unpacked()} ORDER BY m.seq

@@ -1,5 +1,5 @@
 import { seqStep } from "../tables/version-1.ts";
-import { asBatchRow, chainOf, entry, nextSeq, parcel, within } from "./basics.ts";
+import { asBatchRow, chainOf, entry, messageColumns, nextSeq, within } from "./basics.ts";
 import { opening } from "./inbox-bundles.ts";
 import { fingerprintOf, ingressName, wanting } from "./ingress.ts";
 
@@ -76,7 +76,7 @@ BEGIN
       FOR UPDATE SKIP LOCKED
     )) RETURNING seq
   ), added AS (
-    INSERT INTO inbox (seq, ${parcel}, lane, chain, available_at, queue)
+    INSERT INTO inbox (seq, ${messageColumns}, lane, chain, available_at, queue)
     SELECT place, expires_at, v_now, p_app, priority, origin, event, id, key, taker, envelope, lane, chain, v_due_at,
       CASE WHEN chain IS NULL OR place IN (SELECT place FROM chains WHERE first IS NULL OR first IN (SELECT seq FROM passed))
         THEN priority END
@@ -105,7 +105,7 @@ BEGIN
   ), added AS (
     INSERT INTO deliveries (seq, expires_at, created_at, app, count, destination, queue, lines)
     SELECT ${placeIn("deliveries", "delivery_seq")}, expires_at, v_now, p_app, 1, destination,
-      CASE WHEN key IS NULL THEN priority ELSE 1 END, pack(ROW(seq, ${parcel}, '{}', false)::message)
+      CASE WHEN key IS NULL THEN priority ELSE 1 END, pack(ROW(seq, ${messageColumns}, '{}', false)::message)
     FROM wanted
   ) SELECT coalesce(array_agg(seq), '{}') INTO v_sent FROM wanted;
   RETURN v_sent;

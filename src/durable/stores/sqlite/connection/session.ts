@@ -1,4 +1,4 @@
-import { type Parcel, type Row, suspectCrashes } from "../../../ports/rows.ts";
+import { type Row, type StoredMessage, suspectCrashes } from "../../../ports/rows.ts";
 import type { Commits } from "./commits.ts";
 import type { Connection } from "./connection.ts";
 import type { Wakes } from "./wakes.ts";
@@ -55,11 +55,11 @@ export function toRow(values: RowValues<unknown[]>, now: number): Row {
 }
 
 /** The columns that every stage copies from the one before. */
-export const parcelColumns = "app, origin, event, id, key, priority, grp, expires_at, created_at, envelope";
-export const parcelSlots = "?, ?, ?, ?, ?, ?, ?, ?, ?, ?";
+export const messageColumns = "app, origin, event, id, key, priority, grp, expires_at, created_at, envelope";
+export const messagePlaceholders = "?, ?, ?, ?, ?, ?, ?, ?, ?, ?";
 
-export function parcelValues(app: string, parcel: Parcel, now: number, group = parcel.group): unknown[] {
-  const { origin, event, id, key, priority, ttlMs, envelope } = parcel;
+export function messageValues(app: string, message: StoredMessage, now: number, group = message.group): unknown[] {
+  const { origin, event, id, key, priority, ttlMs, envelope } = message;
   return [app, origin, event, id, key, priority, group, ttlMs === undefined ? null : now + ttlMs, now, envelope];
 }
 

@@ -1,29 +1,37 @@
 import { bufferOf } from "../../../../flow/bytes.ts";
-import type { Clues, Sighting, Stage, WaitingRow } from "../../../ports/reports.ts";
+import type { Fragments, Sighting, Stage, WaitingRow } from "../../../ports/reports.ts";
 import type { Row } from "../../../ports/rows.ts";
 import { type RowValues, rowColumns, type Session, toRow } from "../connection/session.ts";
-import { hasClue, packClues } from "../dead-letters.ts";
+import { hasFragment, packFragments } from "../dead-letters.ts";
 import { unpack } from "../packing.ts";
 import { bundlesWhere, messagesOf } from "./bundles.ts";
 
 type Progress = Pick<Sighting, "state" | "lane" | "reason" | "since">;
 
 const deliveriesSql = `SELECT ${rowColumns}, destination, reason, created_at FROM wirepact_deliveries NOT INDEXED
-  WHERE app = ? AND count > 1 AND seq + count > ? AND ${hasClue("envelope")} ORDER BY seq`;
-const mayHoldSql = `seq + count > ? AND seq IN (SELECT seq FROM wirepact_inbox_packed WHERE ${hasClue("packed")})`;
+  WHERE app = ? AND count > 1 AND seq + count > ? AND ${hasFragment("envelope")} ORDER BY seq`;
+const mayHoldSql = `seq + count > ? AND seq IN (SELECT seq FROM wirepact_inbox_packed WHERE ${hasFragment("packed")})`;
 
-/** The messages in a stage's bundles that have a clue, oldest first, from above `after`. */
-export function* scanBundles(session: Session, stage: Stage, clues: Clues, after: number): Iterable<WaitingRow> {
+/** The messages in a stage's bundles that have a fragment, oldest first, from above `after`. */
+export function* scanBundles(
+  session: Session,
+  stage: Stage,
+  fragments: Fragments,
+  after: number,
+): Iterable<WaitingRow> {
   const { app, sql } = session;
   // A bundle has its ids as JSON.
-  const rough = packClues(
-    clues.flatMap((clue) => [clue, Buffer.from(JSON.stringify(bufferOf(clue).toString()).slice(1, -1))]),
+  const rough = packFragments(
+    fragments.flatMap((fragment) => [
+      fragment,
+      Buffer.from(JSON.stringify(bufferOf(fragment).toString()).slice(1, -1)),
+    ]),
   );
 
   function* matching(rows: readonly Row[], progress: Progress): Iterable<WaitingRow> {
     for (const { seq, id, origin, event, attempts, envelope } of rows) {
-      const isMatch = clues.some(
-        (clue) => bufferOf(envelope).includes(bufferOf(clue)) || Buffer.from(id).includes(bufferOf(clue)),
+      const isMatch = fragments.some(
+        (fragment) => bufferOf(envelope).includes(bufferOf(fragment)) || Buffer.from(id).includes(bufferOf(fragment)),
       );
       if (isMatch && seq > after) yield { stage, origin, event, attempts, ...progress, seq, messageId: id, envelope };
     }

@@ -1,5 +1,5 @@
 import { rankOf } from "../../../outbox/envelope.ts";
-import type { InboxRow, Parcel, Row } from "../../../ports/rows.ts";
+import type { InboxRow, Row, StoredMessage } from "../../../ports/rows.ts";
 import { inboxBundling, type Run } from "../../bundles.ts";
 import { reserve, type Session } from "../connection/session.ts";
 import { pack, unpack } from "../packing.ts";
@@ -47,7 +47,7 @@ export function messagesOf({ sql }: Session, { seq, lane, origin, event, gone }:
 }
 
 /** Gives a run to each lane as a bundle. */
-export function shelve(session: Session, run: Run<Parcel>, lanes: readonly LaneValues[], now: number): void {
+export function shelve(session: Session, run: Run<StoredMessage>, lanes: readonly LaneValues[], now: number): void {
   const { app, sql, wakes } = session;
   const packed = pack(run);
   for (const [lane, group] of lanes) {

@@ -1,5 +1,5 @@
 import { holdLimits } from "../../../operator/holds.ts";
-import type { Parcel } from "../../../ports/rows.ts";
+import type { StoredMessage } from "../../../ports/rows.ts";
 import type { Session } from "../connection/session.ts";
 
 const lapseSql = "DELETE FROM wirepact_drops WHERE app = ? AND last_at < ?";
@@ -10,9 +10,9 @@ const countSql = `INSERT INTO wirepact_drops (app, kind, event, count, last_at, 
 export function countDrops(
   { app, sql }: Session,
   kind: "dropped" | "reused-id",
-  parcels: readonly Pick<Parcel, "origin" | "event" | "id">[],
+  messages: readonly Pick<StoredMessage, "origin" | "event" | "id">[],
   now: number,
 ): void {
   sql.run(lapseSql, app, now - holdLimits.dropsKeptMs);
-  for (const { origin, event, id } of parcels) sql.run(countSql, app, kind, event, now, `${id} from ${origin}`);
+  for (const { origin, event, id } of messages) sql.run(countSql, app, kind, event, now, `${id} from ${origin}`);
 }

@@ -55,10 +55,10 @@ type DueValues = RowValues<[crashes: number, crashedAt: number | null, isUnknown
 export function inboxOf(session: Session): Inbox {
   const { sql, commits, wakes } = session;
   return {
-    receive: (parcels, dropUnrouted) =>
+    receive: (messages, dropUnrouted) =>
       commits.write(() => {
         const now = Date.now();
-        for (const run of runsOf(parcels)) ingress(session, run, dropUnrouted, now);
+        for (const run of runsOf(messages)) ingress(session, run, dropUnrouted, now);
       }),
 
     exchange: (lane, owner, settlements, claim) =>
@@ -110,7 +110,7 @@ function settle(
     const { seq } = settlement;
     if (settlement.kind === "handled") continue;
     if (settlement.kind === "dead") {
-      if (sql.run(releaseSql, null, 0, seq, instance) > 0) bury(session, settlement.burial);
+      if (sql.run(releaseSql, null, 0, seq, instance) > 0) bury(session, settlement.letter);
       continue;
     }
     const { delayMs, isUnknown = false } = settlement;

@@ -1,11 +1,11 @@
 import { crc32 } from "node:zlib";
 import { rankOf } from "../../../outbox/envelope.ts";
-import type { Parcel } from "../../../ports/rows.ts";
+import type { StoredMessage } from "../../../ports/rows.ts";
 import { inboxBundling, isTimed, type Run } from "../../bundles.ts";
 import {
-  parcelColumns,
-  parcelSlots,
-  parcelValues,
+  messageColumns,
+  messagePlaceholders,
+  messageValues,
   placeWidth,
   remember,
   reserve,
@@ -23,7 +23,7 @@ const differsSql =
 const dedupAllSql =
   "INSERT INTO wirepact_ingress (id, app, origin, event, received_at, fingerprint) SELECT key, ?, ?, ?, ?, value FROM json_each(?)";
 const hasBundlesSql = "SELECT 1 FROM wirepact_inbox_bundles WHERE app = ? AND event = ?";
-const unroutedSql = `INSERT INTO wirepact_unrouted (${parcelColumns}, inbox_seq) VALUES (${parcelSlots}, ?)`;
+const unroutedSql = `INSERT INTO wirepact_unrouted (${messageColumns}, inbox_seq) VALUES (${messagePlaceholders}, ?)`;
 const forgetCount = 5000;
 const forgetSql = `DELETE FROM wirepact_ingress WHERE (id, app, origin, event) IN (
   SELECT id, app, origin, event FROM wirepact_ingress WHERE app = ? AND received_at < ? LIMIT ${forgetCount})`;
@@ -35,39 +35,39 @@ export function lanesOf(session: Session, event: string): readonly LaneValues[] 
   return remember(session, `lanes ${app} ${event}`, () => sql.rows<[number, string]>(lanesSql, app, event));
 }
 
-export function ingress(session: Session, run: Run<Parcel>, dropUnrouted: boolean, now: number): void {
+export function ingress(session: Session, run: Run<StoredMessage>, dropUnrouted: boolean, now: number): void {
   if (admitWhole(session, run, now)) return;
-  for (const parcel of run) {
-    if (!noteArrival(session, parcel, now) || distribute(session, parcel, now)) continue;
-    if (dropUnrouted) countDrops(session, "dropped", [parcel], now);
-    else holdUnrouted(session, parcel, now);
+  for (const message of run) {
+    if (!noteArrival(session, message, now) || distribute(session, message, now)) continue;
+    if (dropUnrouted) countDrops(session, "dropped", [message], now);
+    else holdUnrouted(session, message, now);
   }
 }
 
 /** Writes a message's dedup row. Returns false for a repeat, which it counts if the data differs. */
-export function noteArrival(session: Session, parcel: Parcel, now: number): boolean {
+export function noteArrival(session: Session, message: StoredMessage, now: number): boolean {
   const { app, sql } = session;
-  const { id, origin, event } = parcel;
-  const fingerprint = fingerprintOf(parcel);
+  const { id, origin, event } = message;
+  const fingerprint = fingerprintOf(message);
   if (sql.run(dedupSql, id, app, origin, event, now, fingerprint) > 0) return true;
-  if (sql.value(differsSql, id, app, origin, event, fingerprint)) countDrops(session, "reused-id", [parcel], now);
+  if (sql.value(differsSql, id, app, origin, event, fingerprint)) countDrops(session, "reused-id", [message], now);
   return false;
 }
 
 /** Of the body alone, since the same data published again has another trace and correlation id. */
-function fingerprintOf({ envelope }: Parcel): number {
+function fingerprintOf({ envelope }: StoredMessage): number {
   return crc32(envelope.subarray(envelope.indexOf(0x0a) + 1)) | 0;
 }
 
 /** Admits a run as a bundle, if it is plain, wanted, all new, and long or behind other bundles. Otherwise it does nothing. */
-function admitWhole(session: Session, run: Run<Parcel>, now: number): boolean {
+function admitWhole(session: Session, run: Run<StoredMessage>, now: number): boolean {
   const { app, sql } = session;
   const { origin, event, priority, group } = run[0];
   const lanes = lanesOf(session, event);
   if (priority !== rankOf("normal") || group !== undefined || isTimed(run[0]) || lanes.length === 0) return false;
   if (run.length < inboxBundling.minCount && sql.value(hasBundlesSql, app, event) === undefined) return false;
   // Written by hand, since an object would hide an id that the run has twice.
-  const members = run.map((parcel) => `${JSON.stringify(parcel.id)}:${fingerprintOf(parcel)}`);
+  const members = run.map((message) => `${JSON.stringify(message.id)}:${fingerprintOf(message)}`);
   try {
     sql.run(dedupAllSql, app, origin, event, now, `{${members.join()}}`);
   } catch (error) {
@@ -79,21 +79,21 @@ function admitWhole(session: Session, run: Run<Parcel>, now: number): boolean {
 }
 
 /** Gives each group that wants the message its own row, at the tail. Returns false if none does. */
-export function distribute(session: Session, parcel: Parcel, now: number): boolean {
+export function distribute(session: Session, message: StoredMessage, now: number): boolean {
   let isWanted = false;
-  for (const lane of lanesOf(session, parcel.event)) {
+  for (const lane of lanesOf(session, message.event)) {
     const [, group] = lane;
-    if (parcel.group !== undefined && parcel.group !== group) continue;
+    if (message.group !== undefined && message.group !== group) continue;
     open(session, bundlesWhere(session, "grp = ?", group));
-    addRow(session, parcel, lane, now);
+    addRow(session, message, lane, now);
     isWanted = true;
   }
   return isWanted;
 }
 
-export function holdUnrouted(session: Session, parcel: Parcel, now: number): void {
+export function holdUnrouted(session: Session, message: StoredMessage, now: number): void {
   const place = reserve(session, "wirepact_inbox", placeWidth);
-  session.sql.run(unroutedSql, ...parcelValues(session.app, parcel, now), place);
+  session.sql.run(unroutedSql, ...messageValues(session.app, message, now), place);
 }
 
 export async function forget({ app, sql, commits }: Session, olderThanMs: number): Promise<boolean> {

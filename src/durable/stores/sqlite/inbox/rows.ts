@@ -1,6 +1,12 @@
-import type { Parcel } from "../../../ports/rows.ts";
+import type { StoredMessage } from "../../../ports/rows.ts";
 import { steadyTimeOf } from "../connection/clock.ts";
-import { parcelColumns, parcelSlots, parcelValues, type Session, suspectQueue } from "../connection/session.ts";
+import {
+  messageColumns,
+  messagePlaceholders,
+  messageValues,
+  type Session,
+  suspectQueue,
+} from "../connection/session.ts";
 
 export type LaneValues = readonly [id: number, group: string];
 
@@ -16,13 +22,13 @@ const passSql = `UPDATE wirepact_inbox SET queue = NULL WHERE queue < ${suspectQ
   SELECT seq FROM wirepact_inbox WHERE key = ? AND grp = ? AND origin = ? AND app = ? ORDER BY seq LIMIT 1
 ) AND +seq > ?`;
 const leadSql = "UPDATE wirepact_inbox SET queue = priority WHERE seq = ?";
-const insertSql = `INSERT INTO wirepact_inbox (${parcelColumns}, seq, lane, queue, owner, available_at)
-  VALUES (${parcelSlots}, ?, ?, ?, ?, ?)`;
+const insertSql = `INSERT INTO wirepact_inbox (${messageColumns}, seq, lane, queue, owner, available_at)
+  VALUES (${messagePlaceholders}, ?, ?, ?, ?, ?)`;
 
 /** Unless it has an owner, the row goes behind any other of its key. */
 export function addRow(
   session: Session,
-  parcel: Parcel,
+  message: StoredMessage,
   [lane, group]: LaneValues,
   now: number,
   place: Place = {},
@@ -32,17 +38,25 @@ export function addRow(
   const isDue =
     owner === null &&
     !isBlocked &&
-    (parcel.key === undefined || sql.value(hasKeySql, parcel.key, group, parcel.origin, app) === undefined);
+    (message.key === undefined || sql.value(hasKeySql, message.key, group, message.origin, app) === undefined);
   const dueAt = steadyTimeOf(session, now);
-  sql.run(insertSql, ...parcelValues(app, parcel, now, group), seq, lane, isDue ? parcel.priority : null, owner, dueAt);
+  sql.run(
+    insertSql,
+    ...messageValues(app, message, now, group),
+    seq,
+    lane,
+    isDue ? message.priority : null,
+    owner,
+    dueAt,
+  );
   if (isDue) wakes.note("inbox", group);
 }
 
 /** Adds a row under a number that was kept for it. It takes its key's lead from a later head that is unclaimed. */
-export function addRowAt(session: Session, parcel: Parcel, lane: LaneValues, now: number, seq?: number): void {
+export function addRowAt(session: Session, message: StoredMessage, lane: LaneValues, now: number, seq?: number): void {
   const { app, sql, wakes } = session;
-  const hasPassed = parcel.key !== undefined && sql.run(passSql, parcel.key, lane[1], parcel.origin, app, seq) > 0;
-  addRow(session, parcel, lane, now, { seq });
+  const hasPassed = message.key !== undefined && sql.run(passSql, message.key, lane[1], message.origin, app, seq) > 0;
+  addRow(session, message, lane, now, { seq });
   if (!hasPassed) return;
   sql.run(leadSql, seq);
   wakes.note("inbox", lane[1]);

@@ -1,7 +1,7 @@
 import { appendFileSync, type FSWatcher, watch, writeFileSync } from "node:fs";
 import { Wakeup } from "../../flow/waiting.ts";
 
-/** A ring can be missed, as when its writer dies just after the commit. */
+/** A signal can be missed, as when its writer dies just after the commit. */
 const backstopMs = 1000;
 /** For when the system has no file watch to spare. */
 const pollMs = 50;
@@ -10,14 +10,14 @@ const pollMs = 50;
  * A file that is written after each change to a record, so that idle processes need not poll the database. Watching
  * the database itself would not do: on some systems that opens it, and closing it drops SQLite's locks.
  */
-export class Bell {
+export class ChangeFile {
   readonly #path: string;
 
   constructor(path: string) {
     this.#path = path;
   }
 
-  ring(): void {
+  signalChange(): void {
     try {
       writeFileSync(this.#path, "\n");
     } catch {
@@ -25,7 +25,7 @@ export class Bell {
     }
   }
 
-  /** Runs `look`. If that finds nothing, waits for a ring since it began, and no longer than the backstop. */
+  /** Runs `look`. If that finds nothing, waits for a signal since it began, and no longer than the backstop. */
   async lookOrWait<T>(look: () => Promise<T | undefined>, signal: AbortSignal): Promise<T | undefined> {
     const rung = new Wakeup();
     const watcher = this.#listen(() => rung.wake());

@@ -5,7 +5,7 @@ import { rivalsOf } from "./record.ts";
 import type { RegistrySession } from "./registry.ts";
 
 /** One running process's place in a cluster, as all the parts of its link share it. */
-export interface Member {
+export interface Membership {
   readonly cluster: string;
   readonly host: RemoteHost;
   readonly session: RegistrySession;
@@ -29,7 +29,7 @@ export async function outbid(
 
 /** Runs a call to the store, so that its failure is not blamed on the registry. Gives `undefined` if it fails. */
 export async function fromStore<T>(
-  { storeOutage }: Member,
+  { storeOutage }: Membership,
   witness: unknown,
   call: () => Promise<T>,
 ): Promise<{ readonly value: T } | undefined> {

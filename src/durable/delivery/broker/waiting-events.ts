@@ -1,9 +1,9 @@
 import { WirepactError } from "../../../contract/errors.ts";
-import { burialOf, storable } from "../../dead-letter.ts";
+import { deadLetterOf, storable } from "../../dead-letter.ts";
 import type { Lease } from "../../lease.ts";
 import type { Pipeline } from "../../pipeline.ts";
 import { maxBatch } from "../../ports/remote.ts";
-import type { Burial, Delivery } from "../../ports/rows.ts";
+import type { Delivery, NewDeadLetter } from "../../ports/rows.ts";
 import { sweep } from "../../upkeep.ts";
 import { whyOverdue } from "../courier.ts";
 import { Refusals } from "./refusals.ts";
@@ -13,17 +13,17 @@ import { brokerDestination, toBroker } from "./wire.ts";
 const prefix = `${brokerDestination}:`;
 const expiryBatch = 100;
 
-export function isSiding(destination: string): boolean {
+export function isEventLane(destination: string): boolean {
   return destination.startsWith(prefix);
 }
 
 /**
  * Where an event that the broker cannot route, or refuses for now, waits clear of the others: a lane of deliveries for
- * each such event. Only the owner of the broker's lane works them. While a siding has rows, its event's new messages
+ * each such event. Only the owner of the broker's lane works them. While such a lane has rows, its event's new messages
  * join it. An unroutable head is tried before every batch, so nothing published after a subscriber came can pass it.
  * A refused one is left to `probe`.
  */
-export class Sidings {
+export class WaitingEvents {
   readonly #pipeline: Pipeline;
   readonly #lease: Lease;
   readonly #refusals = new Refusals();
@@ -107,7 +107,7 @@ export class Sidings {
   async expire(): Promise<boolean> {
     const { store, settings } = this.#pipeline;
     const reason = `Nobody subscribed to it within unroutedTtlMs, ${settings.unroutedTtlMs}.`;
-    const burials: Burial[] = [];
+    const letters: NewDeadLetter[] = [];
     const old = (await store.holds.list(1)).filter(({ ageMs }) => ageMs >= settings.unroutedTtlMs);
     for (const lane of await this.#lanes()) {
       await sweep(this.#pipeline, { kind: "destination", destination: lane, onlyExpired: true });
@@ -115,20 +115,20 @@ export class Sidings {
       for (const row of await this.#next(lane, [], expiryBatch)) {
         const since = (await store.reports.find(row.id)).find((sighting) => sighting.lane === lane)?.since;
         if (since === undefined || Date.now() - since.getTime() < settings.unroutedTtlMs) break;
-        burials.push({ ...this.#burialOf(row, reason), fault: undefined });
+        letters.push({ ...this.#deadLetterOf(row, reason), fault: undefined });
       }
     }
-    await this.#bury(burials);
-    return burials.length > 0;
+    await this.#bury(letters);
+    return letters.length > 0;
   }
 
   /** Resolves to the rows that the broker has confirmed. */
   async #send(shipment: Shipment, rows: readonly Delivery[]): Promise<Delivery[]> {
     const { app, settings } = this.#pipeline;
-    const burials: Burial[] = [];
+    const letters: NewDeadLetter[] = [];
     const live = rows.filter((row) => {
       const reason = whyOverdue(row, settings);
-      if (reason !== undefined) burials.push(this.#burialOf(row, reason));
+      if (reason !== undefined) letters.push(this.#deadLetterOf(row, reason));
       return reason === undefined;
     });
     const pairs = live.sort((one, other) => one.seq - other.seq).map((row) => ({ row, message: toBroker(app, row) }));
@@ -142,10 +142,10 @@ export class Sidings {
     const confirmed: Delivery[] = [];
     for (const { row, message } of pairs) {
       const rejection = shipment.rejected.get(message);
-      if (rejection !== undefined) burials.push(this.#burialOf(row, rejection));
+      if (rejection !== undefined) letters.push(this.#deadLetterOf(row, rejection));
       else if (!shipment.left.has(message)) confirmed.push(row);
     }
-    await this.#bury(burials);
+    await this.#bury(letters);
     return confirmed;
   }
 
@@ -167,7 +167,7 @@ export class Sidings {
   }
 
   async #lanes(): Promise<string[]> {
-    return (await this.#pipeline.store.deliveries.destinations()).filter(isSiding);
+    return (await this.#pipeline.store.deliveries.destinations()).filter(isEventLane);
   }
 
   async #owns(lane: string): Promise<boolean> {
@@ -185,15 +185,21 @@ export class Sidings {
     throw new WirepactError("conflict", `Another replica has taken over the deliveries to "${lane}".`);
   }
 
-  #burialOf(row: Delivery, reason: string): Burial {
+  #deadLetterOf(row: Delivery, reason: string): NewDeadLetter {
     const isUnknown = row.unknownForMs !== undefined;
-    return burialOf(this.#pipeline.app, row, { ...row, stage: "delivery", lane: brokerDestination, reason, isUnknown });
+    return deadLetterOf(this.#pipeline.app, row, {
+      ...row,
+      stage: "delivery",
+      lane: brokerDestination,
+      reason,
+      isUnknown,
+    });
   }
 
-  async #bury(burials: readonly Burial[]): Promise<void> {
-    if (burials.length === 0) return;
-    await this.#pipeline.store.deadLetters.bury(burials);
-    this.#pipeline.logger.error({ count: burials.length, reason: burials[0]?.reason }, "Messages became dead letters.");
+  async #bury(letters: readonly NewDeadLetter[]): Promise<void> {
+    if (letters.length === 0) return;
+    await this.#pipeline.store.deadLetters.bury(letters);
+    this.#pipeline.logger.error({ count: letters.length, reason: letters[0]?.reason }, "Messages became dead letters.");
   }
 }
 

@@ -1,6 +1,5 @@
-import { Cancellation } from "../../flow/cancellation.ts";
 import { InFlight } from "../../flow/in-flight.ts";
-import { TimeSlice } from "../../flow/time-slice.ts";
+import { HandlerPool, type Job } from "../../transports/kit/handler-pool.ts";
 import type { Lease } from "../lease.ts";
 import { type Held, maxClaimBytes, type Settlement } from "../ports/rows.ts";
 import type { Handling } from "./handling.ts";
@@ -8,16 +7,16 @@ import type { Handling } from "./handling.ts";
 /** Rows are claimed ahead for about this much work, so a slow handler hoards none and a fast one saves commits. */
 const aheadMs = 50;
 const maxAhead = 1000;
-const turnMs = 20;
+const sliceMs = 20;
 
-/** Runs claimed rows in order, a bounded number at a time. */
-export class Slots {
+/** The rows that a worker has claimed and not finished. They run in order. */
+export class ClaimedRows {
   readonly #concurrency: number;
   readonly #handling: Handling;
   readonly #lease: Lease;
   readonly #onDone: (held: Held, settlement: Settlement | undefined) => void;
-  readonly #running = new InFlight<Held, Cancellation>();
-  readonly #turn = new TimeSlice(() => this.fill(), turnMs);
+  readonly #running = new InFlight<Held, true>();
+  readonly pool: HandlerPool;
   #queue: Held[] = [];
   #queuedBytes = 0;
   #meanMs = Number.POSITIVE_INFINITY;
@@ -32,25 +31,22 @@ export class Slots {
     this.#handling = handling;
     this.#lease = lease;
     this.#onDone = onDone;
+    this.pool = new HandlerPool(concurrency, () => this.#next(), sliceMs);
   }
 
   get queued(): number {
     return this.#queue.length;
   }
 
-  get running(): number {
-    return this.#running.size;
-  }
-
-  get hasFreeSlot(): boolean {
-    return this.running + this.queued < this.#concurrency;
+  get hasRoom(): boolean {
+    return this.#running.size + this.queued < this.#concurrency;
   }
 
   /** How many more rows are worth claiming. */
   get room(): number {
     if (this.#queuedBytes >= maxClaimBytes) return 0;
     const ahead = Math.min(maxAhead, Math.floor((this.#concurrency * aheadMs) / this.#meanMs));
-    return Math.max(0, this.#concurrency + ahead - this.running - this.queued);
+    return Math.max(0, this.#concurrency + ahead - this.#running.size - this.queued);
   }
 
   get seqs(): number[] {
@@ -62,7 +58,7 @@ export class Slots {
       this.#queue.push(held);
       this.#queuedBytes += held.row.envelope.length;
     }
-    this.fill();
+    this.pool.fill();
   }
 
   /** Takes back the rows that have not started, if the first has waited for at least this long. */
@@ -75,25 +71,18 @@ export class Slots {
     return queue;
   }
 
-  interrupt(reason: unknown): void {
-    for (const cancellation of this.#running.values()) cancellation.cancel(reason);
-  }
-
-  fill(): void {
-    while (this.#running.size < this.#concurrency && this.#queue.length > 0 && this.#lease.isValid) {
+  #next(): Job | undefined {
+    const held = this.#lease.isValid ? this.#queue.shift() : undefined;
+    if (held === undefined) return undefined;
+    this.#queuedBytes -= held.row.envelope.length;
+    this.#running.set(held, true);
+    return async (cancellation) => {
       const startedAt = performance.now();
-      if (!this.#turn.hasTime()) return;
-      const held = this.#queue.shift() as Held;
-      const cancellation = new Cancellation();
-      this.#queuedBytes -= held.row.envelope.length;
-      this.#running.set(held, cancellation);
-      this.#handling.run(held, cancellation).then((settlement) => {
-        const tookMs = performance.now() - startedAt;
-        this.#meanMs = Number.isFinite(this.#meanMs) ? this.#meanMs + (tookMs - this.#meanMs) / 16 : tookMs;
-        this.#running.delete(held);
-        this.#onDone(held, settlement);
-        this.fill();
-      });
-    }
+      const settlement = await this.#handling.run(held, cancellation);
+      const tookMs = performance.now() - startedAt;
+      this.#meanMs = Number.isFinite(this.#meanMs) ? this.#meanMs + (tookMs - this.#meanMs) / 16 : tookMs;
+      this.#running.delete(held);
+      this.#onDone(held, settlement);
+    };
   }
 }

@@ -6,7 +6,7 @@ import { newId } from "../../flow/ids.ts";
  * Learns which of one app's transactions committed. Each publish leaves a marker in the real store's outbox, which is
  * there afterwards only if its transaction was kept.
  */
-export class Commits {
+export class CommitMarkers {
   readonly #app: string;
   readonly #store: AppStore;
   readonly #waiting = new Map<string, () => void>();
