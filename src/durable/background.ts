@@ -12,7 +12,7 @@ import { HoldLog } from "./operator/holds.ts";
 import { maxLabelBytes } from "./outbox/envelope.ts";
 import { Rerouter } from "./outbox/rerouter.ts";
 import { idleMs, type Pipeline } from "./pipeline.ts";
-import type { CarrierLink } from "./ports/carrier.ts";
+import type { Carrier, CarrierLink } from "./ports/carrier.ts";
 import type { Owed, RemoteHost } from "./ports/remote.ts";
 import type { Lane } from "./ports/rows.ts";
 import type { WorkStage } from "./ports/store.ts";
@@ -36,7 +36,7 @@ export class Background {
   #loops: Record<"relay" | "destinations" | "upkeep" | "holds", Loop> | undefined;
   #isClosing = false;
 
-  constructor(pipeline: Pipeline, plan: Plan) {
+  constructor(pipeline: Pipeline, plan: Plan, carrier: Carrier | undefined) {
     const { consumers } = plan;
     this.lanes = consumers.map(laneOf);
     this.#pipeline = pipeline;
@@ -46,7 +46,7 @@ export class Background {
       for (const worker of this.#workers) worker.onLease(change);
     });
     this.#rerouter = new Rerouter(pipeline, this.#lease, (unready) => this.#startWorkers(unready));
-    this.#remote = pipeline.settings.remote?.link(this.#remoteHost(), { plan, pipeline, lease: this.#lease });
+    this.#remote = carrier?.link(this.#remoteHost(), { plan, pipeline, lease: this.#lease });
   }
 
   async start(): Promise<void> {

@@ -5,6 +5,7 @@ import { carrierOver } from "./delivery/broker/index.ts";
 import { DurableLink, notRunning } from "./link.ts";
 import { createOperator, type Operator } from "./operator/operator.ts";
 import { fitsLabel } from "./outbox/envelope.ts";
+import type { Carrier } from "./ports/carrier.ts";
 import { type Broker, type DurableOptions, settingsOf } from "./settings.ts";
 
 const semantics = {
@@ -31,8 +32,8 @@ export interface Durable<Tx = unknown, Sync extends boolean = boolean>
 
 /** Events that commit with the store's transactions, and reach other apps through `remote`. It serves one app. */
 export function durable<Tx, Sync extends boolean>(options: DurableOptions<Tx, Sync>): Durable<Tx, Sync> {
-  const remote = options?.remote;
-  const settings = settingsOf(options, isTransport(remote) ? carrierOver(remote) : remote);
+  const settings = settingsOf(options);
+  const carrier: Carrier | undefined = isTransport(options.remote) ? carrierOver(options.remote) : options.remote;
   let link: DurableLink | undefined;
   let owner: string | undefined;
   const isTaken = (plan: Plan): boolean => link !== undefined || (owner ?? plan.app) !== plan.app;
@@ -45,17 +46,17 @@ export function durable<Tx, Sync extends boolean>(options: DurableOptions<Tx, Sy
     name: "durable",
     semantics,
     facets,
-    maxMessageBytes: Math.min(settings.maxMessageBytes, settings.remote?.maxMessageBytes ?? Infinity),
+    maxMessageBytes: Math.min(settings.maxMessageBytes, carrier?.maxMessageBytes ?? Infinity),
     transactions: options.store.transactions,
     check: (plan) => [
       ...(isTaken(plan) ? [taken()] : []),
       ...codecProblems(plan),
       ...groupProblems(plan),
-      ...(settings.remote?.check?.(plan) ?? []),
+      ...(carrier?.check?.(plan) ?? []),
     ],
     link(plan: Plan): DurableLink {
       owner = plan.app;
-      link = new DurableLink(plan, settings, () => {
+      link = new DurableLink(plan, settings, carrier, () => {
         link = undefined;
       });
       return link;

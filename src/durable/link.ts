@@ -11,6 +11,7 @@ import type { Subject } from "./operator/operator.ts";
 import { rankOf, seal } from "./outbox/envelope.ts";
 import { reachOf } from "./outbox/rerouter.ts";
 import type { Pipeline } from "./pipeline.ts";
+import type { Carrier } from "./ports/carrier.ts";
 import type { Lane, Outgoing } from "./ports/rows.ts";
 import type { Settings } from "./settings.ts";
 
@@ -21,16 +22,18 @@ export class DurableLink implements Link, Subject {
   readonly codecs: readonly Codec[];
   readonly #plan: Plan;
   readonly #settings: Settings;
+  readonly #carrier: Carrier | undefined;
   readonly #onClosed: () => void;
   readonly #closing = new AbortController();
   #pipeline: Pipeline | undefined;
   #background: Background | undefined;
   #hasStarted = false;
 
-  constructor(plan: Plan, settings: Settings, onClosed: () => void) {
+  constructor(plan: Plan, settings: Settings, carrier: Carrier | undefined, onClosed: () => void) {
     this.codecs = plan.codecs;
     this.#plan = plan;
     this.#settings = settings;
+    this.#carrier = carrier;
     this.#onClosed = onClosed;
   }
 
@@ -55,13 +58,13 @@ export class DurableLink implements Link, Subject {
     const store = await settings.store.open(app, logger, this.#closing.signal);
     this.#pipeline = { app, store, settings, logger, outage: new Outage(`The ${settings.store.name} store`, logger) };
     // A script that only looks may have a role that cannot write.
-    if (settings.remote !== undefined && (workers || channels.length > 0))
-      await store.routes.setReach(reachOf(settings.remote));
+    if (this.#carrier !== undefined && (workers || channels.length > 0))
+      await store.routes.setReach(reachOf(this.#carrier));
     this.#hasStarted = !workers;
   }
 
   async listen(): Promise<void> {
-    this.#background = new Background(this.pipeline, this.#plan);
+    this.#background = new Background(this.pipeline, this.#plan, this.#carrier);
     await this.#background.start();
     this.#hasStarted = true;
   }
@@ -120,7 +123,7 @@ export class DurableLink implements Link, Subject {
 
   #outgoing(messages: readonly Message[], dispatch: Dispatch): Outgoing[] {
     const { priority, faultsTo, ttlMs, delayMs, availableAt, expect } = dispatch;
-    const address = this.#settings.remote?.address?.(expect) ?? { destinations: expect };
+    const address = this.#carrier?.address?.(expect) ?? { destinations: expect };
     return messages.map(({ id, channel, key, contentType, headers, body }) => ({
       origin: this.#plan.app,
       event: channel,

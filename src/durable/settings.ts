@@ -3,7 +3,6 @@ import { wholeNumber } from "../contract/numbers.ts";
 import { limits } from "../transports/port/message.ts";
 import type { Semantics } from "../transports/port/semantics.ts";
 import type { Transport } from "../transports/port/transport.ts";
-import type { Carrier } from "./ports/carrier.ts";
 import type { Remote } from "./ports/remote.ts";
 import type { Store } from "./ports/store.ts";
 
@@ -26,15 +25,15 @@ export interface DurableOptions<Tx = unknown, Sync extends boolean = boolean> {
   readonly leaseMs?: number;
 }
 
-export type Settings = Required<Omit<DurableOptions, "remote">> & { readonly remote: Carrier | undefined };
+export type Settings = Required<Omit<DurableOptions, "remote">> & { readonly hasRemote: boolean };
 
 const week = 7 * 24 * 60 * 60 * 1000;
 
-export function settingsOf(options: DurableOptions, remote: Carrier | undefined): Settings {
+export function settingsOf(options: DurableOptions): Settings {
   if (typeof options?.store?.open !== "function") {
     throw new WirepactError("invalid_config", 'durable() needs a store, such as sqlite("app.db").');
   }
-  const { store, unrouted = "hold" } = options;
+  const { store, remote, unrouted = "hold" } = options;
   if (remote !== undefined && typeof remote?.link !== "function") {
     throw new WirepactError("invalid_config", "remote must be made by mesh(), kafka() or rabbitmq().");
   }
@@ -43,7 +42,7 @@ export function settingsOf(options: DurableOptions, remote: Carrier | undefined)
   }
   return {
     store,
-    remote,
+    hasRemote: remote !== undefined,
     unrouted,
     maxMessageBytes: wholeNumber("maxMessageBytes", options.maxMessageBytes ?? limits.messageBytes, { max: 2 ** 28 }),
     dedupWindowMs: wholeNumber("dedupWindowMs", options.dedupWindowMs ?? week),

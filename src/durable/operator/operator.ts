@@ -205,7 +205,7 @@ async function retireDestination({ pipeline }: Subject, destination: string): Pr
 
 async function retireRemote({ pipeline }: Subject): Promise<void> {
   const { app, store, settings } = pipeline;
-  if (settings.remote !== undefined || !(await store.routes.retireReach())) {
+  if (settings.hasRemote || !(await store.routes.retireReach())) {
     throw new WirepactError(
       "conflict",
       `A live process of "${app}" still has a remote. Deploy without it, then retire it.`,

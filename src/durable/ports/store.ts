@@ -1,6 +1,7 @@
 import type { Cancellation } from "../../flow/cancellation.ts";
 import type { Logger } from "../../flow/logger.ts";
-import type { Isolation, Transactions } from "../../transports/port/transport.ts";
+import type { Isolation } from "../../transports/port/consumer.ts";
+import type { Transactions } from "../../transports/port/transport.ts";
 import type { Owed, Subscription } from "./remote.ts";
 import type { Counts, DeadLetterRow, Fragments, RowFilter, Sighting, Stage, Traffic, WaitingRow } from "./reports.ts";
 import type {

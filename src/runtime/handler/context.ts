@@ -3,8 +3,21 @@ import { Refusal } from "../../contract/refusals.ts";
 import type { Operation } from "../../contract/service.ts";
 import type { Cancellation } from "../../flow/cancellation.ts";
 import type { Headers } from "../../transports/port/message.ts";
-import type { HandlerContext } from "../subscribe/types.ts";
-import type { Scope } from "./scope.ts";
+import type { ExecutionContext, Scope } from "./scope.ts";
+
+/** What every handler is told. */
+export interface HandlerContext<Key extends string = string> extends ExecutionContext<Key> {
+  /** The same on every retry and replay. */
+  readonly messageId: string;
+  readonly correlationId: string;
+  /** Counts from 1. */
+  readonly attempt: number;
+  /** Aborts when the work is no longer wanted: at a timeout, at the end of a drain, or when a lease is lost. */
+  readonly signal: AbortSignal;
+  readonly headers: Headers;
+  /** What `authenticate` returned. It never travels. */
+  readonly auth: unknown;
+}
 
 /** A handler's `ctx`. Its getters put off the work that most handlers never need. */
 export class Context implements HandlerContext {

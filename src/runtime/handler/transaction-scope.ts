@@ -1,5 +1,6 @@
 import { quote, WirepactError } from "../../contract/errors.ts";
-import { type Isolation, isolations, type Transactions } from "../../transports/port/transport.ts";
+import { type Isolation, isolations } from "../../transports/port/consumer.ts";
+import type { Transactions } from "../../transports/port/transport.ts";
 import { currentScope, type ScopedTransaction, scopes } from "./scope.ts";
 
 export interface TransactionOptions {

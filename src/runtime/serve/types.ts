@@ -5,8 +5,8 @@ import type { MaybePromise } from "../../flow/maybe.ts";
 import type { Headers } from "../../transports/port/message.ts";
 import type { Transport } from "../../transports/port/transport.ts";
 import type { ServiceDemands } from "../app/demands.ts";
+import type { HandlerContext } from "../handler/context.ts";
 import type { Middleware } from "../handler/middleware.ts";
-import type { HandlerContext } from "../subscribe/types.ts";
 
 export interface CallContext<Op extends Operation = Operation, Auth = unknown, Key extends string = string>
   extends HandlerContext<Key> {

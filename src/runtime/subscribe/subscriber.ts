@@ -6,6 +6,7 @@ import { parse } from "../../contract/schema.ts";
 import { permanent } from "../../contract/verdicts.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
 import { andThen, isAsyncFunction, isThenable, type MaybePromise, recover, step } from "../../flow/maybe.ts";
+import type { Isolation } from "../../transports/port/consumer.ts";
 import {
   type Attempt,
   alreadyHandled,
@@ -20,7 +21,7 @@ import {
   retryPolicyOf,
 } from "../../transports/port/consumer.ts";
 import { headerNames, type Message } from "../../transports/port/message.ts";
-import type { Isolation, Transport } from "../../transports/port/transport.ts";
+import type { Transport } from "../../transports/port/transport.ts";
 import { Checks, type Demands } from "../app/checks.ts";
 import type { Host, Registration } from "../app/host.ts";
 import { type Guard, guardOf } from "../handler/authentication.ts";

@@ -1,7 +1,6 @@
 import type { Event, Fault, FaultEvent } from "../../contract/event.ts";
-import type { RetryPolicy } from "../../transports/port/consumer.ts";
-import type { Headers } from "../../transports/port/message.ts";
-import type { Isolation, Transport } from "../../transports/port/transport.ts";
+import type { Isolation, RetryPolicy } from "../../transports/port/consumer.ts";
+import type { Transport } from "../../transports/port/transport.ts";
 import type {
   FacetCheck,
   HasTransactions,
@@ -11,23 +10,9 @@ import type {
   RequireOption,
   TxOf,
 } from "../app/demands.ts";
+import type { HandlerContext } from "../handler/context.ts";
 import type { Middleware } from "../handler/middleware.ts";
-import type { ExecutionContext } from "../handler/scope.ts";
 import type { ServeSettings } from "../serve/types.ts";
-
-/** What every handler is told. */
-export interface HandlerContext<Key extends string = string> extends ExecutionContext<Key> {
-  /** The same on every retry and replay. */
-  readonly messageId: string;
-  readonly correlationId: string;
-  /** Counts from 1. */
-  readonly attempt: number;
-  /** Aborts when the work is no longer wanted: at a timeout, at the end of a drain, or when a lease is lost. */
-  readonly signal: AbortSignal;
-  readonly headers: Headers;
-  /** What `authenticate` returned. It never travels. */
-  readonly auth: unknown;
-}
 
 export interface TransactionalContext<Tx, Key extends string = string> extends HandlerContext<Key> {
   /** Writes through this commit together with the message's settlement. */

@@ -2,7 +2,6 @@ import { wholeNumber } from "../../contract/numbers.ts";
 import { type Backoff, backoffMs } from "../../flow/backoff.ts";
 import type { Cancellation } from "../../flow/cancellation.ts";
 import type { Message } from "./message.ts";
-import type { Isolation, Purpose } from "./transport.ts";
 import type { WireError } from "./wire-error.ts";
 
 export interface RetryPolicy extends Backoff {
@@ -22,6 +21,12 @@ export function retryPolicyOf(given: Partial<RetryPolicy> | undefined, defaults:
   const max = given?.maxDelayMs ?? Math.max(defaults.maxDelayMs, initialDelayMs);
   return { maxAttempts, initialDelayMs, maxDelayMs: wholeNumber("retry.maxDelayMs", max, { min: initialDelayMs }) };
 }
+
+/** A `reply` channel belongs to one run of one app, so nothing on it is worth keeping once that has gone. */
+export type Purpose = "event" | "request" | "reply";
+
+export const isolations = ["read committed", "repeatable read", "serializable"] as const;
+export type Isolation = (typeof isolations)[number];
 
 /** One subscription, as its transport sees it. The runtime runs one attempt; the transport owns redelivery. */
 export interface Consumer {

@@ -3,10 +3,12 @@ import type { Problem } from "../../contract/errors.ts";
 import type { Logger } from "../../flow/logger.ts";
 import type { MaybePromise } from "../../flow/maybe.ts";
 import type { ItemSource, Reply, Request, Served } from "./calls.ts";
-import type { Consumer } from "./consumer.ts";
+import type { Consumer, Purpose } from "./consumer.ts";
 import type { Intake } from "./intake.ts";
 import type { Dispatch, Message } from "./message.ts";
 import type { Semantics } from "./semantics.ts";
+
+export type { Purpose };
 
 /** A way to carry messages. It is an inert value until an app starts and links to it. */
 export interface Transport<S extends Semantics = Semantics, F extends Facets = Facets> {
@@ -40,9 +42,6 @@ export interface Transactions<Tx = unknown, Sync extends boolean = boolean> {
   /** Never set: it carries the type of a transaction handle. */
   readonly handle?: Tx;
 }
-
-export const isolations = ["read committed", "repeatable read", "serializable"] as const;
-export type Isolation = (typeof isolations)[number];
 
 /** Everything that one app does on one transport. */
 export interface Plan {
@@ -133,9 +132,6 @@ export interface Link {
   /** With `nativeStreaming`. */
   stream?(request: Request): ItemSource;
 }
-
-/** A `reply` channel belongs to one run of one app, so nothing on it is worth keeping once that has gone. */
-export type Purpose = "event" | "request" | "reply";
 
 export interface PublishControl {
   readonly purpose: Purpose;

@@ -1,4 +1,4 @@
-import type { Isolation } from "../../../../transports/port/transport.ts";
+import type { Isolation } from "../../../../transports/port/consumer.ts";
 import type { Adapter, OpenTransaction } from "../adapters/adapter.ts";
 import { endedByCallback, sqlStateOf, sqlStates, swallowedFailure } from "../connection/failures.ts";
 
