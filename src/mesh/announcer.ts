@@ -16,16 +16,16 @@ export interface AnnouncerOptions {
 
 /** Keeps the app's record in the registry in step with its store. */
 export class Announcer {
-  readonly #member: Membership;
+  readonly #membership: Membership;
   readonly #options: AnnouncerOptions;
   readonly #loop: Loop;
   #waiting: (() => void)[] = [];
   #isKeepingUp = true;
 
-  constructor(member: Membership, options: AnnouncerOptions) {
-    this.#member = member;
+  constructor(membership: Membership, options: AnnouncerOptions) {
+    this.#membership = membership;
     this.#options = options;
-    this.#loop = new Loop({ step: (signal) => this.#round(signal), outage: member.registryOutage });
+    this.#loop = new Loop({ step: (signal) => this.#round(signal), outage: membership.registryOutage });
   }
 
   /** Resolves once a round that began after this call has ended, or at once if rounds are failing. */
@@ -44,14 +44,14 @@ export class Announcer {
     const waiting = this.#waiting.splice(0);
     let isDone = false;
     try {
-      const { host } = this.#member;
+      const { host } = this.#membership;
       for (let isOutbid = true; isOutbid; ) {
-        const own = await fromStore(this.#member, this, () => host.subscriptions());
+        const own = await fromStore(this.#membership, this, () => host.subscriptions());
         if (own === undefined) return storeRetryMs;
         const claim = await bounded(stopping, (signal) => this.#write(own.value, signal));
         const isConflict = claim instanceof WirepactError;
         this.#options.onClaim(isConflict ? claim : undefined);
-        const raised = await fromStore(this.#member, this, () => outbid(host, own.value, isConflict ? [] : claim));
+        const raised = await fromStore(this.#membership, this, () => outbid(host, own.value, isConflict ? [] : claim));
         if (raised === undefined) return storeRetryMs;
         isOutbid = raised.value;
       }
@@ -69,7 +69,7 @@ export class Announcer {
    * written, so the next try merges with what it wrote.
    */
   async #write(own: readonly Subscription[], signal: AbortSignal): Promise<WirepactError | readonly Subscription[]> {
-    const { session, host } = this.#member;
+    const { session, host } = this.#membership;
     for (let tries = 0; tries < 10; tries++) {
       const stored = await session.read(host.app, signal);
       const record = stored && parseRecord(stored);
@@ -87,7 +87,7 @@ export class Announcer {
   }
 
   #conflictWith(otherStore: string): WirepactError {
-    const { cluster, host } = this.#member;
+    const { cluster, host } = this.#membership;
     return new WirepactError(
       "conflict",
       `App "${host.app}" of cluster "${cluster}" belongs to store ${quote(otherStore)}, but this process has store ` +

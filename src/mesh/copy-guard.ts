@@ -40,7 +40,7 @@ const relistMs = 1500;
  * a copy must not take over when the real app restarts. It ends only if that rival turns out to share the store.
  */
 export class CopyGuard {
-  readonly #member: Membership;
+  readonly #membership: Membership;
   readonly #options: CopyGuardOptions;
   readonly #loop: Loop;
   readonly #startedAt = Date.now();
@@ -55,10 +55,10 @@ export class CopyGuard {
   #graceMs = 0;
   #hasWarned = false;
 
-  constructor(member: Membership, options: CopyGuardOptions) {
-    this.#member = member;
+  constructor(membership: Membership, options: CopyGuardOptions) {
+    this.#membership = membership;
     this.#options = options;
-    this.#loop = new Loop({ step: (signal) => this.#round(signal), outage: member.registryOutage });
+    this.#loop = new Loop({ step: (signal) => this.#round(signal), outage: membership.registryOutage });
   }
 
   get conflict(): WirepactError | undefined {
@@ -103,7 +103,7 @@ export class CopyGuard {
   async answer(note: unknown): Promise<object | undefined> {
     const asker = standingOf(note);
     if (asker === undefined) return undefined;
-    const hasInstance = await this.#member.host.hasInstance(asker.instance);
+    const hasInstance = await this.#membership.host.hasInstance(asker.instance);
     const own = this.#standing();
     if (outranks(asker, own)) {
       this.#askers.add(asker.url);
@@ -120,7 +120,7 @@ export class CopyGuard {
     const listedForMs = this.#listedAt === undefined ? undefined : performance.now() - this.#listedAt;
     if (listedForMs === undefined && this.#graceMs === 0) return Number.POSITIVE_INFINITY;
     const others = await this.#others(listedForMs !== undefined, stopping);
-    const findings = await fromStore(this.#member, this, () =>
+    const findings = await fromStore(this.#membership, this, () =>
       Promise.all(others.map((url) => this.#compare(url, stopping))),
     );
     if (stopping.aborted) return 0;
@@ -140,12 +140,12 @@ export class CopyGuard {
 
   /** The addresses to ask. The store keeps the list, so that a copy of it knows them with the registry down. */
   async #others(isListed: boolean, stopping: AbortSignal): Promise<string[]> {
-    const { session, host } = this.#member;
-    let urls = (await fromStore(this.#member, this, () => host.recallEndpoints(host.app)))?.value ?? [];
+    const { session, host } = this.#membership;
+    let urls = (await fromStore(this.#membership, this, () => host.recallEndpoints(host.app)))?.value ?? [];
     if (isListed) {
       const listed = usable(await bounded(stopping, (signal) => session.endpoints(host.app, "mesh", signal)));
       if (listed.join() !== urls.join()) {
-        await fromStore(this.#member, this, () => host.rememberEndpoints(host.app, listed));
+        await fromStore(this.#membership, this, () => host.rememberEndpoints(host.app, listed));
       }
       urls = listed;
     }
@@ -157,7 +157,7 @@ export class CopyGuard {
   }
 
   async #compare(url: string, signal: AbortSignal): Promise<Finding> {
-    const { host, ask } = this.#member;
+    const { host, ask } = this.#membership;
     const own = this.#standing();
     // Only an instance that this store has both before and after the question can be missed by another's.
     if (!(await host.hasInstance(own.instance))) return "silent";
@@ -182,7 +182,7 @@ export class CopyGuard {
   }
 
   #standing(): Standing {
-    const { host } = this.#member;
+    const { host } = this.#membership;
     const state = this.#rival ? "refused" : this.#hasStarted || this.#trust !== "none" ? "running" : "starting";
     const { url } = this.#options;
     return { store: host.storeId, instance: host.instanceId(), url, state, startedAt: this.#startedAt };
@@ -191,7 +191,7 @@ export class CopyGuard {
   #warnOfSilence(): void {
     if (this.#hasWarned) return;
     this.#hasWarned = true;
-    const { host } = this.#member;
+    const { host } = this.#membership;
     host.logger.warn(
       {},
       `Another process of app "${host.app}" does not say whether it shares this store. This one will receive when it ` +
@@ -200,7 +200,7 @@ export class CopyGuard {
   }
 
   #conflictWith(url: string): WirepactError {
-    const { cluster, host } = this.#member;
+    const { cluster, host } = this.#membership;
     return new WirepactError(
       "conflict",
       `App "${host.app}" of cluster "${cluster}" already runs at ${url}, on another database with the same store id. ` +

@@ -37,7 +37,7 @@ const newMs = 15_000;
  * A subscriber greets every running app when it starts, and a publisher greets those whose records its store overrules.
  */
 export class Greeter {
-  readonly #member: Membership;
+  readonly #membership: Membership;
   readonly #options: GreeterOptions;
   readonly #loop: Loop;
   #greeted = new Set<string>();
@@ -48,10 +48,10 @@ export class Greeter {
   /** The apps that run, and have not yet answered. */
   readonly awaited = new Set<string>();
 
-  constructor(member: Membership, options: GreeterOptions) {
-    this.#member = member;
+  constructor(membership: Membership, options: GreeterOptions) {
+    this.#membership = membership;
     this.#options = options;
-    this.#loop = new Loop({ step: (signal) => this.#round(signal), outage: member.registryOutage });
+    this.#loop = new Loop({ step: (signal) => this.#round(signal), outage: membership.registryOutage });
   }
 
   /** Greets every app afresh. The process must be listed by now, so that one which starts later finds it. */
@@ -80,11 +80,11 @@ export class Greeter {
 
   async #round(stopping: AbortSignal): Promise<number> {
     if (!this.#isActive || !this.#options.isTrusted()) return this.#options.intervalMs;
-    const { session, host } = this.#member;
+    const { session, host } = this.#membership;
     const greeted = this.#greeted;
     const { records } = await bounded(stopping, (signal) => session.watch(undefined, signal));
     const others = records.map(parseRecord).filter((each) => typeof each === "object" && each.app !== host.app);
-    const apps = await fromStore(this.#member, this, () => this.#appsToGreet(others as AppRecord[]));
+    const apps = await fromStore(this.#membership, this, () => this.#appsToGreet(others as AppRecord[]));
     if (apps === undefined) return storeRetryMs;
     this.awaited.clear();
     for (const app of apps.value) this.awaited.add(app);
@@ -100,7 +100,7 @@ export class Greeter {
 
   /** It also learns what the watch has yet to give: a subscriber that started just now may not have seen this process. */
   async #appsToGreet(records: readonly AppRecord[]): Promise<string[]> {
-    const { host } = this.#member;
+    const { host } = this.#membership;
     const owed = await host.recallOwed();
     const known = new Map(owed.map(({ destination, event, revision }) => [`${destination} ${event}`, revision]));
     const isNews = ({ destination, event, revision }: Owed): boolean =>
@@ -117,9 +117,9 @@ export class Greeter {
 
   /** Replicas share a store, so the first answer serves for all of them. */
   async #visit(app: string, greeted: Set<string>, stopping: AbortSignal): Promise<void> {
-    const urls = usable(await bounded(stopping, (signal) => this.#member.session.endpoints(app, "mesh", signal)));
+    const urls = usable(await bounded(stopping, (signal) => this.#membership.session.endpoints(app, "mesh", signal)));
     const isDone =
-      urls.length === 0 || (await fromStore(this.#member, this, () => this.#greet(app, urls, stopping)))?.value;
+      urls.length === 0 || (await fromStore(this.#membership, this, () => this.#greet(app, urls, stopping)))?.value;
     if (!isDone) return;
     greeted.add(app);
     this.awaited.delete(app);
@@ -128,7 +128,7 @@ export class Greeter {
   async #greet(app: string, urls: readonly string[], stopping: AbortSignal): Promise<boolean> {
     const note = await this.#greetingFor(app);
     const replies = urls.map((url) =>
-      this.#member.ask({ app, url, path: greetPath, note, timeoutMs: askMs }, stopping),
+      this.#membership.ask({ app, url, path: greetPath, note, timeoutMs: askMs }, stopping),
     );
     const answer = await Promise.any(replies.map(async (reply) => answerIn(await reply) ?? Promise.reject())).catch(
       () => undefined,
@@ -149,7 +149,7 @@ export class Greeter {
 
   /** An app that cannot be greeted may still be running, and then learns from the registry. */
   async #leaveToWatch(isUnversed: boolean, stopping: AbortSignal): Promise<void> {
-    const { host } = this.#member;
+    const { host } = this.#membership;
     const active = async (): Promise<Subscription[]> => (await host.subscriptions()).filter(({ isActive }) => isActive);
     if (isUnversed && !this.#hasRenewed) {
       // It will never say which tombstones it remembers. A revision of this moment outranks those of honest clocks.
@@ -162,13 +162,13 @@ export class Greeter {
 
   /** Resolves to whether this app had to raise a revision. */
   async #hear(app: string, { subscriptions, remembered }: Greeting): Promise<boolean> {
-    const { host } = this.#member;
+    const { host } = this.#membership;
     if (subscriptions.length > 0) await host.learn(owedBy(app, subscriptions));
     return outbid(host, await host.subscriptions(), remembered);
   }
 
   async #greetingFor(app: string): Promise<Greeting> {
-    const { host } = this.#member;
+    const { host } = this.#membership;
     return { subscriptions: await host.subscriptions(), remembered: entriesOf(app, await host.recallOwed()) };
   }
 }

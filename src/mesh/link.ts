@@ -67,7 +67,7 @@ export class MeshLink implements RemoteLink {
     const tokens = new Tokens(settings.keys, cluster, host.app);
     const run: Run = { session, client };
     this.#run = run;
-    const member: Membership = {
+    const membership: Membership = {
       cluster,
       host,
       session,
@@ -75,12 +75,12 @@ export class MeshLink implements RemoteLink {
       registryOutage: new Outage(`The registry (${registry.name})`, host.logger),
       storeOutage: new Outage("The mesh's use of the store", host.logger),
     };
-    run.sender = new Sender(member, tokens, client);
-    const handler = receiver(member, tokens, settings.listen, () => run.presence);
+    run.sender = new Sender(membership, tokens, client);
+    const handler = receiver(membership, tokens, settings.listen, () => run.presence);
     run.listener = await listen("The mesh", settings.listen, handler);
     if (run.drained !== undefined) return run.listener.drain(AbortSignal.abort());
     run.url = advertisedUrl(run.listener.url, settings.advertise, registry);
-    run.presence = new Presence(member, { ...settings, url: run.url });
+    run.presence = new Presence(membership, { ...settings, url: run.url });
     await run.presence.join();
   }
 

@@ -30,7 +30,7 @@ const waitMs = { registry: 2000, peers: 3000 } as const;
  * The watch runs throughout, and hastens the repair of a record or catalog that was wiped.
  */
 export class Presence implements Desk {
-  readonly #member: Membership;
+  readonly #membership: Membership;
   readonly #announcer: Announcer;
   readonly #advertiser: Advertiser;
   readonly #guard: CopyGuard;
@@ -42,9 +42,9 @@ export class Presence implements Desk {
   #nameConflict: WirepactError | undefined;
   #reported: string | undefined;
 
-  constructor(member: Membership, { url, announceIntervalMs: intervalMs, replaceStore }: PresenceOptions) {
-    this.#member = member;
-    this.#announcer = new Announcer(member, {
+  constructor(membership: Membership, { url, announceIntervalMs: intervalMs, replaceStore }: PresenceOptions) {
+    this.#membership = membership;
+    this.#announcer = new Announcer(membership, {
       intervalMs,
       replaceStore,
       isTrusted: () => this.#reached.has("announcing") && this.#guard.conflict === undefined,
@@ -56,16 +56,16 @@ export class Presence implements Desk {
       },
     });
     this.#advertiser = new Advertiser({
-      session: member.session,
-      instance: { id: randomUUID(), app: member.host.app, protocol: "mesh", url, ttlMs: instanceTtlMs },
-      outage: member.registryOutage,
+      session: membership.session,
+      instance: { id: randomUUID(), app: membership.host.app, protocol: "mesh", url, ttlMs: instanceTtlMs },
+      outage: membership.registryOutage,
       isWanted: () => this.#reached.has("claimed") && this.conflict === undefined,
       onListed: (): void => {
         this.#guard.onListed();
         this.#advance();
       },
     });
-    this.#guard = new CopyGuard(member, {
+    this.#guard = new CopyGuard(membership, {
       url,
       intervalMs,
       onChecked: (): void => {
@@ -73,7 +73,7 @@ export class Presence implements Desk {
         this.#advance();
       },
     });
-    this.#greeter = new Greeter(member, {
+    this.#greeter = new Greeter(membership, {
       intervalMs,
       isTrusted: () => this.conflict === undefined,
       announce: () => this.#announcer.announce(),
@@ -82,7 +82,7 @@ export class Presence implements Desk {
         this.#advance();
       },
     });
-    this.#watcher = new Watcher(member, {
+    this.#watcher = new Watcher(membership, {
       onLoad: (): void => {
         this.#reached.add("loaded");
         this.#greeter.wake();
@@ -176,13 +176,13 @@ export class Presence implements Desk {
   }
 
   #report(conflict: WirepactError | undefined): void {
-    const { logger } = this.#member.host;
+    const { logger } = this.#membership.host;
     if (conflict === undefined) logger.info({}, "The app's name belongs to this store again.");
     else logger.error({ err: conflict }, `The mesh has stopped advertising and receiving. ${conflict.message}`);
   }
 
   async #warnOfGap(): Promise<void> {
-    const { host } = this.#member;
+    const { host } = this.#membership;
     const apps = [...this.#greeter.awaited];
     if (!(await host.subscriptions()).some(({ isActive }) => isActive)) return;
     const cause = apps.length > 0 ? `no answer came from ${apps.join(", ")}` : "the registry could not be used in time";

@@ -35,7 +35,7 @@ export interface Desk {
 }
 
 interface Visit {
-  readonly member: Membership;
+  readonly membership: Membership;
   readonly desk: Desk | undefined;
   readonly origin: string;
   readonly body: Buffer;
@@ -49,12 +49,12 @@ const routes = new Map([
 
 /** Serves the mesh. One guard stands before all of `/mesh/*`, and every answer behind it is signed. */
 export function receiver(
-  member: Membership,
+  membership: Membership,
   tokens: Tokens,
   listen: ListenOptions,
   deskOf: () => Desk | undefined,
 ): RequestListener {
-  const arrivals = new Arrivals(listen, maxRequestBytes(member.host.maxEnvelopeBytes));
+  const arrivals = new Arrivals(listen, maxRequestBytes(membership.host.maxEnvelopeBytes));
   const answerTo = async (path: string, request: IncomingMessage, admission: Admission): Promise<Answer> => {
     const route = routes.get(path);
     if (route === undefined) return notFound;
@@ -62,8 +62,8 @@ export function receiver(
     if (!hasMediaType(request.headers["content-type"], route.type)) {
       return problem(415, "wrong_content_type", `The Content-Type must be ${route.type}.`);
     }
-    const body = await bodyOf(member, admission, request, arrivals);
-    return Buffer.isBuffer(body) ? route.serve({ member, desk: deskOf(), origin: admission.origin, body }) : body;
+    const body = await bodyOf(membership, admission, request, arrivals);
+    return Buffer.isBuffer(body) ? route.serve({ membership, desk: deskOf(), origin: admission.origin, body }) : body;
   };
   return (request, response) => {
     const path = pathOf(request);
@@ -73,7 +73,7 @@ export function receiver(
     answerTo(path, request, admission)
       .then((answer) => write(response, answer, { [signatureHeader]: admission.sign(answer.status, answer.body) }))
       .catch((err) => {
-        member.host.logger.error({ err }, "The mesh could not answer a request.");
+        membership.host.logger.error({ err }, "The mesh could not answer a request.");
         response.destroy();
       });
   };
@@ -108,8 +108,8 @@ async function bodyOf(
   return body;
 }
 
-async function deliver({ member, desk, origin, body }: Visit): Promise<Answer> {
-  const { host } = member;
+async function deliver({ membership, desk, origin, body }: Visit): Promise<Answer> {
+  const { host } = membership;
   let messages: RemoteMessage[];
   try {
     messages = decodeBatch(body);
@@ -117,23 +117,23 @@ async function deliver({ member, desk, origin, body }: Visit): Promise<Answer> {
     if (hasCode(error, "too_large")) return problem(413, "too_large", error.message);
     return problem(400, "malformed", messageOf(error));
   }
-  if (!desk?.mayReceive) return notReceiving(member);
-  const receipt = await fromStore(member, receiver, () => host.receive(origin, messages));
+  if (!desk?.mayReceive) return notReceiving(membership);
+  const receipt = await fromStore(membership, receiver, () => host.receive(origin, messages));
   if (receipt === undefined) return problem(500, "store_failed", `App "${host.app}" could not store the batch.`);
   return { status: 200, headers: { "content-type": protobufType }, body: encodeReceipt(messages, receipt.value) };
 }
 
-async function greet({ member, desk, origin, body }: Visit): Promise<Answer> {
-  return desk?.mayGreet ? reply(member, () => desk.greet(origin, jsonOf(body))) : notReceiving(member);
+async function greet({ membership, desk, origin, body }: Visit): Promise<Answer> {
+  return desk?.mayGreet ? reply(membership, () => desk.greet(origin, jsonOf(body))) : notReceiving(membership);
 }
 
-async function compare({ member, desk, body }: Visit): Promise<Answer> {
-  return desk === undefined ? notReceiving(member) : reply(member, () => desk.compare(jsonOf(body)));
+async function compare({ membership, desk, body }: Visit): Promise<Answer> {
+  return desk === undefined ? notReceiving(membership) : reply(membership, () => desk.compare(jsonOf(body)));
 }
 
-async function reply(member: Membership, call: () => Promise<object | undefined>): Promise<Answer> {
-  const note = await fromStore(member, receiver, call);
-  if (note === undefined) return problem(500, "store_failed", `App "${member.host.app}" could not use its store.`);
+async function reply(membership: Membership, call: () => Promise<object | undefined>): Promise<Answer> {
+  const note = await fromStore(membership, receiver, call);
+  if (note === undefined) return problem(500, "store_failed", `App "${membership.host.app}" could not use its store.`);
   if (note.value === undefined) return problem(400, "malformed", "The body is not the JSON that this route takes.");
   return { status: 200, headers: { "content-type": jsonType }, body: Buffer.from(JSON.stringify(note.value)) };
 }

@@ -17,7 +17,7 @@ const restMs = 10;
 
 /** Feeds other apps' records to the owed map. A record that disappears tells it nothing. */
 export class Watcher {
-  readonly #member: Membership;
+  readonly #membership: Membership;
   readonly #options: WatcherOptions;
   readonly #loop: Loop;
   #cursor: string | undefined;
@@ -25,10 +25,10 @@ export class Watcher {
   #learned: ReadonlyMap<string, string> | undefined;
   readonly #faulty = new Set<string>();
 
-  constructor(member: Membership, options: WatcherOptions) {
-    this.#member = member;
+  constructor(membership: Membership, options: WatcherOptions) {
+    this.#membership = membership;
     this.#options = options;
-    this.#loop = new Loop({ step: (signal) => this.#round(signal), outage: member.registryOutage });
+    this.#loop = new Loop({ step: (signal) => this.#round(signal), outage: membership.registryOutage });
   }
 
   stop(): Promise<void> {
@@ -36,7 +36,7 @@ export class Watcher {
   }
 
   async #round(stopping: AbortSignal): Promise<number> {
-    const { session, host } = this.#member;
+    const { session, host } = this.#membership;
     // After a failure there is no cursor, so the next round does not block and recovery is seen at once.
     const since = this.#cursor;
     this.#cursor = undefined;
@@ -46,7 +46,7 @@ export class Watcher {
       .filter(({ app, text }) => app !== host.app && text !== before?.get(app))
       .flatMap((record) => this.#owedBy(record));
     const hasNews = before === undefined || owed.length > 0;
-    if (hasNews && !(await fromStore(this.#member, this, () => host.learn(owed)))) return storeRetryMs;
+    if (hasNews && !(await fromStore(this.#membership, this, () => host.learn(owed)))) return storeRetryMs;
     this.#cursor = cursor;
     this.#learned = new Map(records.map(({ app, text }) => [app, text]));
     const own = this.#learned.get(host.app);
@@ -63,7 +63,7 @@ export class Watcher {
     }
     if (!this.#faulty.has(stored.app)) {
       this.#faulty.add(stored.app);
-      this.#member.host.logger.warn({}, `The registry's record for ${quote(stored.app)} is skipped: ${record}.`);
+      this.#membership.host.logger.warn({}, `The registry's record for ${quote(stored.app)} is skipped: ${record}.`);
     }
     return [];
   }

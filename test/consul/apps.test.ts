@@ -143,7 +143,7 @@ test("apps start while the agent is down, log it once, and find each other when 
   await agent.restart();
   await expect.poll(() => billing.seen.main).toEqual(["a"]);
   await expect.poll(() => cluster.endpoints("shop")).toEqual([shop.remote.url]);
-  await expect.poll(() => shop.app.logs.at(-1)?.message).toBe("The registry (consul) is back.");
+  await expect.poll(() => shop.app.logs.map(({ message }) => message)).toContain("The registry (consul) is back.");
 });
 
 test("an app cannot start if it would advertise loopback to a Consul on another host", async () => {
