@@ -23,6 +23,8 @@ export interface Home {
   start(binary: string, args: readonly string[], isReady: (log: string) => boolean | Promise<boolean>): Promise<void>;
   /** Signals the server, if it is running, and waits for its exit. The folder stays. */
   end(signal?: NodeJS.Signals): Promise<void>;
+  /** Signals the server, if it is running, and waits for nothing. */
+  signal(signal: NodeJS.Signals): void;
   /** Kills the server and deletes the folder. */
   remove(): Promise<void>;
 }
@@ -62,6 +64,7 @@ export function createHome(name: string, { user, killSignal = "SIGKILL", env }: 
   return {
     folder,
     end,
+    signal: (signal) => void (running && process.kill(-running.pid, signal)),
     async run(binary, args) {
       await promisify(execFile)(binary, args, { ...options, timeout: readyTimeoutMs });
     },

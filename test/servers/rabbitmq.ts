@@ -1,8 +1,9 @@
+import { randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { binaryOf, cacheOf } from "./binary.ts";
 import { freePort } from "./free-port.ts";
-import { createHome } from "./home.ts";
+import { createHome, type Home } from "./home.ts";
 
 export interface RabbitmqOptions {
   /** Lines of rabbitmq.conf, such as `{ max_message_size: 65536 }`. */
@@ -21,28 +22,90 @@ export interface RabbitmqServer {
   control(...args: string[]): Promise<void>;
   /** Crashes the server: connections break, and only what was on disk comes back with `restart()`. */
   kill(): Promise<void>;
+  /** Hangs the server: its sockets stay open, and it answers nothing until `thaw()`. */
+  freeze(): void;
+  thaw(): void;
   /** Shuts the server down cleanly if it is running, then starts it with the same ports and data. */
   restart(): Promise<void>;
   /** Ends the server and its epmd, and deletes its data. */
   stop(): Promise<void>;
 }
 
+export interface RabbitmqCluster {
+  /** `kill`, `restart`, `freeze` and `thaw` act on one node, and `stop` on all of them. */
+  readonly nodes: readonly RabbitmqServer[];
+  readonly urls: readonly string[];
+  stop(): Promise<void>;
+}
+
+/** What the nodes of a cluster share. */
+interface Network {
+  readonly erlang: NodeJS.ProcessEnv;
+  readonly cookie: string;
+  /** A free port that no other node has been given. */
+  port(): Promise<number>;
+  readonly homes: Home[];
+  stop(): Promise<void>;
+}
+
 /** Starts a new node on 127.0.0.1, with no plugins and an epmd of its own. Both end with this process at the latest. */
-export async function startRabbitmq({ settings, tls }: RabbitmqOptions = {}): Promise<RabbitmqServer> {
-  // Debian's command is a wrapper that turns to the system's own node. The real script lies beside it.
-  const script = join(dirname(binaryOf("rabbitmq")), "rabbitmq-server");
-  const ports = new Set<number>();
-  while (ports.size < 4) ports.add(await freePort());
-  const [port, tlsPort, distributionPort, epmdPort] = [...ports] as [number, number, number, number];
+export async function startRabbitmq(options: RabbitmqOptions = {}): Promise<RabbitmqServer> {
+  return (await startRabbitmqCluster(options, 1)).nodes[0] as RabbitmqServer;
+}
+
+/** Starts nodes that form one cluster. The others give up on a frozen one after about a minute. */
+export async function startRabbitmqCluster(options: RabbitmqOptions = {}, size = 3): Promise<RabbitmqCluster> {
+  const network = await createNetwork();
+  try {
+    const first = await startNode(network, options);
+    const settings = { ...options.settings, "cluster_formation.classic_config.nodes.1": nameOf(first.port) };
+    const nodes = [first];
+    while (nodes.length < size) nodes.push(await startNode(network, { ...options, settings }));
+    return { nodes, urls: nodes.map(({ url }) => url), stop: network.stop };
+  } catch (error) {
+    await network.stop();
+    throw error;
+  }
+}
+
+const nameOf = (port: number): string => `wirepact-${port}@localhost`;
+
+async function createNetwork(): Promise<Network> {
+  const taken = new Set<number>();
+  async function port(): Promise<number> {
+    const free = await freePort();
+    if (taken.has(free)) return port();
+    taken.add(free);
+    return free;
+  }
   const erlang = {
     PATH: [process.env.PATH, join(cacheOf("rabbitmq"), "bin")].join(delimiter),
     ERL_EPMD_ADDRESS: "127.0.0.1",
-    ERL_EPMD_PORT: String(epmdPort),
+    ERL_EPMD_PORT: String(await port()),
     // These also reach the helper node with which RabbitMQ would start an epmd that outlives it.
     ERL_FLAGS: "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
   };
   const epmd = createHome("epmd", { env: erlang });
-  const home = createHome("rabbitmq", { env: erlang });
+  const homes: Home[] = [];
+  async function stop(): Promise<void> {
+    await Promise.all(homes.map((home) => home.remove()));
+    await epmd.remove();
+  }
+  try {
+    await epmd.start("epmd", ["-d"], (log) => log.includes("epmd running"));
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+  return { erlang, cookie: randomUUID(), port, homes, stop };
+}
+
+async function startNode(network: Network, { settings, tls }: RabbitmqOptions): Promise<RabbitmqServer> {
+  // Debian's command is a wrapper that turns to the system's own node. The real script lies beside it.
+  const script = join(dirname(binaryOf("rabbitmq")), "rabbitmq-server");
+  const [port, tlsPort, distributionPort] = [await network.port(), await network.port(), await network.port()];
+  const home = createHome("rabbitmq", { env: network.erlang });
+  network.homes.push(home);
   const path = (name: string): string => join(home.folder, name);
 
   function write(name: string, text: string): string {
@@ -50,6 +113,7 @@ export async function startRabbitmq({ settings, tls }: RabbitmqOptions = {}): Pr
     return path(name);
   }
 
+  writeFileSync(path(".erlang.cookie"), network.cookie, { mode: 0o400 });
   const lines = Object.entries({
     ...(tls && {
       "listeners.ssl.1": `127.0.0.1:${tlsPort}`,
@@ -64,7 +128,7 @@ export async function startRabbitmq({ settings, tls }: RabbitmqOptions = {}): Pr
 
   const variables = Object.entries({
     HOME: home.folder,
-    RABBITMQ_NODENAME: `wirepact-${port}@localhost`,
+    RABBITMQ_NODENAME: nameOf(port),
     RABBITMQ_NODE_IP_ADDRESS: "127.0.0.1",
     RABBITMQ_NODE_PORT: port,
     RABBITMQ_DIST_PORT: distributionPort,
@@ -86,29 +150,20 @@ export async function startRabbitmq({ settings, tls }: RabbitmqOptions = {}): Pr
   const start = (): Promise<void> =>
     home.start("env", [...variables, script], (log) => log.includes("Server startup complete"));
 
-  async function stop(): Promise<void> {
-    await home.remove();
-    await epmd.remove();
-  }
-
-  try {
-    await epmd.start("epmd", ["-d"], (log) => log.includes("epmd running"));
-    await start();
-  } catch (error) {
-    await stop();
-    throw error;
-  }
-
+  await start();
   return {
     url: `amqp://guest:guest@127.0.0.1:${port}`,
     port,
     tlsUrl: tls && `amqps://guest:guest@127.0.0.1:${tlsPort}`,
     control: (...args) => home.run("env", [...variables, join(dirname(script), "rabbitmqctl"), ...args]),
     kill: () => home.end(),
+    freeze: () => home.signal("SIGSTOP"),
+    thaw: () => home.signal("SIGCONT"),
     async restart() {
+      home.signal("SIGCONT");
       await home.end("SIGTERM");
       await start();
     },
-    stop,
+    stop: network.stop,
   };
 }
