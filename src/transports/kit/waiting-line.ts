@@ -121,8 +121,9 @@ export class WaitingLine<Item> {
       };
       const giveUp = (code: "timeout" | "cancelled", when: string): void => {
         const what = waiter.taken < items.length ? "had no room for" : "did not confirm";
-        const message = `${this.#subject} ${what} the publish ${when}. ${this.#options.obstacle?.() ?? ""}`.trimEnd();
-        fail(new WirepactError(code, message, { cause: signal?.reason }));
+        const fate = this.#options.awaitsConfirms && (waiter.taken === 0 ? "It was not sent." : "It may still arrive.");
+        const sentences = [`${this.#subject} ${what} the publish ${when}.`, this.#options.obstacle?.(), fate];
+        fail(new WirepactError(code, sentences.filter(Boolean).join(" "), { cause: signal?.reason }));
         this.advance();
       };
       const abort = (): void => giveUp("cancelled", "before it was cancelled");
