@@ -33,12 +33,36 @@ export interface KafkaServer {
   stop(): Promise<void>;
 }
 
+export interface KafkaNode extends KafkaServer {
+  /** Shuts the broker down cleanly, as a rolling restart does. */
+  shutDown(): Promise<void>;
+  /** Starts it again after `kill()` or `shutDown()`. It is ready only while most of the nodes run. */
+  start(): Promise<void>;
+  /** Hangs the broker: its sockets stay open, and silent. */
+  freeze(): void;
+  thaw(): void;
+}
+
+export interface KafkaCluster {
+  /** Each node's plain listener, in the order of `nodes`. */
+  readonly brokers: string[];
+  readonly nodes: readonly KafkaNode[];
+  /** Ends every node and deletes its data. */
+  stop(): Promise<void>;
+}
+
+interface Ports {
+  readonly plain: number;
+  readonly proxied: number;
+  readonly controller: number;
+  readonly sasl: number;
+  readonly tls: number;
+}
+
 /** Where `scripts/servers.mjs` puts the jars that kafka-pom.xml lists. */
 export const kafkaJars = join(cacheOf("kafka"), "jars");
 
 const javaFlags = [
-  "-Xms256m",
-  "-Xmx512m",
   "-XX:+UseSerialGC",
   "-XX:TieredStopAtLevel=1",
   "-XX:-UsePerfData",
@@ -48,15 +72,55 @@ const javaFlags = [
 ];
 
 /** Starts one KRaft node, broker and controller, on 127.0.0.1. It ends with this process at the latest. */
-export async function startKafka({ settings, sasl, tls, proxyPort }: KafkaServerOptions = {}): Promise<KafkaServer> {
+export async function startKafka(options: KafkaServerOptions = {}): Promise<KafkaServer> {
+  return (await startNodes(1, options)).nodes[0] as KafkaNode;
+}
+
+/** Starts three such nodes, of which any one may be away. */
+export function startKafkaCluster({ settings }: Pick<KafkaServerOptions, "settings"> = {}): Promise<KafkaCluster> {
+  const own = { "offsets.topic.num.partitions": 3, "min.insync.replicas": 2 };
+  return startNodes(3, { settings: { ...own, "num.io.threads": 2, "num.network.threads": 2, ...settings } });
+}
+
+async function startNodes(count: number, options: KafkaServerOptions): Promise<KafkaCluster> {
   const java = binaryOf("kafka");
   if (!existsSync(kafkaJars)) throw new Error('Kafka is not installed. Run "node scripts/servers.mjs kafka".');
-  const ports = new Set<number>();
-  while (ports.size < 5) ports.add(await freePort());
-  const [port, proxiedPort, ...others] = [...ports] as [number, number, ...number[]];
-  const [plain = "", controller = "", secured = "", encrypted = ""] = [port, ...others].map(
-    (own) => `127.0.0.1:${own}`,
-  );
+  const free = new Set<number>();
+  while (free.size < 5 * count) free.add(await freePort());
+  const left = [...free];
+  const take = (): number => left.pop() as number;
+  const ports = Array.from({ length: count }, () => ({
+    plain: take(),
+    proxied: take(),
+    controller: take(),
+    sasl: take(),
+    tls: take(),
+  }));
+  const clusterId = randomBytes(16).toString("base64url");
+  const nodes = ports.map((_, index) => createNode(java, clusterId, ports, index, options));
+  const stop = async (): Promise<void> => void (await Promise.all(nodes.map((node) => node.stop())));
+  const results = await Promise.allSettled(nodes.map((node) => node.format().then(node.start)));
+  const failure = results.find((result) => result.status === "rejected");
+  if (failure === undefined) return { brokers: nodes.flatMap(({ brokers }) => brokers), nodes, stop };
+  await stop();
+  throw failure.reason;
+}
+
+function createNode(
+  java: string,
+  clusterId: string,
+  all: readonly Ports[],
+  index: number,
+  { settings, sasl, tls, proxyPort }: KafkaServerOptions,
+): KafkaNode & { format(): Promise<void> } {
+  const ports = all[index] as Ports;
+  const { plain: port, proxied: proxiedPort } = ports;
+  const [plain = "", controller = "", secured = "", encrypted = ""] = [
+    port,
+    ports.controller,
+    ports.sasl,
+    ports.tls,
+  ].map((own) => `127.0.0.1:${own}`);
   const home = createHome("kafka");
   const write = (name: string, text: string): string => {
     writeFileSync(join(home.folder, name), text);
@@ -68,8 +132,8 @@ export async function startKafka({ settings, sasl, tls, proxyPort }: KafkaServer
   const proxied = (at: number | undefined): string => (proxyPort === undefined ? "" : `,PROXIED://127.0.0.1:${at}`);
   const config = {
     "process.roles": "broker,controller",
-    "node.id": 1,
-    "controller.quorum.voters": `1@${controller}`,
+    "node.id": index + 1,
+    "controller.quorum.voters": all.map((own, at) => `${at + 1}@127.0.0.1:${own.controller}`).join(),
     "controller.listener.names": "CONTROLLER",
     listeners: `${listeners}${proxied(proxiedPort)},CONTROLLER://${controller}`,
     "advertised.listeners": listeners + proxied(proxyPort),
@@ -78,9 +142,9 @@ export async function startKafka({ settings, sasl, tls, proxyPort }: KafkaServer
     "log.dirs": join(home.folder, "data"),
     "group.initial.rebalance.delay.ms": 0,
     "offsets.topic.num.partitions": 1,
-    "offsets.topic.replication.factor": 1,
+    "offsets.topic.replication.factor": all.length,
     "transaction.state.log.num.partitions": 1,
-    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.replication.factor": all.length,
     "transaction.state.log.min.isr": 1,
     "log.cleaner.enable": false,
     "log.index.size.max.bytes": 65_536,
@@ -96,19 +160,10 @@ export async function startKafka({ settings, sasl, tls, proxyPort }: KafkaServer
   };
   const lines = Object.entries(config).map(([name, value]) => `${name}=${value}\n`);
   const properties = write("server.properties", lines.join(""));
-  const jvm = [...javaFlags, "-cp", join(kafkaJars, "*")];
+  const heap = all.length === 1 ? ["-Xms256m", "-Xmx512m"] : ["-Xms128m", "-Xmx320m"];
+  const jvm = [...heap, ...javaFlags, "-cp", join(kafkaJars, "*")];
   const start = (): Promise<void> =>
     home.start(java, [...jvm, "kafka.Kafka", properties], (log) => log.includes("Kafka Server started"));
-
-  try {
-    mkdirSync(config["log.dirs"]);
-    const cluster = `--cluster-id=${randomBytes(16).toString("base64url")}`;
-    await home.run(java, [...jvm, "kafka.tools.StorageTool", "format", cluster, "--config", properties]);
-    await start();
-  } catch (error) {
-    await home.remove();
-    throw error;
-  }
 
   return {
     brokers: [plain],
@@ -116,7 +171,16 @@ export async function startKafka({ settings, sasl, tls, proxyPort }: KafkaServer
     proxiedPort,
     saslBrokers: [secured],
     tlsBrokers: [encrypted],
+    async format() {
+      mkdirSync(config["log.dirs"]);
+      const tool = ["kafka.tools.StorageTool", "format", `--cluster-id=${clusterId}`, "--config", properties];
+      await home.run(java, [...jvm, ...tool]);
+    },
+    start,
     kill: () => home.end(),
+    shutDown: () => home.end("SIGTERM"),
+    freeze: () => home.signal("SIGSTOP"),
+    thaw: () => home.signal("SIGCONT"),
     async restart() {
       await home.end("SIGTERM");
       await start();
