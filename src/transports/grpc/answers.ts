@@ -47,13 +47,13 @@ export class Answers implements CallListener, ItemSource {
     this.#call?.cancel();
   }
 
-  onReceiveMetadata(): void {
+  readonly onReceiveMetadata = (): void => {
     if (this.#operation.kind === "call") return;
     this.#batches.push([]);
     this.#deliver();
-  }
+  };
 
-  onReceiveMessage(message: Buffer): void {
+  readonly onReceiveMessage = (message: Buffer): void => {
     if (this.#isOver) return;
     this.#isAsking = false;
     const { fullName } = this.#operation;
@@ -69,14 +69,14 @@ export class Answers implements CallListener, ItemSource {
       if (answer.error === undefined) this.#deliver();
       else this.abandon(fromWireError(answer.error, this.#operation));
     }
-  }
+  };
 
-  onReceiveStatus(status: StatusObject): void {
+  readonly onReceiveStatus = (status: StatusObject): void => {
     if (this.#isOver) return;
     const sent = status.code === 0 ? undefined : errorIn(status);
     if (sent !== undefined) this.#finish(fromWireError(sent, this.#operation));
     else this.#finish(status.code === 0 ? undefined : failureOf(status, this.#operation));
-  }
+  };
 
   #finish(error: unknown): void {
     this.#isOver = true;

@@ -41,11 +41,7 @@ export class AnyInstance implements Invoker {
       if (!(await dialer.connects())) return new NotRun("no connection could be made");
       if (isCancelled) return undefined;
       const status = await new Promise<StatusObject>((onReceiveStatus) => {
-        current = dialer.start(outgoing, {
-          onReceiveMetadata: () => listener.onReceiveMetadata(),
-          onReceiveMessage: (message) => listener.onReceiveMessage(message),
-          onReceiveStatus,
-        });
+        current = dialer.start(outgoing, { ...listener, onReceiveStatus });
       });
       return isCancelled || status.code === grpc.status.OK ? status : this.#judge(origin, status);
     };

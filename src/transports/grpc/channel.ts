@@ -3,6 +3,7 @@ import { createSecureContext, type SecureContextOptions } from "node:tls";
 import type { Channel, ChannelCredentials } from "@grpc/grpc-js";
 import { WirepactError } from "../../contract/errors.ts";
 import { bareOrigin } from "../../http/addresses.ts";
+import { showingSockets } from "./private-api.ts";
 import type { Driver, Settings } from "./settings.ts";
 
 export interface Target {
@@ -39,21 +40,13 @@ export function targetOf(grpc: Driver, url: unknown, tls: SecureContextOptions |
   throw new WirepactError("invalid_config", `grpcClient has tls, but ${origin} is not encrypted. Use https://.`);
 }
 
-/** grpc-js leaves a socket open for as long as its peer is silent, so the credentials note each one for `close`. */
 export function openChannel({ address, credentials }: Target, { grpc, driverOptions }: Settings): OwnChannel {
   const sockets = new Set<Socket>();
   let isClosed = false;
-  const noting: ChannelCredentials = Object.create(credentials);
-  noting._createSecureConnector = (...args): ReturnType<ChannelCredentials["_createSecureConnector"]> => {
-    const connector = credentials._createSecureConnector(...args);
-    const connect = connector.connect.bind(connector);
-    connector.connect = (socket): ReturnType<typeof connect> => {
-      if (isClosed) return Promise.reject(new Error("The channel is closed."));
-      sockets.add(socket.once("close", () => sockets.delete(socket)));
-      return connect(socket);
-    };
-    return connector;
-  };
+  const noting = showingSockets(credentials, (socket) => {
+    if (isClosed) throw new Error("The channel is closed.");
+    sockets.add(socket.once("close", () => sockets.delete(socket)));
+  });
   const channel = new grpc.Channel(address, noting, { ...driverOptions, ...channelOptions });
   return {
     channel,

@@ -38,8 +38,7 @@ export class Dialer implements Invoker {
     const dialed = this.#dial();
     dialed.calls++;
     return dialed.invoker.start(outgoing, {
-      onReceiveMetadata: () => listener.onReceiveMetadata(),
-      onReceiveMessage: (message) => listener.onReceiveMessage(message),
+      ...listener,
       onReceiveStatus: (status) => {
         dialed.calls--;
         if (dialed !== this.#current || status.metadata.get(metadataNames.draining).length > 0) this.#retire(dialed);

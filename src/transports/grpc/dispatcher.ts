@@ -12,7 +12,7 @@ import type { Headers } from "../port/message.ts";
 import { otherKindError, tooLarge, type WireError } from "../port/wire-error.ts";
 import type { Exchange } from "./exchange.ts";
 import { BatchingSink } from "./sink.ts";
-import { Stagger } from "./stagger.ts";
+import { TurnLimit } from "./turn-limit.ts";
 import { metadataNames, readRequest, wrap } from "./wire.ts";
 
 /** Takes exchanges to their routes, and knows which are running. */
@@ -21,7 +21,7 @@ export class Dispatcher {
   readonly #addressee: string | undefined;
   readonly #running = new Running();
   readonly #batches: BatchRunner;
-  readonly #stagger = new Stagger();
+  readonly #turnLimit = new TurnLimit();
   #isDraining = false;
 
   /** `addressee` is what clients that found the server through discovery call it. */
@@ -32,7 +32,7 @@ export class Dispatcher {
   }
 
   dispatch(route: Route, exchange: Exchange, request: Buffer): void {
-    this.#stagger.run(() => this.#start(route, exchange, request), exchange.metadata.get(batchHeader).length > 0);
+    this.#turnLimit.run(() => this.#start(route, exchange, request), exchange.metadata.get(batchHeader).length > 0);
   }
 
   #start(route: Route, exchange: Exchange, request: Buffer): void {

@@ -1,9 +1,9 @@
-import type { Http2Session, ServerHttp2Stream } from "node:http2";
 import type { Metadata, ServerInterceptingCallInterface } from "@grpc/grpc-js";
 import { WirepactError } from "../../contract/errors.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
 import type { Arrivals, Evict } from "../../http/arrivals.ts";
 import { internalError, toWireError, type WireError } from "../port/wire-error.ts";
+import { streamOf } from "./private-api.ts";
 import type { Driver } from "./settings.ts";
 import { statusNameOf } from "./status.ts";
 import { encodeError, metadataNames, wellFormed, wrapError } from "./wire.ts";
@@ -28,16 +28,6 @@ const openCallBytes = 4096;
 const ok = { code: 0, details: "" };
 const callerLeft = new WirepactError("cancelled", "The caller has gone.");
 const expired = new WirepactError("timeout", "The caller's deadline has passed.");
-
-/** HTTP/2's own 64 KiB is for all the calls of a connection, so a few large requests would hold up the others. */
-const connectionWindowBytes = 1024 * 1024;
-const widened = new WeakSet<Http2Session>();
-
-function widen(session: Http2Session | undefined): void {
-  if (session === undefined || session.destroyed || widened.has(session)) return;
-  widened.add(session);
-  session.setLocalWindowSize(connectionWindowBytes);
-}
 
 function ignore(): void {}
 
@@ -67,9 +57,7 @@ export class Exchange {
   receive(method: Method): void {
     const call = this.#call;
     const { arrivals } = this.#desk;
-    // grpc-js gathers a message out of sight, and has no public way to watch that or to end it.
-    const { stream } = call as unknown as { stream: ServerHttp2Stream };
-    widen(stream.session);
+    const stream = streamOf(call);
     const evict: Evict = (error) => this.fail(toWireError(error));
     const count = (bytes: number): void => void (this.#isEnded || arrivals.add(evict, bytes));
     let hasArrived = false;
@@ -144,7 +132,7 @@ export class Exchange {
     const fits = whole.length <= maxTrailerBytes;
     // On any status but OK, a grpc-js client drops the messages that it has not read yet.
     if ((this.#hasSent || !fits) && this.metadata.get(metadataNames.caller).length > 0) {
-      this.send(wrapError(whole));
+      this.send(wrapError(error));
       this.end();
       return;
     }

@@ -1,4 +1,11 @@
-import type { ChannelInterface as Channel, Client, Metadata, StatusObject } from "@grpc/grpc-js";
+import type {
+  ChannelInterface as Channel,
+  Client,
+  InterceptingCall,
+  Interceptor,
+  Metadata,
+  StatusObject,
+} from "@grpc/grpc-js";
 import type { Operation } from "../../contract/service.ts";
 import type { Readiness } from "../port/transport.ts";
 import type { Driver } from "./settings.ts";
@@ -16,11 +23,12 @@ export interface Outgoing {
   readonly message: Buffer;
 }
 
+/** Its functions are called without `this`. */
 export interface CallListener {
-  onReceiveMetadata(): void;
-  onReceiveMessage(message: Buffer): void;
+  readonly onReceiveMetadata: () => void;
+  readonly onReceiveMessage: (message: Buffer) => void;
   /** Comes once, last, and never before `start` has returned. */
-  onReceiveStatus(status: StatusObject): void;
+  readonly onReceiveStatus: (status: StatusObject) => void;
 }
 
 export interface StartedCall {
@@ -38,16 +46,23 @@ export interface Invoker {
 
 const readinessMs = 2000;
 
-/** Calls straight on a channel, which spares the emitter and the stack trace that a client makes for each call. */
+/**
+ * Calls on a channel. An interceptor takes the answers and asks for each one, since the stream that a client returns
+ * would read 16 messages ahead of a slow reader.
+ */
 export function channelInvoker(grpc: Driver, channel: Channel): Invoker {
+  const client = new grpc.Client("", grpc.credentials.createInsecure(), { channelOverride: channel });
   return {
     start({ operation, metadata, deadline, message }: Outgoing, listener: CallListener): StartedCall {
-      const call = channel.createCall(pathOf(operation), deadline, undefined, null, undefined);
-      call.start(metadata, listener);
-      call.sendMessageWithContext({}, message);
-      call.halfClose();
+      let call!: InterceptingCall;
+      const take: Interceptor = (options, nextCall) => {
+        call = new grpc.InterceptingCall(nextCall(options), { start: (sent, _, next) => next(sent, listener) });
+        return call;
+      };
+      const options = { deadline, interceptors: [take] };
+      const stream = client.makeServerStreamRequest(pathOf(operation), asIs, asIs, message, metadata, options);
       call.startRead();
-      return { read: () => call.startRead(), cancel: () => call.cancelWithStatus(grpc.status.CANCELLED, "Cancelled") };
+      return { read: () => call.startRead(), cancel: () => stream.cancel() };
     },
     readiness: () => readinessOf(grpc, channel),
     close(): void {},

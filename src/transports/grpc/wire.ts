@@ -24,7 +24,7 @@ export const batchBytes = 32 * 1024;
 interface ErrorFields {
   readonly code: string;
   readonly message: string;
-  readonly declared: boolean;
+  readonly declared: boolean | undefined;
   readonly data: Uint8Array;
   readonly issues: readonly Issue[];
 }
@@ -40,38 +40,27 @@ const RequestType = schema.lookupType("wirepact.grpc.Request");
 const ItemsType = schema.lookupType("wirepact.grpc.Items");
 const ErrorType = schema.lookupType("wirepact.grpc.Error");
 
-/** Fields 1 and 2, length-delimited. */
-const tags = { body: 10, error: 18 };
-
 export function pathOf({ service, name }: Operation): string {
   return `/${service}/${name}`;
 }
 
-/** Makes a Request, a Reply or an Items. Text goes straight into the message, with no buffer of its own. */
+/** Makes a Request, a Reply or an Items. */
 export function wrap(bodies: readonly Body[]): Buffer {
-  const writer = protobuf.Writer.create();
-  for (const body of bodies) {
-    if (typeof body === "string") writer.uint32(tags.body).string(body);
-    else writer.uint32(tags.body).bytes(body);
-  }
-  return bufferOf(writer.finish());
+  return bufferOf(ItemsType.encode({ items: bodies.map(bufferOf) }).finish());
 }
 
-/** Makes a Reply or an Items of an encoded error. */
-export function wrapError(error: Buffer): Buffer {
-  return bufferOf(protobuf.Writer.create().uint32(tags.error).bytes(error).finish());
+/** Makes a Reply or an Items of an error. */
+export function wrapError(error: WireError): Buffer {
+  return bufferOf(ItemsType.encode({ error: fieldsOf(error) }).finish());
 }
 
-export function encodeError({ code, message, declared, data, issues }: WireError, truncated?: true): Buffer {
-  const fields = {
-    code,
-    message: wellFormed(message),
-    declared,
-    data: bufferOf(json.encode(data)),
-    issues: issues?.map((issue) => ({ path: wellFormed(issue.path), message: wellFormed(issue.message) })),
-    truncated,
-  };
-  return bufferOf(ErrorType.encode(fields).finish());
+export function encodeError(error: WireError, truncated?: true): Buffer {
+  return bufferOf(ErrorType.encode({ ...fieldsOf(error), truncated }).finish());
+}
+
+function fieldsOf({ code, message, declared, data, issues = [] }: WireError): ErrorFields {
+  const texts = issues.map((issue) => ({ path: wellFormed(issue.path), message: wellFormed(issue.message) }));
+  return { code, message: wellFormed(message), declared, data: bufferOf(json.encode(data)), issues: texts };
 }
 
 /** Protobuf strings and gRPC's status message must be UTF-8, which has no lone surrogate. */
