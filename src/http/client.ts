@@ -1,5 +1,4 @@
 import type { IncomingHttpHeaders } from "node:http";
-import type { Socket } from "node:net";
 import type { SecureContextOptions } from "node:tls";
 import type { Agent, Dispatcher } from "undici";
 import { WirepactError } from "../contract/errors.ts";
@@ -52,7 +51,7 @@ const defaultMaxConnections = 256;
 export class HttpClient {
   readonly #options: HttpClientOptions;
   readonly #byOrigin = new Map<string, Semaphore>();
-  readonly #connecting = new Set<Socket>();
+  readonly #connecting = new Set<AbortController>();
   #agent: Agent | undefined;
   #opening: Promise<Agent> | undefined;
 
@@ -88,13 +87,12 @@ export class HttpClient {
     this.#opening ??= Promise.reject(closed);
     const agent = this.#agent ?? (await this.#opening.catch(() => undefined));
     const destroyed = agent?.destroy();
-    for (const socket of this.#connecting) socket.destroy(closed);
+    for (const attempt of this.#connecting) attempt.abort(closed);
     await destroyed;
   }
 
   #newAgent({ Agent, buildConnector }: Pick<typeof import("undici"), "Agent" | "buildConnector">): Agent {
     const { tls, maxConnections = defaultMaxConnections, connectTimeoutMs = 5000 } = this.#options;
-    const connect = buildConnector({ ...tls, timeout: connectTimeoutMs });
     return new Agent({
       connections: maxConnections,
       headersTimeout: 0,
@@ -104,12 +102,14 @@ export class HttpClient {
       keepAliveTimeoutThreshold: 2000,
       keepAliveMaxTimeout: 30_000,
       connect: (options, callback): void => {
-        // The connector returns its socket, though its type does not say so.
-        const socket = connect(options, (...result) => {
-          this.#connecting.delete(socket);
+        // Node never takes a socket's listener off its signal, so each has a signal of its own.
+        const attempt = new AbortController();
+        this.#connecting.add(attempt);
+        const settings = { ...tls, timeout: connectTimeoutMs, signal: attempt.signal, maxCachedSessions: 0 };
+        buildConnector(settings)(options, (...result) => {
+          this.#connecting.delete(attempt);
           callback(...result);
-        }) as unknown as Socket;
-        this.#connecting.add(socket);
+        });
       },
     });
   }

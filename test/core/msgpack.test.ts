@@ -164,3 +164,15 @@ test("a durable event arrives as it was sent", async () => {
   await via.flush();
   expect(heard.map(({ data }) => data)).toStrictEqual([sample]);
 });
+
+test("the library's decoder still takes what the codec's own reader exists to refuse", () => {
+  const tooDeep = hex(`${"91".repeat(1000)}c0`);
+  const brokenText = hex("a2 c3 28");
+  const pastSafe = hex("cf 0020000000000001");
+  expect([decode(tooDeep).length, decode(brokenText), decode(pastSafe)]).toEqual([1, "\u00e8", 2 ** 53]);
+  expect([tooDeep, brokenText].map((body) => outcome(() => msgpack.decode(body)).code)).toEqual([
+    "malformed",
+    "malformed",
+  ]);
+  expect(msgpack.decode(pastSafe)).toBe(2n ** 53n + 1n);
+});

@@ -8,6 +8,7 @@ const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 /**
  * Decodes a body that nobody vouches for. The library's decoder cannot: it has no depth limit, allocates whatever
  * length an array claims, reads broken UTF-8 as other text, and rounds 64-bit integers.
+ * test/core/msgpack.test.ts fails when that changes.
  */
 export function read(bytes: Uint8Array): unknown {
   const reader = new Reader(bytes);

@@ -49,22 +49,31 @@ export class Schemas {
   }
 }
 
-interface ZodNode {
-  readonly zodSchema: {
-    readonly _zod: { readonly def: { readonly type: string }; readonly bag: { readonly Class?: unknown } };
-  };
-  readonly jsonSchema: Json;
+interface ZodSchema {
+  readonly type: string;
+  safeParse(value: unknown): { readonly success: boolean };
 }
 
 /** JSON Schema has no Date, bigint or bytes, so they are described as the JSON codec writes them. */
 const zodOptions = {
   unrepresentable: "any",
-  override({ zodSchema: { _zod }, jsonSchema }: ZodNode): void {
-    if (_zod.def.type === "date") Object.assign(jsonSchema, tagged("date", { format: "date-time" }));
-    else if (_zod.def.type === "bigint") Object.assign(jsonSchema, tagged("bigint", { pattern: "^-?\\d+$" }));
-    else if (_zod.bag.Class === Uint8Array) Object.assign(jsonSchema, tagged("bytes", { contentEncoding: "base64" }));
+  override({ zodSchema, jsonSchema }: { zodSchema: ZodSchema; jsonSchema: Json }): void {
+    if (zodSchema.type === "date") Object.assign(jsonSchema, tagged("date", { format: "date-time" }));
+    else if (zodSchema.type === "bigint") Object.assign(jsonSchema, tagged("bigint", { pattern: "^-?\\d+$" }));
+    else if (isBytes(zodSchema)) Object.assign(jsonSchema, tagged("bytes", { contentEncoding: "base64" }));
   },
 };
+
+/** `z.instanceof` does not tell its class, so it is known by what it accepts. */
+function isBytes(schema: ZodSchema): boolean {
+  const accepts = (value: unknown): boolean => schema.safeParse(value).success;
+  try {
+    return schema.type === "custom" && accepts(new Uint8Array(1)) && !accepts(new Int8Array(1));
+  } catch {
+    // The user's own check expects another kind of value.
+    return false;
+  }
+}
 
 function tagged(kind: string, text: Json): Json {
   return {

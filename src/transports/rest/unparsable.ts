@@ -11,7 +11,7 @@ export function answerUnparsable(error: Error): string {
   return `HTTP/1.1 ${status} ${title}\r\n${headers}\r\n\r\n${body}`;
 }
 
-function diagnose({ code, reason = "it ends early" }: Error & { code?: string; reason?: string }): [number, WireError] {
+function diagnose({ code, message: reason }: NodeJS.ErrnoException): [number, WireError] {
   if (code === "HPE_HEADER_OVERFLOW") {
     const message = `The URL and headers take more than ${maxHeaderSize} bytes, Node's --max-http-header-size.`;
     return [431, { code: "too_large", message }];
