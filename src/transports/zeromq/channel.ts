@@ -1,5 +1,5 @@
 import { Fifo } from "../../flow/fifo.ts";
-import type { Group, Member } from "./group.ts";
+import type { Group, Recipient } from "./group.ts";
 import { weightOf } from "./packet.ts";
 import { bounds, type Pub, type Refusal } from "./protocol.ts";
 
@@ -15,7 +15,7 @@ interface Waiting {
 /** Gives each batch to every group at once, so all of them see one order and a full one holds back the ack. */
 export class Channel {
   readonly name: string;
-  readonly groups = new Map<string | Member, Group>();
+  readonly groups = new Map<string | Recipient, Group>();
   readonly #backlog = new Fifo<Waiting>();
   #weight = 0;
 

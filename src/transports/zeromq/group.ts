@@ -10,7 +10,7 @@ export interface Peer {
 }
 
 /** One subscription, as the hub sees it: what it has been sent and has not yet handled. */
-export class Member {
+export class Recipient {
   readonly peer: Peer;
   readonly outgoing: Gather<Packet>;
   readonly #concurrency: number;
@@ -47,9 +47,9 @@ export class Member {
   }
 }
 
-/** One queue at the hub, and the members that compete for it. A subscription with no group is a group of one. */
+/** One queue at the hub, and the recipients that compete for it. A subscription with no group is a group of one. */
 export class Group {
-  readonly members: Member[] = [];
+  readonly recipients: Recipient[] = [];
   readonly #queue = new Fifo<Packet>();
   #weight = 0;
   #turn = 0;
@@ -69,27 +69,27 @@ export class Group {
     }
   }
 
-  /** With `isFinal` there is no later chance, so the whole queue goes, whatever the members' credit. */
+  /** With `isFinal` there is no later chance, so the whole queue goes, whatever the recipients' credit. */
   dispatch(isFinal: boolean): void {
     while (this.#queue.length > 0) {
-      const member = this.#pick(isFinal);
-      if (member === undefined) return;
+      const recipient = this.#pick(isFinal);
+      if (recipient === undefined) return;
       const packet = this.#queue.shift() as Packet;
       this.#weight -= weightOf(packet);
-      member.give(packet);
+      recipient.give(packet);
     }
   }
 
-  /** The least busy member. Equals take turns. */
-  #pick(isFinal: boolean): Member | undefined {
-    const { members } = this;
+  /** The least busy recipient. Equals take turns. */
+  #pick(isFinal: boolean): Recipient | undefined {
+    const { recipients } = this;
     const first = this.#turn + 1;
-    let best: Member | undefined;
-    for (let step = 0; step < members.length; step++) {
-      const index = (first + step) % members.length;
-      const member = members[index] as Member;
-      if (!(isFinal || member.hasRoom) || (best !== undefined && member.load >= best.load)) continue;
-      best = member;
+    let best: Recipient | undefined;
+    for (let step = 0; step < recipients.length; step++) {
+      const index = (first + step) % recipients.length;
+      const recipient = recipients[index] as Recipient;
+      if (!(isFinal || recipient.hasRoom) || (best !== undefined && recipient.load >= best.load)) continue;
+      best = recipient;
       this.#turn = index;
     }
     return best;

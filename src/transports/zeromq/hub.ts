@@ -1,13 +1,13 @@
 import type { Logger } from "../../flow/logger.ts";
 import { Channel, type Phase } from "./channel.ts";
-import { Group, Member, type Peer } from "./group.ts";
+import { Group, type Peer, Recipient } from "./group.ts";
 import { maxSubscriptions, type Pub, type Refusal, type Sub, type ToHub } from "./protocol.ts";
 
 interface Seat {
   readonly channel: Channel;
-  readonly key: string | Member;
+  readonly key: string | Recipient;
   readonly group: Group;
-  readonly member: Member;
+  readonly recipient: Recipient;
 }
 
 /** Routes messages between peers. It knows nothing of sockets. */
@@ -37,7 +37,7 @@ export class Hub {
     } else if (command.op === "credit") {
       const seat = this.#seats.get(peer)?.get(command.sub);
       if (seat === undefined) return;
-      seat.member.credit(command);
+      seat.recipient.credit(command);
       this.#advance(seat.channel);
     }
   }
@@ -50,13 +50,13 @@ export class Hub {
 
   /** Passes every gathered message to its peer now. */
   flush(): void {
-    for (const seats of this.#seats.values()) for (const { member } of seats.values()) member.outgoing.flush();
+    for (const seats of this.#seats.values()) for (const { recipient } of seats.values()) recipient.outgoing.flush();
   }
 
   /** Has one channel's gathered messages written now. Other channels' go on gathering. */
   flushChannel(name: string): void {
-    for (const { members } of this.#channels.get(name)?.groups.values() ?? []) {
-      for (const { outgoing, peer } of members) {
+    for (const { recipients } of this.#channels.get(name)?.groups.values() ?? []) {
+      for (const { outgoing, peer } of recipients) {
         outgoing.flush();
         peer.flush?.();
       }
@@ -85,23 +85,23 @@ export class Hub {
       return;
     }
     const channel = this.#channel(command.channel);
-    const member = new Member(command, peer);
-    const key = command.group ?? member;
+    const recipient = new Recipient(command, peer);
+    const key = command.group ?? recipient;
     const group = channel.groups.get(key) ?? new Group();
     channel.groups.set(key, group);
-    group.members.push(member);
-    seats.set(sub, { channel, key, group, member });
+    group.recipients.push(recipient);
+    seats.set(sub, { channel, key, group, recipient });
     peer.send({ op: "subscribed", sub });
     this.#advance(channel);
   }
 
-  /** The last member of a group takes the queue with it, if it can still be reached. */
+  /** The last recipient of a group takes the queue with it, if it can still be reached. */
   #unseat(peer: Peer, sub: string, isReachable: boolean): void {
     const seat = this.#seats.get(peer)?.get(sub);
     if (seat === undefined) return;
     this.#seats.get(peer)?.delete(sub);
-    const { channel, key, group, member } = seat;
-    if (group.members.length === 1) {
+    const { channel, key, group, recipient } = seat;
+    if (group.recipients.length === 1) {
       channel.groups.delete(key);
       if (isReachable) group.dispatch(true);
       else if (group.length > 0)
@@ -110,8 +110,8 @@ export class Hub {
           "A subscriber is gone, and its queue with it.",
         );
     }
-    group.members.splice(group.members.indexOf(member), 1);
-    member.outgoing.flush();
+    group.recipients.splice(group.recipients.indexOf(recipient), 1);
+    recipient.outgoing.flush();
     this.#advance(channel);
   }
 

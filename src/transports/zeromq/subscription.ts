@@ -7,7 +7,7 @@ import type { Session } from "./lane.ts";
 import type { Packet } from "./packet.ts";
 import { maxPrefetch } from "./protocol.ts";
 
-/** A member asks ahead for as much as it has lately handled in this time, so a slow one hoards none of its group's work. */
+/** A subscription asks ahead for as much as it has lately handled in this time, so a slow one hoards none of its group's work. */
 const paceMs = 100;
 
 /** One consumer's end of a subscription: runs what the hub sends, and gives credit for it. */
