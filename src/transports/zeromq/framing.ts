@@ -3,7 +3,7 @@ import { bufferOf } from "../../flow/bytes.ts";
 import { Gather } from "../../flow/gather.ts";
 import { newId } from "../../flow/ids.ts";
 import { isMessageId, isPartitionKey, type Message } from "../port/message.ts";
-import { OwnPacket, type Packet, prefixBytes, sectionsOf, weightOf, writeHead } from "./packet.ts";
+import { packetOf, prefixBytes, sectionsOf, weightOf, writeHead } from "./packet.ts";
 import { bounds, type Command } from "./protocol.ts";
 
 /*
@@ -86,8 +86,7 @@ export function fromPlain([head, body, ...extra]: readonly Buffer[]): Fields {
   const fields = objectIn(head);
   if (fields.op !== "pub") return fields;
   if (body === undefined) throw new Error("A pub needs a second frame, with the body.");
-  const packets: Packet[] = [new OwnPacket(messageOf(fields, body))];
-  return { ...fields, packets };
+  return { ...fields, packets: [packetOf(messageOf(fields, body))] };
 }
 
 function objectIn(frame: Buffer): Fields {

@@ -5,7 +5,7 @@ import { WaitingLine } from "../kit/waiting-line.ts";
 import type { Message } from "../port/message.ts";
 import type { PublishControl, Purpose } from "../port/transport.ts";
 import { tooLarge } from "./hub.ts";
-import { OwnPacket, weightOf } from "./packet.ts";
+import { type Packet, packetOf, weightOf } from "./packet.ts";
 import { bounds, type Refusal, type Wire } from "./protocol.ts";
 
 /** What the lanes and subscriptions of one app share. */
@@ -20,29 +20,15 @@ export interface Session {
   nextRef: number;
 }
 
-/** The hub's answer to one batch of requests. */
-class Verdict {
-  settle: (refusal: Refusal | undefined) => void = () => {};
-  readonly given = new Promise<void>((resolve, reject) => {
-    this.settle = (refusal) => (refusal ? reject(new WirepactError(refusal.code, refusal.message)) : resolve());
-  });
-
-  constructor() {
-    // A refusal can come before a request that had to wait has begun to listen for it.
-    this.given.catch(() => {});
-  }
-}
-
-/** A request, which learns its batch as it enters the window. */
-interface Ticket {
+/** A message on its way. A request also has a `settle`, which is told the hub's answer. */
+interface Outgoing {
   readonly message: Message;
-  verdict: Verdict | undefined;
+  readonly settle?: (refusal: Refusal | undefined) => void;
 }
 
 interface Batch {
-  readonly ids: readonly string[];
+  readonly items: readonly Outgoing[];
   readonly weight: number;
-  readonly verdict: Verdict | undefined;
 }
 
 /** How long a request waits for a hub that is away. */
@@ -50,15 +36,13 @@ const requestPatienceMs = 1000;
 
 /** An app's sending side of one channel: a window of what the hub has not acknowledged, and a line behind it. */
 export class Lane {
-  readonly line: WaitingLine<Message | Ticket>;
-  readonly outgoing: Gather<OwnPacket>;
+  readonly line: WaitingLine<Outgoing>;
+  readonly outgoing: Gather<readonly [Outgoing, Packet]>;
   readonly #channel: string;
   readonly #purpose: Purpose;
   readonly #session: Session;
   readonly #batches = new Map<number | undefined, Batch>();
   #weight = 0;
-  /** Of the batch that is gathering. */
-  #verdict: Verdict | undefined;
   /** A reply does not wait for its ack, so a refusal is told to the next frame of the same request, by its id. */
   #refusals: Map<string, Refusal> | undefined;
 
@@ -67,7 +51,7 @@ export class Lane {
     this.#purpose = purpose;
     this.#session = session;
     const hasHeadStart = purpose !== "event";
-    this.outgoing = new Gather(bounds.batch, (packets, weight) => this.#ship(packets, weight), { hasHeadStart });
+    this.outgoing = new Gather(bounds.batch, (pairs, weight) => this.#ship(pairs, weight), { hasHeadStart });
     this.line = new WaitingLine(`The ZeroMQ send window of "${channel}"`, (item) => this.#offer(item));
   }
 
@@ -77,8 +61,12 @@ export class Lane {
 
   send(messages: readonly Message[], control: PublishControl): Promise<void> {
     if (this.#purpose === "request") return this.#request(messages, control);
-    if (this.#session.isSending) return this.line.send(messages, control);
-    return this.line.send(messages, control).catch((error: WirepactError) => {
+    const sent = this.line.send(
+      messages.map((message) => ({ message })),
+      control,
+    );
+    if (this.#session.isSending) return sent;
+    return sent.catch((error: WirepactError) => {
       if (error.code !== "timeout" || this.#session.isSending) throw error;
       const what = `The ZeroMQ hub stayed away for ${control.timeoutMs} ms, the publisher's timeoutMs`;
       throw new WirepactError("timeout", `${what}, so "${this.#channel}" was not sent.`);
@@ -90,13 +78,13 @@ export class Lane {
     if (batch === undefined) return;
     this.#batches.delete(ref);
     this.#weight -= batch.weight;
-    batch.verdict?.settle(refusal);
+    for (const { settle } of batch.items) settle?.(refusal);
     if (refusal === undefined) this.#refusals = undefined;
     else if (this.#purpose === "reply") {
       this.#refusals ??= new Map();
-      for (const id of batch.ids) this.#refusals.set(id, refusal);
+      for (const { message } of batch.items) this.#refusals.set(message.id, refusal);
     } else if (this.#purpose === "event")
-      this.#session.logger.error({ channel: this.#channel, count: batch.ids.length }, refusal.message);
+      this.#session.logger.error({ channel: this.#channel, count: batch.items.length }, refusal.message);
     this.line.advance();
   }
 
@@ -106,8 +94,8 @@ export class Lane {
     let count = 0;
     const message = `The ZeroMQ connection ended with a request to "${this.#channel}" on its way. It may have run.`;
     for (const batch of this.#batches.values()) {
-      count += batch.ids.length;
-      batch.verdict?.settle({ code: "unavailable", message });
+      count += batch.items.length;
+      for (const { settle } of batch.items) settle?.({ code: "unavailable", message });
     }
     this.#batches.clear();
     this.#weight = 0;
@@ -120,44 +108,43 @@ export class Lane {
 
   /** A request also waits for its ack, which says whether anybody serves it. */
   #request(messages: readonly Message[], control: PublishControl): Promise<void> {
-    const tickets = messages.map((message): Ticket => ({ message, verdict: undefined }));
-    const judged = (): Promise<void> | undefined => tickets.at(-1)?.verdict?.given;
-    if (this.#session.isSending) {
-      const accepted = this.line.send(tickets, control);
-      return judged() ?? accepted.then(judged);
-    }
-    const { signal } = control;
-    const timeoutMs = Math.min(requestPatienceMs, control.timeoutMs / 2);
-    return this.line.send(tickets, { signal, timeoutMs }).then(judged, (error: WirepactError) => {
-      if (error.code !== "timeout") throw error;
-      throw new WirepactError(
-        "unavailable",
-        `The ZeroMQ hub is away, so the request to "${this.#channel}" was not sent.`,
-      );
+    const { isSending } = this.#session;
+    const patience = isSending
+      ? control
+      : { ...control, timeoutMs: Math.min(requestPatienceMs, control.timeoutMs / 2) };
+    return new Promise((resolve, reject) => {
+      let left = messages.length;
+      const settle = (refusal: Refusal | undefined): void => {
+        if (refusal !== undefined) reject(new WirepactError(refusal.code, refusal.message));
+        else if (--left === 0) resolve();
+      };
+      const items = messages.map((message) => ({ message, settle }));
+      this.line.send(items, patience).catch((error: WirepactError) => {
+        if (isSending || error.code !== "timeout") return reject(error);
+        const message = `The ZeroMQ hub is away, so the request to "${this.#channel}" was not sent.`;
+        settle({ code: "unavailable", message });
+      });
     });
   }
 
-  #offer(item: Message | Ticket): boolean {
+  #offer(item: Outgoing): boolean {
     const { isSending, maxMessageBytes } = this.#session;
     if (!isSending || this.#weight >= bounds.window) return false;
-    const packet = new OwnPacket("message" in item ? item.message : item);
+    const packet = packetOf(item.message);
+    const { bodyBytes } = packet;
     const refusal =
-      packet.bodyBytes > maxMessageBytes ? tooLarge(packet.bodyBytes, maxMessageBytes) : this.#refusals?.get(packet.id);
+      bodyBytes > maxMessageBytes ? tooLarge(bodyBytes, maxMessageBytes) : this.#refusals?.get(item.message.id);
     if (refusal !== undefined) throw new WirepactError(refusal.code, refusal.message);
-    if ("message" in item) {
-      this.#verdict ??= new Verdict();
-      item.verdict = this.#verdict;
-    }
     const weight = weightOf(packet);
     this.#weight += weight;
-    this.outgoing.add(packet, weight);
+    this.outgoing.add([item, packet], weight);
     return true;
   }
 
-  #ship(packets: readonly OwnPacket[], weight: number): void {
+  #ship(pairs: readonly (readonly [Outgoing, Packet])[], weight: number): void {
     const ref = this.#session.nextRef++;
-    this.#batches.set(ref, { ids: packets.map(({ id }) => id), weight, verdict: this.#verdict });
-    this.#verdict = undefined;
+    this.#batches.set(ref, { items: pairs.map(([item]) => item), weight });
+    const packets = pairs.map(([, packet]) => packet);
     this.#session.wire.send({ op: "pub", channel: this.#channel, purpose: this.#purpose, ref, packets });
     if (this.#purpose !== "event") this.#session.wire.flush(this.#channel);
   }

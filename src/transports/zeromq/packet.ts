@@ -1,9 +1,7 @@
-import type { Body } from "../../codec/codec.ts";
-import type { Message } from "../port/message.ts";
-import { headIn, headText } from "./head.ts";
+import { isHeaders, type Message } from "../port/message.ts";
 
 /*
- * A packet is one message without its channel: a section whose head is as head.ts writes it.
+ * A packet is one message without its channel: a section whose head is [id, contentType, headers, key?].
  * A section is two 32-bit big-endian lengths, then a JSON head and a body of those lengths.
  */
 
@@ -13,50 +11,27 @@ const maxHeadBytes = 256 * 1024;
 /** Far above what a batch holds. */
 const maxSections = 10_000;
 
-export interface Packet {
-  /** On the wire, with its prefix. */
-  readonly size: number;
-  readonly bodyBytes: number;
-  writeTo(frame: Buffer, at: number): void;
-  /** Gives `undefined` if the head is malformed. */
-  read(channel: string): Message | undefined;
-}
+export type Packet = Section;
 
 /** What a packet counts for in every window and queue: its bytes, and a charge for the objects that track it. */
 export function weightOf(packet: Packet): number {
   return packet.size + 512;
 }
 
-/** A message from this process. It is written once, straight into the frame that carries it. */
-export class OwnPacket implements Packet {
-  readonly id: string;
-  readonly size: number;
-  readonly bodyBytes: number;
-  readonly #message: Message;
-  readonly #head: string;
-
-  constructor(message: Message) {
-    this.id = message.id;
-    this.#message = message;
-    this.#head = headText(message);
-    this.bodyBytes = Buffer.byteLength(message.body);
-    this.size = prefixBytes + Buffer.byteLength(this.#head) + this.bodyBytes;
-  }
-
-  writeTo(frame: Buffer, at: number): void {
-    const body: Body = this.#message.body;
-    const bodyAt = writeHead(frame, at, this.#head, this.bodyBytes);
-    if (typeof body === "string") frame.write(body, bodyAt);
-    else frame.set(body, bodyAt);
-  }
-
-  read(): Message {
-    return this.#message;
-  }
+/** The packet of a message from this process. */
+export function packetOf({ id, contentType, headers, key, body }: Message): Packet {
+  const head = JSON.stringify(key === undefined ? [id, contentType, headers] : [id, contentType, headers, key]);
+  const bodyBytes = Buffer.byteLength(body);
+  const bytes = Buffer.allocUnsafe(prefixBytes + Buffer.byteLength(head) + bodyBytes);
+  const bodyAt = writeHead(bytes, 0, head, bodyBytes);
+  if (typeof body === "string") bytes.write(body, bodyAt);
+  else bytes.set(body, bodyAt);
+  return new Section(bytes, 0, bytes.length);
 }
 
-/** A stretch of a received frame. The hub passes it on without reading it. */
-export class Section implements Packet {
+/** A stretch of a frame. The hub passes it on without reading it. */
+class Section {
+  /** With its prefix. */
   readonly size: number;
   readonly bodyBytes: number;
   readonly #frame: Buffer;
@@ -73,12 +48,10 @@ export class Section implements Packet {
 
   /** Throws if it is too long, or is not JSON. */
   head(): unknown {
-    return JSON.parse(this.#headText());
-  }
-
-  #headText(): string {
     if (this.size - this.bodyBytes > maxHeadBytes) throw new RangeError("A head is too long.");
-    return this.#frame.toString("utf8", this.#start + prefixBytes, this.#start + this.size - this.bodyBytes);
+    return JSON.parse(
+      this.#frame.toString("utf8", this.#start + prefixBytes, this.#start + this.size - this.bodyBytes),
+    );
   }
 
   /** The sections in its body. */
@@ -91,11 +64,12 @@ export class Section implements Packet {
     this.#frame.copy(frame, at, this.#start, this.#start + this.size);
   }
 
+  /** Gives `undefined` if the head is malformed. */
   read(channel: string): Message | undefined {
     try {
-      const head = headIn(this.#headText());
-      if (head === undefined) return undefined;
-      const { id, contentType, headers, key } = head;
+      const [id, contentType, headers, key] = this.head() as unknown[];
+      if (typeof id !== "string" || typeof contentType !== "string" || !isHeaders(headers)) return undefined;
+      if (key !== undefined && typeof key !== "string") return undefined;
       const end = this.#start + this.size;
       return { id, channel, key, headers, contentType, body: this.#frame.subarray(end - this.bodyBytes, end) };
     } catch {
