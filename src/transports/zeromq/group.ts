@@ -5,8 +5,6 @@ import { bounds, type Credit, type FromHub, maxPrefetch, type Sub } from "./prot
 
 export interface Peer {
   send(command: FromHub): void;
-  /** For a peer that gathers what it is sent: writes that now. */
-  flush?(): void;
 }
 
 /** One subscription, as the hub sees it: what it has been sent and has not yet handled. */

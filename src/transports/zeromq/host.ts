@@ -30,7 +30,6 @@ export class Host {
         end.joined(router.hub.maxMessageBytes);
       },
       send: (command) => seat?.router.hub.take(seat.peer, command),
-      flush: (channel) => seat?.router.hub.flushChannel(channel),
       readiness: () =>
         seat?.router.endpoint === undefined
           ? { state: "not-ready", detail: "The hub is not running." }

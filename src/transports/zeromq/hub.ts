@@ -53,16 +53,6 @@ export class Hub {
     for (const seats of this.#seats.values()) for (const { recipient } of seats.values()) recipient.outgoing.flush();
   }
 
-  /** Has one channel's gathered messages written now. Other channels' go on gathering. */
-  flushChannel(name: string): void {
-    for (const { recipients } of this.#channels.get(name)?.groups.values() ?? []) {
-      for (const { outgoing, peer } of recipients) {
-        outgoing.flush();
-        peer.flush?.();
-      }
-    }
-  }
-
   #publish(peer: Peer, pub: Pub): void {
     const answer = (error?: Refusal): void => peer.send({ op: "ack", channel: pub.channel, ref: pub.ref, error });
     const oversized = pub.packets.find(({ bodyBytes }) => bodyBytes > this.maxMessageBytes);

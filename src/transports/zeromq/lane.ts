@@ -50,7 +50,7 @@ export class Lane {
     this.#channel = channel;
     this.#purpose = purpose;
     this.#session = session;
-    const hasHeadStart = purpose !== "event";
+    const hasHeadStart = purpose === "request";
     this.outgoing = new Gather(bounds.batch, (pairs, weight) => this.#ship(pairs, weight), { hasHeadStart });
     this.line = new WaitingLine(`The ZeroMQ send window of "${channel}"`, (item) => this.#offer(item));
   }
@@ -146,6 +146,6 @@ export class Lane {
     this.#batches.set(ref, { items: pairs.map(([item]) => item), weight });
     const packets = pairs.map(([, packet]) => packet);
     this.#session.wire.send({ op: "pub", channel: this.#channel, purpose: this.#purpose, ref, packets });
-    if (this.#purpose !== "event") this.#session.wire.flush(this.#channel);
+    if (this.#purpose === "request") this.#session.wire.flush?.();
   }
 }

@@ -88,8 +88,8 @@ export interface Wire {
   /** Resolves once joined, or once it has waited long enough. */
   open(end: WireEnd): Promise<void>;
   send(command: ToHub): void;
-  /** Writes what has been sent to a channel, without waiting for the turn to end. */
-  flush(channel: string): void;
+  /** For a wire that gathers what it is sent: writes that without waiting for the turn to end. */
+  flush?(): void;
   readiness(): Readiness;
   close(deadline: AbortSignal): Promise<void>;
 }

@@ -163,13 +163,7 @@ export class Router {
       if (packed) write([pack(commands)]);
       else for (const command of commands) toPlain(command, () => this.#skip(remote, command)).forEach(write);
     });
-    const remote: Remote = {
-      key,
-      isPacked: packed,
-      outgoing,
-      send: (command) => outgoing.send(command),
-      flush: () => outgoing.flush(),
-    };
+    const remote: Remote = { key, isPacked: packed, outgoing, send: (command) => outgoing.send(command) };
     this.#remotes.set(key, remote);
     return remote;
   }
