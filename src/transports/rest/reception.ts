@@ -8,7 +8,6 @@ import { notRunHeader } from "./protocol.ts";
 import type { ServerLink } from "./server-link.ts";
 import { foldSegment, segmentsOf, splitTarget } from "./target.ts";
 
-const noSegments: readonly string[] = [];
 const notRun: Headers = { [notRunHeader]: "1" };
 
 /** Finds each request's endpoint, and answers those that cannot be run. */
@@ -25,31 +24,27 @@ export class Reception {
 
   accept(mount: Mount): void {
     const { link } = this;
-    const { request } = mount;
-    const cors = this.#cors?.headersFor(request.headers);
-    const isPlain = link?.phase === "serving" && request.method === "POST" && mount.pass === undefined;
-    const endpoint = isPlain && !this.#isMisdirected(mount) ? link.router.exact.get(mount.target) : undefined;
-    if (endpoint === undefined) this.#route(mount, cors);
-    else link?.run(mount, { endpoint, segments: noSegments, query: "" }, cors);
-  }
-
-  #route(mount: Mount, cors: Headers | undefined): void {
-    const { link } = this;
     const { method = "", headers } = mount.request;
+    const cors = this.#cors?.headersFor(headers);
     const { segments: whole, query } = splitTarget(mount.target);
     const segments = this.#withinBase(whole, mount.depth());
     const endpoints = (segments && link?.router.match(segments)) ?? [];
     const endpoint = endpoints.find((candidate) => candidate.method === (method === "HEAD" ? "GET" : method));
-    const path = quote(`/${whole.join("/")}`);
+    const path = (): string => quote(`/${whole.join("/")}`);
     // Until an app has started, any path under the base may turn out to be one of its own.
     const isUnknown = segments === undefined || (link !== undefined && endpoints.length === 0);
-    if (this.#isMisdirected(mount) && (segments !== undefined || mount.pass === undefined)) {
+    const addressee = headers[addresseeHeader];
+    if (
+      addressee !== undefined &&
+      addressee !== link?.addressee &&
+      (segments !== undefined || mount.pass === undefined)
+    ) {
       sendProblem(mount, 421, misdirected, notRun);
     } else if (isUnknown && mount.pass !== undefined) mount.pass();
     else if (cors !== undefined && method === "OPTIONS" && headers["access-control-request-method"] !== undefined) {
       mount.send(204, { ...cors, ...preflightHeaders(headers) }, "");
     } else if (isUnknown) {
-      const message = `No operation or event is at ${path}. Check its name, and the base path.`;
+      const message = `No operation or event is at ${path()}. Check its name, and the base path.`;
       sendProblem(mount, 404, { code: "not_found", message }, cors);
     } else if (link?.phase !== "serving") {
       const message = "The server is starting or stopping, so the request was not run.";
@@ -57,14 +52,9 @@ export class Reception {
     } else if (endpoint === undefined) {
       const methods = endpoints.flatMap((other) => (other.method === "GET" ? ["GET", "HEAD"] : other.method));
       const allow = [...new Set(methods)].join(", ");
-      const message = `${path} takes ${allow}, not ${method}.`;
+      const message = `${path()} takes ${allow}, not ${method}.`;
       sendProblem(mount, 405, { code: "not_found", message }, { ...cors, allow });
     } else link.run(mount, { endpoint, segments, query }, cors);
-  }
-
-  #isMisdirected({ request }: Mount): boolean {
-    const addressee = request.headers[addresseeHeader];
-    return addressee !== undefined && addressee !== this.link?.addressee;
   }
 
   /** A base path may follow the framework's prefix, or include it. */

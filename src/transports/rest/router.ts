@@ -24,33 +24,30 @@ class Branch {
 /** The endpoints of one app. Where several match, a fixed segment beats a parameter, from the left. */
 export class Router {
   readonly problems: Problem[] = [];
-  /** By the very target that Wirepact's clients send, so that their requests need no parsing. */
-  readonly exact = new Map<string, Endpoint>();
   readonly #root = new Branch();
 
-  constructor({ served, consumers }: Plan, basePath: string) {
+  constructor({ served, consumers }: Plan) {
     const routes = served.flatMap((service) => service.routes);
     const standard = [
       ...routes.map((route) => [operationPath(route.operation), route] as const),
       ...consumers.map((consumer) => [eventPath(consumer.channel), new EventGate(consumer)] as const),
     ];
-    for (const [path, target] of standard) {
-      const endpoint = { method: "POST", path, target, parameters: undefined };
-      this.exact.set(basePath + path, endpoint);
-      this.#add(endpoint);
-    }
+    for (const [path, target] of standard) this.#add({ method: "POST", path, target, parameters: undefined });
     for (const route of routes) if (route.operation.http !== undefined) this.#addHttp(route, route.operation.http);
   }
 
   /** Every endpoint at a path, whatever its method, the best match first. */
   match(segments: readonly string[]): Endpoint[] {
-    let branches = [this.#root];
-    for (const segment of segments) {
-      const folded = foldSegment(segment);
-      branches = branches.flatMap(({ fixed, parameter }) => [fixed.get(folded) ?? [], parameter ?? []].flat());
-      if (branches.length === 0) break;
-    }
-    return branches.flatMap((branch) => [...branch.endpoints.values()]);
+    const found: Endpoint[] = [];
+    const visit = (branch: Branch | undefined, depth: number): void => {
+      if (branch === undefined) return;
+      const segment = segments[depth];
+      if (segment === undefined) return void found.push(...branch.endpoints.values());
+      visit(branch.fixed.get(foldSegment(segment)), depth + 1);
+      visit(branch.parameter, depth + 1);
+    };
+    visit(this.#root, 0);
+    return found;
   }
 
   #addHttp(target: Route, http: string): void {

@@ -16,7 +16,6 @@ import { answerUnparsable } from "./unparsable.ts";
 /** What a link needs of its `restServer`. */
 export interface Owner extends AdvertiseOptions {
   readonly listen: ListenOptions | undefined;
-  readonly basePath: string;
   readonly maxMessageBytes: number;
   /** The content type of the transport's own codec, if it has one. */
   readonly contentType: string | undefined;
@@ -42,7 +41,7 @@ export class ServerLink implements Link, Site {
   #onIdle: (() => void) | undefined;
 
   constructor(plan: Plan, owner: Owner) {
-    this.router = new Router(plan, owner.basePath);
+    this.router = new Router(plan);
     this.logger = plan.logger;
     const maxBytes = owner.maxMessageBytes;
     this.limits = { maxBytes, option: "maxMessageBytes", arrivals: new Arrivals(owner.listen, maxBytes) };

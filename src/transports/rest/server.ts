@@ -53,7 +53,6 @@ export function restServer(options: RestServerOptions = {}): RestServer {
     listen,
     discovery,
     advertise,
-    basePath,
     maxMessageBytes,
     contentType: codec?.contentType,
     isMounted: () => handler !== undefined,
@@ -65,7 +64,7 @@ export function restServer(options: RestServerOptions = {}): RestServer {
     facets,
     maxMessageBytes,
     codec,
-    check: (plan) => new Router(plan, basePath).problems,
+    check: (plan) => new Router(plan).problems,
     link(plan): ServerLink {
       if (reception.link !== undefined && reception.link.phase !== "closed") {
         throw new WirepactError("invalid_config", `Another app runs this restServer. Give "${plan.app}" its own.`);
