@@ -54,13 +54,6 @@ export function readBody(request: IncomingMessage, limits: BodyLimits): Promise<
   });
 }
 
-/** Takes a body that is already buffered whole, as most small ones are, without a timer or a listener. */
-export function arrivedBody(request: IncomingMessage, { maxBytes }: BodyLimits): Buffer | undefined {
-  const length = request.readableLength;
-  const isWhole = length > 0 && length <= maxBytes && length === Number(request.headers["content-length"]);
-  return isWhole ? (request.read() as Buffer) : undefined;
-}
-
 export function checkLength(length: number, limits: BodyLimits): void {
   if (length > limits.maxBytes) throw tooLarge(limits);
 }

@@ -4,7 +4,7 @@ import { WirepactError } from "../../contract/errors.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
 import type { Logger } from "../../flow/logger.ts";
 import { isThenable } from "../../flow/maybe.ts";
-import { arrivedBody, type BodyLimits, checkLength, readBody } from "../../http/body.ts";
+import { type BodyLimits, checkLength, readBody } from "../../http/body.ts";
 import { maxBatchBytes } from "../kit/batching/packing.ts";
 import { batchHeader } from "../kit/batching/protocol.ts";
 import type { BatchRunner } from "../kit/batching/runner.ts";
@@ -56,7 +56,7 @@ function headersFor(contentType: string, body: Body): Headers {
   return { "content-type": contentType, "content-length": `${Buffer.byteLength(body)}` };
 }
 
-/** One request, from its headers to its answer. It makes no promise or timer unless it has to wait. */
+/** One request, from its headers to its answer. */
 export class Exchange {
   readonly #site: Site;
   readonly #mount: Mount;
@@ -82,8 +82,7 @@ export class Exchange {
       else if (request.readableDidRead || request.readableEnded) this.#await(this.#parsedBody());
       else {
         checkEncoding(request.headers);
-        // By then Node has parsed a body that came in the same packet as its headers.
-        process.nextTick(Exchange.#read, this);
+        this.#await(readBody(request, this.#limits()));
       }
     } catch (error) {
       this.#refuse(error);
@@ -94,14 +93,6 @@ export class Exchange {
   interrupt(reason: unknown): void {
     this.#cancellation.cancel(reason);
     this.#fail(503, { code: "unavailable", message: "The server stopped before it had answered." });
-  }
-
-  static #read(exchange: Exchange): void {
-    const { request } = exchange.#mount;
-    const limits = exchange.#limits();
-    const body = arrivedBody(request, limits);
-    if (body === undefined) exchange.#await(readBody(request, limits));
-    else exchange.#call(body);
   }
 
   async #parsedBody(): Promise<Body> {
