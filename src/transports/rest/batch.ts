@@ -11,6 +11,8 @@ import type { Mount } from "./mounts.ts";
 /* A batch's request is JSON, an array of its pack in base64, so that every framework's body parser lets it through. */
 
 export const packsType = "application/vnd.wirepact.packs";
+/** The last two keep a compressor and nginx from holding quick answers back until the slowest. */
+const packsHeaders: Headers = { "content-type": packsType, "cache-control": "no-transform", "x-accel-buffering": "no" };
 
 export function writeBatch(packed: Body): string {
   return `["${bufferOf(packed).toString("base64")}"]`;
@@ -22,48 +24,41 @@ export function readBatch(body: Body): Buffer {
   return Buffer.from(value[0], "base64");
 }
 
-/** A server's answers to a batch: one plain response if they are ready together, and otherwise a stream. */
+/** A server's answers to a batch. The response begins with the first. */
 export class PackWriter {
   readonly #mount: Mount;
-  readonly #headers: Headers;
-  #ready: Buffer[] = [];
+  readonly #cors: Headers | undefined;
   #stream: PassThrough | undefined;
-  #opening: NodeJS.Immediate | undefined;
   #hasEnded = false;
 
   constructor(mount: Mount, cors: Headers | undefined) {
     this.#mount = mount;
-    this.#headers = { ...cors, "content-type": packsType, "cache-control": "no-transform" };
+    this.#cors = cors;
   }
 
   get hasAnswers(): boolean {
-    return this.#opening !== undefined;
+    return this.#stream !== undefined;
   }
 
   write(packed: Body): undefined {
-    if (this.#hasEnded || this.#mount.response.writableEnded) return;
-    if (this.#stream === undefined) this.#ready.push(bufferOf(packed));
-    else this.#stream.write(packed);
-    this.#opening ??= setImmediate(() => {
-      this.#stream = new PassThrough();
-      this.#stream.write(Buffer.concat(this.#ready.splice(0)));
-      // This header keeps nginx from holding quick answers back until the slowest.
-      this.#mount.stream({ ...this.#headers, "x-accel-buffering": "no" }, this.#stream);
-    });
+    if (!this.#hasEnded && !this.#mount.response.writableEnded) this.#open().write(packed);
   }
 
   /** Later answers are dropped. A framework may not have written the response that takes their place yet. */
   discard(): void {
     this.#hasEnded = true;
-    clearImmediate(this.#opening);
   }
 
   end(): void {
     this.discard();
-    const body = Buffer.concat(this.#ready);
-    if (this.#stream === undefined)
-      this.#mount.send(200, { ...this.#headers, "content-length": `${body.length}` }, body);
-    else this.#stream.end();
+    this.#open().end();
+  }
+
+  #open(): PassThrough {
+    if (this.#stream !== undefined) return this.#stream;
+    this.#stream = new PassThrough();
+    this.#mount.stream({ ...this.#cors, ...packsHeaders }, this.#stream);
+    return this.#stream;
   }
 }
 

@@ -7,7 +7,7 @@ interface Queued {
   readonly message: Message;
   readonly body: Message["body"];
   readonly control: PublishControl;
-  sent: Promise<void> | undefined;
+  readonly resolve: (sent: Promise<void>) => void;
 }
 
 type Publish = NonNullable<Link["publish"]>;
@@ -21,7 +21,20 @@ export function packedLink(plan: Plan, packs: boolean, maxMessageBytes: number, 
   const link = open({ ...plan, consumers });
   const publish = link.publish?.bind(link);
   if (publish === undefined) return link;
-  const outlets = new Map<string, Outlet>();
+  const packers = new Map<string, Packer<Queued>>();
+
+  const packerFor = (channel: string): Packer<Queued> => {
+    const known = packers.get(channel);
+    if (known !== undefined) return known;
+    const packer = new Packer<Queued>(maxMessageBytes, (queued) => send(publish, queued));
+    packers.set(channel, packer);
+    setImmediate(() => {
+      // A later packer must not overtake what this one still holds.
+      packer.flush();
+      packers.delete(channel);
+    });
+    return packer;
+  };
 
   return {
     open: () => link.open(),
@@ -29,65 +42,28 @@ export function packedLink(plan: Plan, packs: boolean, maxMessageBytes: number, 
     readiness: () => link.readiness(),
     drain: (deadline) => link.drain(deadline),
     close(deadline): Promise<void> {
-      for (const { packer } of outlets.values()) packer.flush();
+      for (const packer of packers.values()) packer.flush();
       return link.close(deadline);
     },
     publish(messages, control): Promise<void> {
       const [message] = messages;
       const isPacked = control.isStreamed || (packs && control.purpose !== "event");
       if (!isPacked || message === undefined || messages.length > 1) return publish(messages, control);
-      let outlet = outlets.get(message.channel);
-      if (outlet === undefined) {
-        outlet = new Outlet(publish, maxMessageBytes);
-        outlets.set(message.channel, outlet);
-        setImmediate(() => {
-          // A later outlet must not overtake what this one still holds.
-          outlet?.packer.flush();
-          outlets.delete(message.channel);
-        });
-      }
-      return outlet.add(message, control);
+      return new Promise((resolve) =>
+        packerFor(message.channel).add({ message, body: message.body, control, resolve }, message.headers),
+      );
     },
   };
 }
 
-/** One channel's messages of one turn. Those in a pack share its promise. */
-class Outlet {
-  readonly packer: Packer<Queued>;
-  readonly #publish: Publish;
-  #next: Promise<void> | undefined;
-  #resolveNext: ((sent: Promise<void>) => void) | undefined;
-
-  constructor(publish: Publish, maxMessageBytes: number) {
-    this.#publish = publish;
-    this.packer = new Packer(maxMessageBytes, (queued) => this.#send(queued));
-  }
-
-  add(message: Message, control: PublishControl): Promise<void> {
-    const queued: Queued = { message, body: message.body, control, sent: undefined };
-    this.packer.add(queued, message.headers);
-    if (queued.sent !== undefined) return queued.sent;
-    this.#next ??= new Promise((resolve) => {
-      this.#resolveNext = resolve;
-    });
-    return this.#next;
-  }
-
-  #send(queued: readonly Queued[]): void {
-    const last = queued.at(-1) as Queued;
-    const { purpose, dispatch } = last.control;
-    const timeoutMs = Math.max(...queued.map(({ control }) => control.timeoutMs));
-    last.sent =
-      queued.length === 1
-        ? this.#publish([last.message], last.control)
-        : this.#publish([packOf(queued.map(({ message }) => message))], {
-            purpose,
-            dispatch,
-            timeoutMs,
-            signal: undefined,
-          });
-    this.#resolveNext?.(last.sent);
-    this.#next = undefined;
-    this.#resolveNext = undefined;
-  }
+function send(publish: Publish, queued: readonly Queued[]): void {
+  const last = queued.at(-1) as Queued;
+  const { purpose, dispatch } = last.control;
+  const timeoutMs = Math.max(...queued.map(({ control }) => control.timeoutMs));
+  const messages = queued.map(({ message }) => message);
+  const sent =
+    messages.length === 1
+      ? publish(messages, last.control)
+      : publish([packOf(messages)], { purpose, dispatch, timeoutMs, signal: undefined });
+  for (const { resolve } of queued) resolve(sent);
 }
