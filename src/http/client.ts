@@ -52,7 +52,6 @@ export class HttpClient {
   readonly #options: HttpClientOptions;
   readonly #byOrigin = new Map<string, Semaphore>();
   readonly #connecting = new Set<AbortController>();
-  #agent: Agent | undefined;
   #opening: Promise<Agent> | undefined;
 
   constructor(options: HttpClientOptions = {}) {
@@ -61,31 +60,25 @@ export class HttpClient {
 
   /** Loads undici, which takes longer than all of Wirepact, so a process that never sends is spared it. */
   open(): Promise<Agent> {
-    this.#opening ??= import("undici").then(({ default: undici }) => {
-      this.#agent = this.#newAgent(undici);
-      return this.#agent;
-    });
+    this.#opening ??= import("undici").then(({ default: undici }) => this.#newAgent(undici));
     return this.#opening;
   }
 
   /** It never rejects. */
   send(request: HttpRequest): Promise<HttpOutcome> {
-    const agent = this.#agent;
-    if (agent !== undefined)
-      return new Promise((resolve) =>
-        new Exchange(request, agent, this.#connectionsTo(request.origin), resolve).start(),
+    return new Promise((resolve) => {
+      this.open().then(
+        (agent) => new Exchange(request, agent, this.#connectionsTo(request.origin), resolve).start(),
+        (error: unknown) => resolve({ kind: "unsent", error }),
       );
-    return this.open().then(
-      () => this.send(request),
-      (error: unknown) => ({ kind: "unsent", error }),
-    );
+    });
   }
 
   /** Fails the requests in flight, and closes every connection, even one still being made. */
   async close(): Promise<void> {
     const closed = new WirepactError("not_running", "The client is closed.");
     this.#opening ??= Promise.reject(closed);
-    const agent = this.#agent ?? (await this.#opening.catch(() => undefined));
+    const agent = await this.#opening.catch(() => undefined);
     const destroyed = agent?.destroy();
     for (const attempt of this.#connecting) attempt.abort(closed);
     await destroyed;

@@ -3,7 +3,6 @@ import type { Body } from "../../codec/codec.ts";
 import { WirepactError } from "../../contract/errors.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
 import type { Logger } from "../../flow/logger.ts";
-import { isThenable } from "../../flow/maybe.ts";
 import { type BodyLimits, checkLength, readBody } from "../../http/body.ts";
 import { maxBatchBytes } from "../kit/batching/packing.ts";
 import { batchHeader } from "../kit/batching/protocol.ts";
@@ -133,11 +132,9 @@ export class Exchange {
         assemble: endpoint.parameters && assemblerOf(endpoint, segments, query),
       };
       const reply = this.#isBatch() ? this.#runBatch(incoming) : endpoint.target.call(incoming);
-      if (isThenable(reply)) {
-        if (response.destroyed) this.#abandon();
-        else response.on("close", () => this.#abandon());
-        Promise.resolve(reply).then((settled) => this.#answer(settled));
-      } else this.#answer(reply);
+      if (response.destroyed) this.#abandon();
+      else response.on("close", () => this.#abandon());
+      Promise.resolve(reply).then((settled) => this.#answer(settled));
     } catch (error) {
       this.#refuse(error);
     }
