@@ -47,7 +47,7 @@ export function readBody(request: IncomingMessage, limits: BodyLimits): Promise<
       if (chunks === undefined) return;
       clearTimeout(timer);
       arrivals.remove(fail);
-      resolve(joinChunks(chunks, length));
+      resolve(Buffer.concat(chunks, length));
       chunks = undefined;
     });
     request.on("close", () => chunks !== undefined && fail(abandoned()));
@@ -56,11 +56,6 @@ export function readBody(request: IncomingMessage, limits: BodyLimits): Promise<
 
 export function checkLength(length: number, limits: BodyLimits): void {
   if (length > limits.maxBytes) throw tooLarge(limits);
-}
-
-/** A lone chunk, which is the usual case, is not copied. */
-export function joinChunks(chunks: readonly Buffer[], length: number): Buffer {
-  return chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks, length);
 }
 
 function tooLarge({ maxBytes, option }: BodyLimits): WirepactError {

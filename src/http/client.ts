@@ -4,7 +4,6 @@ import type { Agent, Dispatcher } from "undici";
 import { WirepactError } from "../contract/errors.ts";
 import { Cancellation } from "../flow/cancellation.ts";
 import { Semaphore, type Taker } from "../flow/semaphore.ts";
-import { joinChunks } from "./body.ts";
 
 export interface HttpClientOptions {
   /** What to trust (`ca`) and to present (`key`, `cert`) over HTTPS. */
@@ -195,7 +194,7 @@ class Exchange implements Dispatcher.DispatchHandler, Taker {
 
   onResponseEnd(): void {
     this.#freeConnection();
-    const body = joinChunks(this.#chunks, this.#length);
+    const body = Buffer.concat(this.#chunks, this.#length);
     this.#settle({ kind: "response", status: this.#status, headers: this.#headers ?? {}, body });
   }
 

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { connect } from "node:net";
+import { connect, createServer } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
 import { Cancellation } from "../../src/flow/cancellation.ts";
 import { Arrivals } from "../../src/http/arrivals.ts";
@@ -83,6 +83,20 @@ test("a request cancelled before it is written never arrives", async () => {
   expect((await send({ path: "/aborted", cancel: AbortSignal.abort() })).kind).toBe("unsent");
   await send({ path: "/sent" });
   expect(paths).toEqual(["/sent"]);
+});
+
+test("closing a client ends a connection that is still being made", async () => {
+  const greeted = gate();
+  const silent = createServer((socket) => socket.on("error", () => {}).once("data", () => greeted.open(socket)));
+  onTestFinished(() => void silent.close());
+  await once(silent.listen(0, "127.0.0.1"), "listening");
+  const client = new HttpClient({ connectTimeoutMs: 3_600_000 });
+  const origin = `https://127.0.0.1:${silent.address().port}`;
+  const outcome = client.send({ origin, path: "/", method: "GET", headers: {}, maxResponseBytes: 100 });
+  const socket = await greeted.opened;
+  await client.close();
+  expect((await outcome).kind).toBe("unsent");
+  await expect.poll(() => socket.closed).toBe(true);
 });
 
 test("an answer that is too long or too late is given up", async () => {

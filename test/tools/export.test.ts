@@ -16,8 +16,8 @@ import { Orders, Tracking } from "./export-contracts.ts";
 
 const contracts = "test/tools/export-contracts.ts";
 
-async function exported(format, path = scratch()("out")) {
-  expect(await run(["export", format, contracts, "--out", path])).toEqual({ code: 0, stdout: "", stderr: "" });
+async function exported(format, path = scratch()("out"), from = contracts) {
+  expect(await run(["export", format, from, "--out", path])).toEqual({ code: 0, stdout: "", stderr: "" });
   return readFileSync(path, "utf8");
 }
 
@@ -72,6 +72,15 @@ test("the OpenAPI document is valid, and describes what the server really answer
     body: '{"name":"x"}',
   });
   expect(put.responses).toHaveProperty(String(renamed.status));
+});
+
+test("of zod's custom schemas, only one that takes bytes and no other typed array is described as bytes", async () => {
+  const text = await exported("asyncapi", undefined, "test/tools/export-customs.ts");
+  const fields = Object.entries(JSON.parse(text).components.schemas.customs.properties);
+  expect(fields.filter(([, field]) => field.properties?.$wirepact.const === "bytes").map(([name]) => name)).toEqual([
+    "bytes",
+    "checkedBytes",
+  ]);
 });
 
 test("the AsyncAPI document is valid, and has a channel for each event", async () => {
