@@ -2,6 +2,7 @@ import { afterAll, beforeEach, describe, test } from "vitest";
 import { kafka } from "wirepact/kafka";
 import { transportSuite } from "wirepact/testing";
 import { expectBoundedFlood } from "../limits/flood.ts";
+import { clusterScenarios } from "./clusters.ts";
 import { broker, closeBroker, openBroker } from "./fixtures.ts";
 import { groupScenarios } from "./groups.ts";
 import { outageScenarios } from "./outages.ts";
@@ -22,6 +23,7 @@ describe("conformance", () => {
 
 describe("records", recordScenarios);
 describe("topics and connections", topicScenarios);
+describe("what a cluster asks of its clients", clusterScenarios);
 describe("groups", groupScenarios);
 test("a slow consumer and an unawaited flood take bounded memory", () =>
   expectBoundedFlood("kafka", broker.server.brokers));

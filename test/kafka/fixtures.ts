@@ -27,7 +27,7 @@ export const broker = { server: undefined, proxy: undefined, admin: undefined, c
 export async function openBroker() {
   broker.certificate = selfSigned();
   const proxyPort = await freePort();
-  const settings = { "group.min.session.timeout.ms": 1000 };
+  const settings = { "group.min.session.timeout.ms": 1000, "connections.max.reauth.ms": 3000 };
   broker.server = await startKafka({ sasl: account, tls: broker.certificate, proxyPort, settings });
   broker.proxy = await startProxy(proxyPort, broker.server.proxiedPort);
   broker.admin = new Admin({ clientId: "test", bootstrapBrokers: broker.server.brokers });

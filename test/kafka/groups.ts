@@ -4,7 +4,19 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { test } from "vitest";
 import { kafka } from "wirepact/kafka";
 import { gate, recordingLogger } from "../support/apps.ts";
-import { broker, committedBy, keyedEvent, plainEvent, range, recordsOf, rigOf, sorted, unique } from "./fixtures.ts";
+import { releasedLibrary } from "../upgrade/release.ts";
+import {
+  broker,
+  committedBy,
+  keyedEvent,
+  Note,
+  plainEvent,
+  range,
+  recordsOf,
+  rigOf,
+  sorted,
+  unique,
+} from "./fixtures.ts";
 import { apiKeys } from "./proxy.ts";
 
 const notes = (length, from = 0) => range(length, from).map((n) => ({ n }));
@@ -75,6 +87,33 @@ export function groupScenarios() {
     const byKey = (list) => range(10).map((key) => list.filter((n) => n % 10 === key));
     context.expect(byKey(all)).toEqual(byKey(range(3000)));
     context.expect(second.handled.length).toBeGreaterThan(0);
+  });
+
+  test.concurrent("a released replica shares a group with this one, which takes over at its offsets", async (context) => {
+    const [noted, rig, all] = [keyedEvent(), rigOf(context), []];
+    const released = await import(releasedLibrary());
+    const old = released.createApp({ name: "billing", logger: recordingLogger() });
+    context.onTestFinished(() => old.stop());
+    const via = released.kafka({ brokers: broker.server.brokers, partitions: 3 });
+    const oldNoted = released.event(noted.name, Note, { partitionKey: ({ n }) => `k${n}` });
+    const oldShop = old.publisher(oldNoted, { via });
+    old.subscribe(oldNoted, ({ n }) => void all.push(n), { via, group: "work" });
+    await old.start();
+    const { handled } = await rig.subscriber(noted, { group: "work" }, ({ n }) => all.push(n));
+    const { publishMany } = await rig.publisher(noted);
+    let sent = 0;
+    const round = async () => {
+      const before = [handled.length, all.length - handled.length];
+      await oldShop.publishMany(notes(20, sent));
+      await publishMany(notes(20, sent + 20));
+      sent += 40;
+      await context.expect.poll(() => all.length).toBe(sent);
+      return handled.length > before[0] && all.length - handled.length > before[1];
+    };
+    await context.expect.poll(round).toBe(true);
+    await old.stop();
+    await publishMany(notes(20, sent));
+    await context.expect.poll(() => sorted(all)).toEqual(range(sent + 20));
   });
 
   test.concurrent("a handler that outlasts the session keeps its partition, through a rebalance too", async (context) => {

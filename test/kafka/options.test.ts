@@ -17,6 +17,8 @@ test.each([
   [{ brokers, prefix: "a/b" }, "prefix"],
   [{ brokers, createTopics: "false" }, "createTopics"],
   [{ brokers, tls: "yes" }, "tls"],
+  [{ brokers, tls: { cert: "no PEM" } }, "tls cannot be used"],
+  [{ brokers, compression: "zip" }, "compression"],
   [{ brokers, sasl: { mechanism: "GSSAPI" } }, "sasl.mechanism"],
   [{ brokers, sasl: { mechanism: "plain", username: "shop" } }, "sasl.password"],
 ])("kafka(%j) is refused", (options, named) => {

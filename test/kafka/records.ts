@@ -90,23 +90,35 @@ export function recordScenarios() {
 
   test.concurrent("what another producer rolled back is not delivered", async (context) => {
     const noted = plainEvent();
-    const { handled } = await rigOf(context, { partitions: 1 }).subscriber(noted);
-    const producer = new Producer({
+    const rig = rigOf(context, { partitions: 1 });
+    const { handled } = await rig.subscriber(noted);
+    const options = {
       clientId: "other",
       bootstrapBrokers: broker.server.brokers,
       serializers: stringSerializers,
       idempotent: true,
-      transactionalId: unique("other"),
       retries: 100,
       retryDelay: 100,
-    });
+    };
+    const producer = new Producer({ ...options, transactionalId: unique("other") });
     context.onTestFinished(() => producer.close());
-    for (const [n, ending] of ["commit", "abort", "commit"].entries()) {
+    for (const [n, ending] of ["commit", "abort", "abort", "commit"].entries()) {
       const transaction = await producer.beginTransaction();
       await transaction.send({ messages: [{ topic: noted.name, value: JSON.stringify({ n }) }] });
       await transaction[ending]();
     }
-    await context.expect.poll(() => handled).toEqual([0, 2]);
+    await context.expect.poll(() => handled).toEqual([0, 3]);
+    // A transaction that wrote nothing still leaves its end in the log.
+    const idle = new Producer({ ...options, transactionalId: unique("idle") });
+    context.onTestFinished(() => idle.close());
+    const empty = await idle.beginTransaction();
+    await empty.addPartitions(await idle.metadata({ topics: [noted.name] }), [{ topic: noted.name, partition: 0 }]);
+    await empty.abort();
+    await (await rig.publisher(noted)).publish({ n: 4 });
+    await context.expect.poll(() => handled).toEqual([0, 3, 4]);
+    // A new group gets all of that in one response.
+    const late = await rig.subscriber(noted, { group: "late" });
+    await context.expect.poll(() => late.handled).toEqual([0, 3, 4]);
   });
 
   test.concurrent("a record that does not decode becomes a dead letter as it was, and the next runs", async (context) => {

@@ -1,3 +1,4 @@
+import { createRecordsBatch, Reader, readRecordsBatch } from "@platformatic/kafka";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { json } from "wirepact";
@@ -9,9 +10,7 @@ import { merge, parseRecord } from "../../src/mesh/record.ts";
 import { keyringOf, Tokens } from "../../src/mesh/token.ts";
 import { decodeBatch, decodeReceipt, encodeBatch, encodeReceipt } from "../../src/mesh/wire.ts";
 import { encodeError, readAnswer, readError, readRequest, wrap, wrapError } from "../../src/transports/grpc/wire.ts";
-import { readBatches } from "../../src/transports/kafka/batch-reader.ts";
-import { contentBytes, writeBatch } from "../../src/transports/kafka/batch-writer.ts";
-import { driver } from "../../src/transports/kafka/driver.ts";
+import { committedIn } from "../../src/transports/kafka/log.ts";
 import { messageOf, recordOf } from "../../src/transports/kafka/messages.ts";
 import { isMessageId, isPartitionKey } from "../../src/transports/port/message.ts";
 import { Frames } from "../../src/transports/rabbitmq/frames.ts";
@@ -177,11 +176,11 @@ describe("ZeroMQ", () => {
 
 describe("brokers", () => {
   const origin = { channel: "noted", topicId: "t", index: 0, codecs: [json] };
-  const batchOf = (messages) => {
-    const records = messages.map(recordOf).map((record) => ({ record, bytes: contentBytes(record) }));
-    return writeBatch(records, { producerId: 1n, producerEpoch: 0 }, 0);
-  };
-  const readLog = (log) => readBatches(log, 0, []).records.map((record) => messageOf(record, origin));
+  function throughKafka(messages) {
+    const batch = createRecordsBatch(messages.map((own) => recordOf("noted", own)));
+    const { records } = committedIn({ records: [readRecordsBatch(Reader.from(batch.buffer))] }, 0);
+    return records.map((record) => messageOf(record, origin));
+  }
   const deliver = (properties, content) =>
     deliveryOf({ fields: { exchange: "x", routingKey: "noted" }, properties, content }, [json]).message;
 
@@ -200,20 +199,9 @@ describe("brokers", () => {
 
   test("Kafka's records and RabbitMQ's frames carry any message", () => {
     holds(list(message), (messages) => {
-      expect(readLog(batchOf(messages))).toEqual(messages);
+      expect(throughKafka(messages)).toEqual(messages);
       expect(messages.map(throughAmqp)).toEqual(messages);
     });
-  });
-
-  test("a damaged Kafka batch is read or refused, even with a matching checksum", () => {
-    const logs = mutated(list(message).map(batchOf)).filter((log) => log.length > 61);
-    const outcomes = outcomesOf(logs, (log) => {
-      log.writeInt32BE(log.length - 12, 8);
-      log.writeInt16BE(0, 21);
-      log.writeUInt32BE(driver().crc32c(log.subarray(21)) >>> 0, 17);
-      return readLog(log);
-    });
-    expect(outcomes.filter((outcome) => !/^Error: A (batch|record) /.test(outcome))).toEqual(["read"]);
   });
 
   test("any RabbitMQ headers give a usable message", () => {

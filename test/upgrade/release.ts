@@ -7,12 +7,19 @@ import { buildSync } from "esbuild";
 /** Release 0.1.0. */
 const commit = "a51e4bd";
 const root = fileURLToPath(new URL("../..", import.meta.url));
-const entryPoints = ["index", "durable/index", "durable/sqlite/index", "durable/postgres/index", "mesh/index"];
+const entryPoints = [
+  "index",
+  "durable/index",
+  "durable/sqlite/index",
+  "durable/postgres/index",
+  "mesh/index",
+  "transports/kafka/index",
+];
 
 /** The path of the released library as one module, which is built from git's history on first use. */
 export function releasedLibrary() {
   const cache = join(root, ".cache");
-  const library = join(cache, `released-${commit}.mjs`);
+  const library = join(cache, `released-${commit}-${entryPoints.length}.mjs`);
   if (existsSync(library)) return library;
   if (spawnSync("git", ["cat-file", "-e", `${commit}^{commit}`], { cwd: root }).status !== 0) {
     throw new Error(

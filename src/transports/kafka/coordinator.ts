@@ -1,6 +1,7 @@
+import type { Admin, joinGroupV6 } from "@platformatic/kafka";
 import { assign, readClaim, readShare, writeClaim, writeShare } from "./assignment.ts";
+import { type Client, type Exchange, requestTimeoutMs } from "./client.ts";
 import type { Cluster } from "./cluster.ts";
-import { type Connections, type Exchange, requestTimeoutMs } from "./connections.ts";
 import { driver } from "./driver.ts";
 import { check, KafkaError, refusal } from "./errors.ts";
 import type { Position } from "./partition.ts";
@@ -13,7 +14,7 @@ const protocol = "wirepact-cooperative";
 /** One member's requests to the broker that coordinates its group. */
 export class Coordinator {
   readonly #cluster: Cluster;
-  readonly #connections: Connections;
+  readonly #client: Client<Admin>;
   readonly #group: string;
   readonly #topic: string;
   #address: Address | undefined;
@@ -22,7 +23,7 @@ export class Coordinator {
 
   constructor(cluster: Cluster, group: string, topic: string) {
     this.#cluster = cluster;
-    this.#connections = cluster.newConnections();
+    this.#client = cluster.open((options) => new (driver().Admin)(options));
     this.#group = group;
     this.#topic = topic;
   }
@@ -72,18 +73,19 @@ export class Coordinator {
   }
 
   /** By partition. One that the group has never committed is `undefined`, and any doubt is an error. */
-  async committed(partitionIndexes: number[]): Promise<(Position | undefined)[]> {
+  async committed(partitionIndexes: number[]): Promise<Map<number, Position | undefined>> {
     const asked = { groupId: this.#group, memberEpoch: -1, topics: [{ name: this.#topic, partitionIndexes }] };
     const { groups } = await this.#ask((to) => driver().offsetFetchV8.api.async(to, [asked], true));
     const action = `give the offsets of group "${this.#group}"`;
     check(groups[0]?.errorCode, action);
-    return partitionIndexes.map((index) => {
+    const positions = partitionIndexes.map((index) => {
       const found = groups[0]?.topics[0]?.partitions.find(({ partitionIndex }) => partitionIndex === index);
       check(found?.errorCode, action);
       const offset = Number(found?.committedOffset);
       const spent = Number(/^attempts=(\d{1,9})$/.exec(found?.metadata ?? "")?.[1] ?? 0);
-      return offset < 0 ? undefined : { offset, spent };
+      return [index, offset < 0 ? undefined : { offset, spent }] as const;
     });
+    return new Map(positions);
   }
 
   async commit(positions: ReadonlyMap<number, Position>): Promise<void> {
@@ -111,14 +113,14 @@ export class Coordinator {
   }
 
   close(): void {
-    this.#connections.close();
+    this.#cluster.release(this.#client);
   }
 
   get #member(): [group: string, generation: number, memberId: string] {
     return [this.#group, this.#generation, this.#memberId];
   }
 
-  #joining(held: readonly number[]): Exchange<Joined> {
+  #joining(held: readonly number[]): Exchange<joinGroupV6.JoinGroupResponse> {
     const { sessionTimeoutMs } = this.#cluster.settings;
     const protocols = [{ name: protocol, metadata: writeClaim(this.#topic, held) }];
     const { api } = driver().joinGroupV6;
@@ -133,14 +135,13 @@ export class Coordinator {
   }
 
   async #ask<Response>(exchange: Exchange<Response>, timeoutMs?: number): Promise<Response> {
-    this.#address ??= await this.#cluster.coordinatorOf(this.#group);
-    return this.#connections.ask(this.#address, exchange, timeoutMs);
+    const action = `serve group "${this.#group}"`;
+    if (this.#address === undefined) {
+      // This also turns the admin away from a broker that has hung.
+      await this.#cluster.brokers();
+      const options = { keyType: driver().FindCoordinatorKeyTypes.GROUP, keys: [this.#group] };
+      [this.#address] = await this.#cluster.admin.ask(action, (admin) => admin.findCoordinator(options));
+    }
+    return this.#client.request(action, this.#address as Address, exchange, timeoutMs);
   }
-}
-
-interface Joined {
-  readonly errorCode: number;
-  readonly generationId: number;
-  readonly memberId: string | null | undefined;
-  readonly members: readonly { readonly memberId: string; readonly metadata: Buffer | null }[];
 }

@@ -1,31 +1,33 @@
 import { setMaxListeners } from "node:events";
 import type { Cancellation } from "../../flow/cancellation.ts";
+import type { Logger } from "../../flow/logger.ts";
 import type { Outage } from "../../flow/loop.ts";
 import { forward, type Verdict } from "../kit/forwarding.ts";
-import type { FetchedRecord } from "./batch-reader.ts";
-import { requestTimeoutMs } from "./connections.ts";
-import { deadLetterOf } from "./messages.ts";
+import { requestTimeoutMs } from "./client.ts";
+import { deadLetterOf, type FetchedRecord } from "./messages.ts";
+import type { Outlets } from "./outlets.ts";
 import type { Partition } from "./partition.ts";
-import type { Producer } from "./producer.ts";
+import { keepForever } from "./topics.ts";
 
 /** One channel's dead-letter topic. */
 export class DeadLetters {
-  readonly #producer: Producer;
+  readonly #outlets: Outlets;
   readonly #topic: string;
   readonly #outage: Outage;
 
-  constructor(producer: Producer, topic: string, outage: Outage) {
-    this.#producer = producer;
+  constructor(outlets: Outlets, topic: string, outage: Outage) {
+    this.#outlets = outlets;
     this.#topic = topic;
     this.#outage = outage;
   }
 
-  open(): Promise<void> {
-    return this.#producer.open(this.#topic, "dead-letter");
+  async open(logger: Logger): Promise<void> {
+    await this.#outlets.to(this.#topic, "dead-letter").open();
+    await keepForever(this.#outlets.cluster, this.#topic, logger);
   }
 
   /** Finishes the record once its dead letter is confirmed. It tries until the partition stops, and never rejects. */
-  bury(partition: Partition, record: FetchedRecord, verdict: Verdict, { signal }: Cancellation): Promise<void> {
+  send(partition: Partition, record: FetchedRecord, verdict: Verdict, { signal }: Cancellation): Promise<void> {
     // The dead letters of one batch share it.
     setMaxListeners(0, signal);
     return forward({
@@ -34,8 +36,8 @@ export class DeadLetters {
       isMoot: () => partition.isStopped,
       // A record that was compressed may fit its own topic and not this one. The letter then points to it.
       send: async (isWhole) => {
-        const letter = deadLetterOf(record, partition, verdict, isWhole);
-        await this.#producer.send(this.#topic, "dead-letter", [letter], { signal, timeoutMs: requestTimeoutMs });
+        const letter = deadLetterOf(this.#topic, record, partition, verdict, isWhole);
+        await this.#outlets.to(this.#topic, "dead-letter").send([letter], { signal, timeoutMs: requestTimeoutMs });
         partition.finish(record);
       },
     });

@@ -28,19 +28,20 @@ const lasting: Readonly<Record<string, ErrorCode>> = {
   INVALID_SESSION_TIMEOUT: "invalid_config",
   INCONSISTENT_GROUP_PROTOCOL: "invalid_config",
   POLICY_VIOLATION: "invalid_config",
-  UNSUPPORTED_VERSION: "invalid_config",
 };
 
 /** `action` completes "Kafka refused to ...". */
 export function refusal(errorCode: number, action: string, detail?: string | null): KafkaError {
   const { protocolErrors, protocolErrorsCodesById } = driver();
   const reason = protocolErrorsCodesById[errorCode] ?? `error ${errorCode}`;
-  const message = `Kafka refused to ${action} (${reason}). ${detail ?? protocolErrors[reason]?.message ?? ""}`;
+  if (reason === "UNSUPPORTED_VERSION") return tooOld("A Kafka broker");
+  const advice = lasting[reason] === "too_large" ? " Raise the topic's max.message.bytes, or send less." : "";
+  const message = `Kafka refused to ${action} (${reason}). ${detail ?? protocolErrors[reason]?.message ?? ""}${advice}`;
   return new KafkaError(lasting[reason] ?? "unavailable", message.trim(), reason);
 }
 
-export function check(errorCode: number | undefined, action: string, detail?: string | null): void {
-  if (errorCode !== 0) throw refusal(errorCode ?? -1, action, detail);
+export function check(errorCode: number | undefined, action: string): void {
+  if (errorCode !== 0) throw refusal(errorCode ?? -1, action);
 }
 
 export function reasonOf(error: unknown): string | undefined {
@@ -51,18 +52,41 @@ export function isLasting(error: unknown): error is WirepactError {
   return error instanceof WirepactError && error.code !== "unavailable";
 }
 
-/** Keeps only the words of a driver's error, whose other members may hold a request. */
-export function connectionFailure(error: unknown, broker: string): KafkaError {
-  if (error instanceof KafkaError) return error;
-  let root = error as NodeJS.ErrnoException;
-  let isLoginRefused = false;
-  for (; root.cause instanceof Error; root = root.cause) isLoginRefused ||= root.code === "PLT_KFK_AUTHENTICATION";
-  // A connection that breaks during the login is an outage, and says nothing about the account.
-  if ((isLoginRefused && root.code !== "PLT_KFK_NETWORK") || root.code === "PLT_KFK_AUTHENTICATION")
-    return new KafkaError("unauthenticated", `Kafka at ${broker} refused the login. Check the sasl option.`);
+export function tooOld(broker: string): KafkaError {
+  return new KafkaError("invalid_config", `${broker} is too old. Wirepact needs Kafka 3.0 or later, so upgrade it.`);
+}
+
+export function unreachable(why: string): KafkaError {
   const advice = "Check that it runs, and the brokers, tls and sasl options.";
-  return new KafkaError(
-    "unavailable",
-    `Kafka at ${broker} cannot be reached: ${messageOf(root).replace(/\.?$/, ".")} ${advice}`,
-  );
+  return new KafkaError("unavailable", `Kafka cannot be reached: ${why.replace(/\.?$/, ".")} ${advice}`);
+}
+
+interface DriverError extends Error {
+  readonly code?: string;
+  readonly errors?: readonly DriverError[];
+  readonly apiCode?: number;
+  readonly serverErrorMessage?: string | null;
+}
+
+/** Keeps only the words of a driver's error, whose other members may hold a request. */
+export function failureOf(error: unknown, action: string): WirepactError {
+  const chain = chainOf(error as DriverError);
+  const root = chain.at(-1) as DriverError;
+  if (root instanceof KafkaError) return root;
+  const has = (code: string): boolean => chain.some((own) => own.code === code);
+  // A connection that breaks during the login is an outage, and says nothing about the account.
+  if (has("PLT_KFK_AUTHENTICATION") && root.code !== "PLT_KFK_NETWORK")
+    return new KafkaError("unauthenticated", "Kafka refused the login. Check the sasl option.");
+  if (has("PLT_KFK_UNSUPPORTED_API")) return tooOld("A Kafka broker");
+  if (root.apiCode !== undefined) return refusal(root.apiCode, action, root.serverErrorMessage);
+  // The driver words this one refusal itself, and drops its code.
+  if (root.code === "PLT_KFK_USER" && root.message.startsWith("Unknown topic"))
+    return refusal(driver().protocolErrors.UNKNOWN_TOPIC_OR_PARTITION?.code ?? -1, action);
+  return unreachable(messageOf(root));
+}
+
+/** An error and its causes. Of several, the last is followed: a partition's code comes after its records' remarks. */
+function chainOf(error: DriverError): DriverError[] {
+  const cause = error.errors?.at(-1) ?? error.cause;
+  return cause instanceof Error ? [error, ...chainOf(cause)] : [error];
 }

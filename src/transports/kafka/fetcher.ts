@@ -1,20 +1,18 @@
-import { messageOf } from "../../contract/errors.ts";
+import { hasCode } from "../../contract/errors.ts";
 import type { Logger } from "../../flow/logger.ts";
 import { Loop, type Outage } from "../../flow/loop.ts";
-import { readBatches } from "./batch-reader.ts";
+import { pause } from "../../flow/waiting.ts";
 import { type Cluster, type Layout, layoutAgeMs } from "./cluster.ts";
-import type { Connections } from "./connections.ts";
-import { KafkaError, refusal } from "./errors.ts";
+import { check, KafkaError, refusal } from "./errors.ts";
 import type { Holdings } from "./holdings.ts";
-import { fetch, type Slice } from "./log-requests.ts";
-import { edgeOf } from "./offsets.ts";
+import { committedIn, type Log, type Slice } from "./log.ts";
 import type { Partition } from "./partition.ts";
 import type { Address } from "./settings.ts";
 import { ensureTopic, type TopicKind } from "./topics.ts";
 
 export interface FetcherHost {
   readonly cluster: Cluster;
-  readonly topic: string;
+  readonly log: Log;
   readonly kind: TopicKind;
   readonly holdings: Holdings;
   readonly outage: Outage;
@@ -37,7 +35,6 @@ const linger = { ms: 5, minRecords: 8, maxBytes: 256 * 1024 };
 export class Fetcher {
   layout: Layout;
   readonly #host: FetcherHost;
-  readonly #connections: Connections;
   readonly #loops = new Map<Address, Loop>();
   readonly #watch: Loop;
   #turn = 0;
@@ -45,7 +42,6 @@ export class Fetcher {
   constructor(host: FetcherHost, layout: Layout) {
     this.layout = layout;
     this.#host = host;
-    this.#connections = host.cluster.newConnections();
     this.#watch = new Loop({ step: (stopping) => this.#follow(stopping), outage: host.outage });
   }
 
@@ -62,12 +58,12 @@ export class Fetcher {
   /** What is in progress is dropped, so nothing needs waiting for. */
   stop(): void {
     for (const loop of [this.#watch, ...this.#loops.values()]) void loop.stop();
-    this.#connections.close();
+    this.#host.log.close();
   }
 
   async #follow(stopping: AbortSignal): Promise<number> {
-    const { cluster, topic, kind, outage } = this.#host;
-    const layout = await ensureTopic(cluster, topic, kind, stopping);
+    const { cluster, log, kind, outage } = this.#host;
+    const layout = await ensureTopic(cluster, log.topic, kind, stopping);
     if (stopping.aborted) return 0;
     const before = this.layout;
     this.layout = layout;
@@ -79,67 +75,65 @@ export class Fetcher {
     }
     this.wake();
     const orphan = layout.leaders.indexOf(undefined);
-    if (orphan >= 0) throw new KafkaError("unavailable", `Partition ${orphan} of "${topic}" has no leader.`);
+    if (orphan >= 0) throw new KafkaError("unavailable", `Partition ${orphan} of "${log.topic}" has no leader.`);
     return layoutAgeMs;
   }
 
   async #fetchFrom(leader: Address, stopping: AbortSignal): Promise<number> {
-    const { topic, holdings } = this.#host;
-    const led = holdings.partitions.filter(
+    const led = this.#host.holdings.partitions.filter(
       ({ index, isStopped }) => !isStopped && this.layout.leaders[index] === leader,
     );
     const asked = led.filter((partition) => partition.hasRoom);
     if (asked.length === 0) return layoutAgeMs;
     // Only the first partition of a request is sure to be served, so each is first in turn.
     asked.push(...asked.splice(0, this.#turn++ % asked.length));
-    const offsets = new Map(asked.map(({ index, fetchOffset }) => [index, fetchOffset]));
     try {
-      const wait = asked.length < led.length ? waitMs.partial : waitMs.idle;
-      const slices = await this.#connections.ask(leader, fetch(topic, offsets, wait));
-      if (slices.length === 0) throw new KafkaError("unavailable", `Kafka gave an empty answer for topic "${topic}".`);
-      const byIndex = new Map(asked.map((partition) => [partition.index, partition]));
-      const results = await Promise.allSettled(
-        slices.map((slice) => this.#accept(slice, byIndex.get(slice.partition), offsets.get(slice.partition))),
-      );
-      this.#host.onRecords();
-      let records = 0;
-      for (const result of results) {
-        if (result.status === "rejected") throw result.reason;
-        records += result.value;
-      }
-      const bytes = slices.reduce((sum, { log }) => sum + log.length, 0);
-      return this.#host.kind === "event" && records >= linger.minRecords && bytes < linger.maxBytes ? linger.ms : 0;
+      return await this.#fetch(leader, asked, asked.length < led.length ? waitMs.partial : waitMs.idle, stopping);
     } catch (error) {
+      // One batch that cannot be read spoils the whole response, so the other partitions are read one by one.
+      if (hasCode(error, "malformed") && asked.length > 1)
+        await Promise.allSettled(asked.map((partition) => this.#fetch(leader, [partition], 0, stopping)));
       if (!stopping.aborted) this.refresh();
       throw error;
     }
   }
 
-  /** Resolves to the number of records. */
-  async #accept({ errorCode, log, aborted }: Slice, partition?: Partition, offset?: number): Promise<number> {
-    // While a leader moves, two loops may ask for the same records.
-    if (partition === undefined || partition.isStopped || partition.fetchOffset !== offset) return 0;
-    const subject = `partition ${partition.index} of topic "${this.#host.topic}"`;
-    if (errorCode !== 0) {
-      const error = refusal(errorCode, `read ${subject}`);
-      if (error.reason !== "OFFSET_OUT_OF_RANGE") throw error;
-      await this.#rewind(partition, offset, subject);
-      return 0;
-    }
-    try {
-      const fetched = readBatches(log, offset, aborted);
+  /** Resolves to how long to rest. */
+  async #fetch(leader: Address, asked: readonly Partition[], wait: number, stopping: AbortSignal): Promise<number> {
+    const { log, kind } = this.#host;
+    const offsets = new Map(asked.map(({ index, fetchOffset }) => [index, fetchOffset]));
+    const { errorCode, responses, throttleTimeMs } = await log.fetch(leader, offsets, wait);
+    check(errorCode, `read topic "${log.topic}"`);
+    const slices = new Map(responses[0]?.partitions.map((slice) => [slice.partitionIndex, slice]));
+    const refused: [Partition, Slice][] = [];
+    let [count, bytes] = [0, 0];
+    for (const partition of asked) {
+      const slice = slices.get(partition.index);
+      // While a leader moves, two loops may ask for the same records.
+      if (slice === undefined || partition.isStopped || partition.fetchOffset !== offsets.get(partition.index))
+        continue;
+      if (slice.errorCode !== 0) refused.push([partition, slice]);
+      const fetched = committedIn(slice, partition.fetchOffset);
       partition.add(fetched);
-      return fetched.records.length;
-    } catch (error) {
-      throw new KafkaError("malformed", `Cannot read ${subject} from offset ${offset}. ${messageOf(error)}`);
+      count += fetched.records.length;
+      for (const record of fetched.records) bytes += record.bytes;
     }
+    this.#host.onRecords();
+    await Promise.all(refused.map(([partition, slice]) => this.#rewind(partition, slice)));
+    // A reader that is over its quota gets an empty answer, and is not heard again for this long.
+    if (throttleTimeMs > 0) await pause(throttleTimeMs, stopping);
+    return kind === "event" && count >= linger.minRecords && bytes < linger.maxBytes ? linger.ms : 0;
   }
 
-  /** The oldest record that is left is the only place to go on from that skips nothing. */
-  async #rewind(partition: Partition, from: number, subject: string): Promise<void> {
-    const { cluster, topic, logger } = this.#host;
-    const to = await edgeOf(cluster, topic, this.layout, partition.index, "beginning");
-    if (partition.fetchOffset !== from) return;
+  /** When the next record is gone, the oldest that is left is the only place to go on from that skips nothing. */
+  async #rewind(partition: Partition, { errorCode }: Slice): Promise<void> {
+    const { log, logger } = this.#host;
+    const subject = `partition ${partition.index} of topic "${log.topic}"`;
+    const error = refusal(errorCode, `read ${subject}`);
+    if (error.reason !== "OFFSET_OUT_OF_RANGE") throw error;
+    const from = partition.fetchOffset;
+    const to = (await log.edges("beginning"))[partition.index];
+    if (to === undefined || partition.fetchOffset !== from) return;
     partition.fetchOffset = to;
     logger.warn(
       { from, to },

@@ -2,10 +2,9 @@ import { backoffMs } from "../../flow/backoff.ts";
 import type { Outage } from "../../flow/loop.ts";
 import { finishesBefore } from "../../flow/waiting.ts";
 import { type Intake, maxIntake } from "../port/intake.ts";
-import type { FetchedRecord } from "./batch-reader.ts";
 import type { DeadLetters } from "./dead-letters.ts";
 import type { Holdings } from "./holdings.ts";
-import { messageOf } from "./messages.ts";
+import { type FetchedRecord, messageOf } from "./messages.ts";
 import type { Partition } from "./partition.ts";
 
 const backoff = { initialDelayMs: 50, maxDelayMs: 2000 };
@@ -49,13 +48,13 @@ export class Gatherer {
       if (!(await finishesBefore(taking, cancellation.signal))) return;
       const reasons = await taking;
       this.#outage.recovered(partition);
-      const burials: Promise<void>[] = [];
+      const letters: Promise<void>[] = [];
       for (const [index, record] of records.entries()) {
         const reason = reasons[index];
         if (reason === undefined) partition.finish(record);
-        else burials.push(this.#deadLetters.bury(partition, record, { pool, reason, attempts: 1 }, cancellation));
+        else letters.push(this.#deadLetters.send(partition, record, { pool, reason, attempts: 1 }, cancellation));
       }
-      await Promise.all(burials);
+      await Promise.all(letters);
       partition.isBlocked = false;
       setImmediate(() => this.wake());
     } catch (error) {

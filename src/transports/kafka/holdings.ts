@@ -1,7 +1,7 @@
 import { WirepactError } from "../../contract/errors.ts";
 import type { Partition } from "./partition.ts";
 
-/** The partitions that one subscription holds. Its group changes them, its fetcher fills them, its workers empty them. */
+/** The partitions that one subscription holds. Its group changes them, its fetcher fills them, its handlers empty them. */
 export class Holdings {
   /** It is replaced, never changed, so it can be walked across an await. */
   partitions: readonly Partition[] = [];

@@ -1,6 +1,5 @@
 import type { Semantics } from "../port/semantics.ts";
 import type { Transport } from "../port/transport.ts";
-import { driver } from "./driver.ts";
 import { KafkaLink } from "./link.ts";
 import { nameProblems } from "./names.ts";
 import { type KafkaOptions, settingsOf } from "./settings.ts";
@@ -25,7 +24,6 @@ export type Kafka = Transport<typeof semantics, typeof facets>;
 /** Events, calls and streams over Apache Kafka. Each app that uses the value makes its own connections. */
 export function kafka(options: KafkaOptions): Kafka {
   const settings = settingsOf(options);
-  driver();
   return {
     name: "kafka",
     semantics,

@@ -8,13 +8,13 @@ import { Cluster } from "./cluster.ts";
 import { Coordinator } from "./coordinator.ts";
 import { isLasting } from "./errors.ts";
 import { Gatherer } from "./gatherer.ts";
+import { Handlers } from "./handlers.ts";
 import { Health } from "./health.ts";
 import { recordOf } from "./messages.ts";
 import { groupOf, topicOf } from "./names.ts";
-import { Producer } from "./producer.ts";
+import { Outlets } from "./outlets.ts";
 import type { Settings } from "./settings.ts";
 import { type Interest, Subscription } from "./subscription.ts";
-import { Workers } from "./workers.ts";
 
 const readinessTimeoutMs = 2000;
 const startBackoff = { initialDelayMs: 20, maxDelayMs: 500 };
@@ -24,9 +24,7 @@ export class KafkaLink implements Link {
   readonly #settings: Settings;
   readonly #closing = new AbortController();
   readonly #cluster: Cluster;
-  /** Readiness has connections of its own, so that it never queues behind the creation of a topic. */
-  readonly #probe: Cluster;
-  readonly #producer: Producer;
+  readonly #outlets: Outlets;
   readonly #health: Health;
   readonly #subscriptions: readonly Subscription[];
 
@@ -36,19 +34,18 @@ export class KafkaLink implements Link {
     this.#settings = settings;
     setMaxListeners(0, this.#closing.signal);
     this.#cluster = new Cluster(settings, app);
-    this.#probe = new Cluster(settings, app);
     this.#health = new Health("Reading from Kafka", logger);
-    this.#producer = new Producer(this.#cluster, new Health("Publishing to Kafka", logger), this.#closing.signal);
-    const host = { app, logger, codecs, cluster: this.#cluster, producer: this.#producer, health: this.#health };
+    this.#outlets = new Outlets(this.#cluster, new Health("Publishing to Kafka", logger), this.#closing.signal);
+    const host = { app, logger, codecs, cluster: this.#cluster, outlets: this.#outlets, health: this.#health };
     this.#subscriptions = this.#interests().map((interest) => new Subscription(host, interest));
   }
 
   async open(): Promise<void> {
     const replies = this.#subscriptions.filter(({ purpose }) => purpose === "reply");
     // A cluster that cannot be reached fails the start at once. One that can is given time to make topics.
-    await this.#inTime(this.#cluster.countBrokers(), () => "No broker has answered.");
+    await this.#inTime(this.#cluster.brokers(), () => "No broker has answered.");
     await this.#persist([
-      ...this.#plan.channels.map((channel) => () => this.#producer.open(topicOf(this.#settings, channel), "event")),
+      ...this.#plan.channels.map((channel) => () => this.#outlets.to(topicOf(this.#settings, channel), "event").open()),
       ...replies.map((subscription) => () => subscription.prepare()),
     ]);
     await Promise.all(replies.map((subscription) => subscription.start()));
@@ -61,12 +58,12 @@ export class KafkaLink implements Link {
   }
 
   async readiness(): Promise<Readiness> {
-    const counting = this.#probe.countBrokers(readinessTimeoutMs);
+    const listing = this.#cluster.brokers();
     const notReady = (detail: string): Readiness => ({ state: "not-ready", detail });
     try {
-      if (!(await finishesBefore(counting, AbortSignal.timeout(readinessTimeoutMs))))
+      if (!(await finishesBefore(listing, AbortSignal.timeout(readinessTimeoutMs))))
         return notReady(`Kafka gave no metadata within ${readinessTimeoutMs} ms.`);
-      if ((await counting) === 0) return notReady("Kafka's metadata lists no broker.");
+      if ((await listing).length === 0) return notReady("Kafka's metadata lists no broker.");
     } catch (error) {
       return notReady(messageOf(error));
     }
@@ -76,7 +73,8 @@ export class KafkaLink implements Link {
 
   publish(messages: readonly Message[], control: PublishControl): Promise<void> {
     const topic = topicOf(this.#settings, (messages[0] as Message).channel);
-    return this.#producer.send(topic, control.purpose, messages.map(recordOf), control);
+    const records = messages.map((message) => recordOf(topic, message));
+    return this.#outlets.to(topic, control.purpose).send(records, control);
   }
 
   async drain(deadline: AbortSignal): Promise<void> {
@@ -87,19 +85,17 @@ export class KafkaLink implements Link {
   async close(deadline: AbortSignal): Promise<void> {
     await Promise.all([
       ...this.#subscriptions.map((subscription) => subscription.close(deadline)),
-      finishesBefore(this.#producer.idle(), deadline),
+      finishesBefore(this.#outlets.idle(), deadline),
     ]);
     this.#closing.abort();
-    this.#producer.close();
     this.#cluster.close();
-    this.#probe.close();
   }
 
   #interests(): Interest[] {
     const { consumers, intake } = this.#plan;
     const handled = consumers.map((consumer): Interest => {
       const { purpose, channel, pool } = consumer;
-      return { purpose, channel, pool, taker: (holdings, letters) => new Workers(consumer, holdings, letters) };
+      return { purpose, channel, pool, taker: (holdings, letters) => new Handlers(consumer, holdings, letters) };
     });
     if (intake === undefined) return handled;
     const taker: Interest["taker"] = (holdings, letters) => new Gatherer(intake, holdings, letters, this.#health);

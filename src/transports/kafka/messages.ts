@@ -1,16 +1,20 @@
 import { isUtf8 } from "node:buffer";
 import { createHash } from "node:crypto";
+import type { KafkaRecord, MessageToProduce } from "@platformatic/kafka";
 import type { Codec } from "../../codec/codec.ts";
 import { codecHeader, contentTypeOf, needsCodecHeader, transportHeaders } from "../kit/foreign.ts";
 import { deadLetterHeaders, type Verdict } from "../kit/forwarding.ts";
 import { brokerHeaders, isMessageId, isPartitionKey, type Message } from "../port/message.ts";
-import { type FetchedRecord, readHeaders } from "./batch-reader.ts";
-import type { Field, OutgoingRecord } from "./batch-writer.ts";
 
 const contentTypeHeader = "content-type";
 const placeHeaders = { partition: "wirepact-partition", offset: "wirepact-offset", omitted: "wirepact-omitted" };
 const hidden = new Set<string>([...transportHeaders, ...Object.values(placeHeaders)]);
 const empty = Buffer.alloc(0);
+
+export interface FetchedRecord extends Pick<KafkaRecord, "key" | "value" | "headers"> {
+  readonly offset: number;
+  readonly bytes: number;
+}
 
 /** Where a record was read. */
 export interface Origin {
@@ -21,11 +25,24 @@ export interface Origin {
   readonly codecs: readonly Codec[];
 }
 
-export function recordOf({ id, key, headers, contentType, body }: Message): OutgoingRecord {
-  const fields: Field[] = [contentTypeHeader, contentType, brokerHeaders.id, id];
-  if (needsCodecHeader(contentType)) fields.push(codecHeader, contentType);
-  for (const name in headers) fields.push(name, headers[name] as string);
-  return { key: key === undefined ? null : Buffer.from(key), value: body as string | Uint8Array, headers: fields };
+export function recordOf(topic: string, { id, key, headers, contentType, body }: Message): MessageToProduce {
+  const codec = needsCodecHeader(contentType) ? contentType : undefined;
+  const fields = { [contentTypeHeader]: contentType, [brokerHeaders.id]: id, [codecHeader]: codec, ...headers };
+  const value = Buffer.from(body as string | Uint8Array);
+  return { topic, value, headers: new Map(encode(fields)), ...(key !== undefined && { key: Buffer.from(key) }) };
+}
+
+/** About what a record adds to a batch. */
+export function bytesOf({ key, value, headers }: MessageToProduce): number {
+  let bytes = 16 + (key?.length ?? 0) + (value?.length ?? 0);
+  for (const [name, text] of headers as Map<Buffer, Buffer>) bytes += 4 + name.length + text.length;
+  return bytes;
+}
+
+function encode(fields: Readonly<Record<string, string | undefined>>): [Buffer, Buffer][] {
+  const pairs: [Buffer, Buffer][] = [];
+  for (const name in fields) if (fields[name] !== undefined) pairs.push([Buffer.from(name), Buffer.from(fields[name])]);
+  return pairs;
 }
 
 /** A record with none of Wirepact's headers is JSON, and its place in the log is its id. */
@@ -34,14 +51,14 @@ export function messageOf(record: FetchedRecord, { channel, topicId, index, code
   let id: string | undefined;
   let label: string | undefined;
   let codec: string | undefined;
-  readHeaders(record.headers, (given, start, end) => {
-    const name = given.toLowerCase();
-    const value = record.headers.toString("utf8", start, end);
+  for (const [given, bytes] of record.headers) {
+    const name = (given ?? empty).toString().toLowerCase();
+    const value = (bytes ?? empty).toString();
     if (name === brokerHeaders.id) id = value;
     else if (name === contentTypeHeader) label = value;
     else if (name === codecHeader) codec = value;
     else if (!hidden.has(name)) headers[name] = value;
-  });
+  }
   return {
     id: isMessageId(id) ? id : `${topicId}:${index}:${record.offset}`,
     channel,
@@ -61,11 +78,12 @@ function keyOf(bytes: Buffer): string {
 
 /** The record as it came, with why and where it failed. `isWhole: false` keeps only the latter. */
 export function deadLetterOf(
+  topic: string,
   record: FetchedRecord,
   origin: Origin,
   verdict: Verdict,
   isWhole: boolean,
-): OutgoingRecord {
+): MessageToProduce {
   const added: Record<string, string | undefined> = {
     [brokerHeaders.id]: messageOf(record, origin).id,
     ...deadLetterHeaders(origin.channel, verdict),
@@ -73,10 +91,11 @@ export function deadLetterOf(
     [placeHeaders.offset]: String(record.offset),
     [placeHeaders.omitted]: isWhole ? undefined : "true",
   };
-  const headers: Field[] = [];
-  readHeaders(record.headers, (name, start, end) => {
-    if (isWhole && !Object.hasOwn(added, name.toLowerCase())) headers.push(name, record.headers.subarray(start, end));
-  });
-  for (const [name, value] of Object.entries(added)) if (value !== undefined) headers.push(name, value);
-  return isWhole ? { key: record.key, value: record.value, headers } : { key: null, value: null, headers };
+  if (!isWhole) return { topic, headers: new Map(encode(added)) };
+  // Each name is a buffer of its own, so a repeated header stays repeated.
+  const kept = record.headers
+    .map(([name, value]): [Buffer, Buffer] => [Buffer.from(name ?? empty), value ?? empty])
+    .filter(([name]) => !Object.hasOwn(added, name.toString().toLowerCase()));
+  const { key, value } = record;
+  return { topic, headers: new Map([...kept, ...encode(added)]), ...(key && { key }), ...(value && { value }) };
 }

@@ -1,148 +1,224 @@
-import { batchHeaderBytes, type Identity, recordOverheadBytes, type SizedRecord, writeBatch } from "./batch-writer.ts";
-import { type Layout, layoutAgeMs } from "./cluster.ts";
-import { partitionFor } from "./partitioner.ts";
-import type { Publish } from "./publishes.ts";
+import type { MessageToProduce } from "@platformatic/kafka";
+import { hasCode, messageOf, WirepactError } from "../../contract/errors.ts";
+import { backoffMs } from "../../flow/backoff.ts";
+import type { Outage } from "../../flow/loop.ts";
+import { pause } from "../../flow/waiting.ts";
+import { type Patience, type Publication, WaitingLine } from "../kit/waiting-line.ts";
+import { markRefusal } from "../port/unsent.ts";
+import { type Cluster, type Layout, layoutAgeMs } from "./cluster.ts";
+import { driver } from "./driver.ts";
+import { isLasting, reasonOf } from "./errors.ts";
+import { bytesOf } from "./messages.ts";
+import type { Sender } from "./sender.ts";
 import type { Address } from "./settings.ts";
-import type { TopicKind } from "./topics.ts";
+import { awaitTopic, ensureTopic, type TopicKind } from "./topics.ts";
 
-export interface Entry extends SizedRecord {
-  readonly publish: Publish;
+export interface OutletHost {
+  readonly cluster: Cluster;
+  readonly outage: Outage;
+  readonly closing: AbortSignal;
+  /** The one that takes new batches. */
+  readonly sender: Sender;
 }
 
-export interface Batch {
-  readonly entries: readonly Entry[];
-  readonly bytes: Buffer;
+interface Entry {
+  readonly record: MessageToProduce;
+  readonly publication: Publication;
 }
 
+/** One partition's records. It has one batch out at a time, so they keep their order. */
+interface Lane {
+  waiting: Entry[];
+  batch: Entry[];
+  failures: number;
+}
+
+const backoff = { initialDelayMs: 20, maxDelayMs: 1000 };
 const defaultBatchBytes = 512 * 1024;
-const isLive = ({ publish }: Entry): boolean => !publish.hasEnded;
+/** The broker has lost track of the sender's sequence, and has not appended the batch. */
+const sequenceRefusals = ["OUT_OF_ORDER_SEQUENCE_NUMBER", "UNKNOWN_PRODUCER_ID", "INVALID_PRODUCER_EPOCH"];
+const isLive = ({ publication }: Entry): boolean => !publication.isOver;
 
 /**
- * The records that wait for one partition. It has one batch out at a time, and sends the very same bytes until they
- * are confirmed, so order holds and the broker drops a repeat.
+ * The publishes to one topic. The driver makes a request for each call and never looks for a new leader when the old
+ * one is silent, so this gathers what is published in one turn or during a request, and sends it again after a failure.
  */
-export class Lane {
-  readonly partition: number;
-  leader: Address | undefined;
-  identity: Identity | undefined;
-  isSending = false;
-  #sequence = 0;
-  #queue: Entry[] = [];
-  #batch: Batch | undefined;
+export class Outlet {
+  readonly line: WaitingLine<MessageToProduce>;
+  readonly #host: OutletHost;
+  readonly #topic: string;
+  readonly #kind: TopicKind;
+  readonly #lanes: Lane[] = [];
+  #layout: Layout = { id: "", leaders: [] };
+  #staleAt = 0;
+  #refreshing: Promise<void> | undefined;
+  #refreshFailures = 0;
+  /** Why it is not taking records at present. */
+  #failure: unknown;
+  #maxBatchBytes = defaultBatchBytes;
+  #turn = Math.floor(Math.random() * 2 ** 16);
+  #isScheduled = false;
 
-  constructor(partition: number) {
-    this.partition = partition;
+  constructor(host: OutletHost, topic: string, kind: TopicKind) {
+    this.#host = host;
+    this.#topic = topic;
+    this.#kind = kind;
+    this.line = new WaitingLine(`Kafka topic "${topic}"`, (record, own) => this.#offer(record, own), {
+      awaitsConfirms: true,
+      obstacle: () => (this.#failure === undefined ? undefined : messageOf(this.#failure)),
+    });
   }
 
-  get hasWork(): boolean {
-    return this.#batch !== undefined || this.#queue.length > 0;
+  get isForgettable(): boolean {
+    const isIdle = this.line.isEmpty && this.#lanes.every(({ waiting, batch }) => waiting.length + batch.length === 0);
+    return this.#kind === "reply" && isIdle && this.#staleAt < performance.now();
   }
 
-  get entries(): readonly Entry[] {
-    return [...(this.#batch?.entries ?? []), ...this.#queue];
+  /** Makes sure of the topic, and of all that the first publish to it needs. */
+  async open(): Promise<void> {
+    await this.#describe();
+    const { sender } = this.#host;
+    if (!this.#layout.leaders.includes(undefined))
+      await sender.during(() => sender.send(this.#topic, this.#layout, []));
   }
 
-  push(entry: Entry): void {
-    this.#queue.push(entry);
+  send(records: readonly MessageToProduce[], patience: Patience): Promise<void> {
+    if (this.#host.closing.aborted) return Promise.reject(new WirepactError("not_running", "The app has stopped."));
+    return this.line.send(records, patience).catch((error: WirepactError) => {
+      throw error.code === "timeout" && reasonOf(this.#failure) !== undefined ? markRefusal(error) : error;
+    });
   }
 
-  /** The batch to send. It takes at least one record, whatever its size. */
-  seal(identity: Identity, maxBytes: number): Batch {
-    if (this.#batch !== undefined) return this.#batch;
-    let count = 0;
-    let bytes = batchHeaderBytes;
-    for (const entry of this.#queue) {
-      bytes += entry.bytes + recordOverheadBytes;
-      if (count > 0 && bytes > maxBytes) break;
-      entry.publish.isSent = true;
-      count++;
+  #offer(record: MessageToProduce, publication: Publication): boolean {
+    if (this.#staleAt <= performance.now()) {
+      void this.#refresh();
+      return false;
     }
-    const entries = this.#queue.splice(0, count);
-    this.#batch = { entries, bytes: writeBatch(entries, identity, this.#sequence) };
-    return this.#batch;
-  }
-
-  confirm({ entries }: Batch): void {
-    this.#batch = undefined;
-    this.#sequence = (this.#sequence + entries.length) % 2 ** 31;
-  }
-
-  /** Takes back a batch that the broker has refused. */
-  unseal(): void {
-    this.#queue = this.entries.filter(isLive);
-    this.#batch = undefined;
-  }
-
-  /** Starts its sequence again. It then needs an identity that this partition has never seen. */
-  restart(): void {
-    this.unseal();
-    this.identity = undefined;
-    this.#sequence = 0;
-  }
-
-  /** Lets go of the records of publishes that have ended. True means that it has restarted. */
-  prune(): boolean {
-    this.#queue = this.#queue.filter(isLive);
-    if (this.isSending || this.#batch === undefined || this.#batch.entries.some(isLive)) return false;
-    // The broker may have that batch, and would take the next one with its sequence for a repeat.
-    this.restart();
+    record.partition = this.#partitionOf(record);
+    this.#lanes[record.partition]?.waiting.push({ record, publication });
+    this.#schedule();
     return true;
   }
-}
 
-/** The records that wait for one topic. */
-export class Outlet {
-  readonly topic: string;
-  readonly kind: TopicKind;
-  readonly lanes: Lane[] = [];
-  maxBatchBytes = defaultBatchBytes;
-  failure: unknown;
-  failures = 0;
-  isPreparing = false;
-  /** When its layout stops being trusted. */
-  staleAt = 0;
-  #unrouted: Entry[] = [];
-  #partitions = 0;
-  #turn = Math.floor(Math.random() * 2 ** 16);
-
-  constructor(topic: string, kind: TopicKind) {
-    this.topic = topic;
-    this.kind = kind;
+  /** Records without a key take turns, among the partitions that have a leader. */
+  #partitionOf(record: MessageToProduce): number {
+    const { leaders } = this.#layout;
+    if (record.key !== undefined) return driver().compatibilityPartitioner(record, record.key) % leaders.length;
+    for (let left = leaders.length; left > 0 && leaders[++this.#turn % leaders.length] === undefined; ) left--;
+    return this.#turn % leaders.length;
   }
 
-  get hasWork(): boolean {
-    return this.#unrouted.length > 0 || this.lanes.some((lane) => lane.hasWork);
+  #schedule(): void {
+    if (!this.#isScheduled) setImmediate(() => this.#flush());
+    this.#isScheduled = true;
   }
 
-  get entries(): readonly Entry[] {
-    return [...this.lanes.flatMap((lane) => lane.entries), ...this.#unrouted];
-  }
-
-  push(entry: Entry): void {
-    this.#unrouted.push(entry);
-  }
-
-  adopt({ leaders }: Layout): void {
-    while (this.lanes.length < leaders.length) this.lanes.push(new Lane(this.lanes.length));
-    for (const lane of this.lanes) lane.leader = leaders[lane.partition];
-    this.#partitions = leaders.length;
-    this.staleAt = performance.now() + layoutAgeMs;
-    if (this.failures === 0) this.maxBatchBytes = defaultBatchBytes;
-  }
-
-  /** Gives each new record its partition. Those without a key take turns. */
-  route(): void {
-    for (const entry of this.#unrouted) {
-      const { key } = entry.record;
-      const partition = key === null ? this.#turn++ % this.#partitions : partitionFor(key, this.#partitions);
-      this.lanes[partition]?.push(entry);
+  #flush(): void {
+    this.#isScheduled = false;
+    const byLeader = new Map<Address | undefined, Lane[]>();
+    for (const [index, lane] of this.#lanes.entries()) {
+      if (lane.batch.length > 0) continue;
+      let bytes = 0;
+      const excess = lane.waiting.findIndex(({ record }) => {
+        bytes += bytesOf(record);
+        return bytes > this.#maxBatchBytes;
+      });
+      lane.batch = lane.waiting.splice(0, excess < 0 ? lane.waiting.length : Math.max(excess, 1)).filter(isLive);
+      const leader = this.#layout.leaders[index];
+      if (lane.batch.length > 0) byLeader.set(leader, [...(byLeader.get(leader) ?? []), lane]);
+      else if (lane.waiting.length > 0) this.#schedule();
     }
-    this.#unrouted = [];
+    for (const lanes of byLeader.values()) {
+      const { sender } = this.#host;
+      void sender.during(() => this.#ship(sender, lanes));
+    }
   }
 
-  /** True means that a lane has restarted. */
-  prune(): boolean {
-    this.#unrouted = this.#unrouted.filter(isLive);
-    return this.lanes.filter((lane) => lane.prune()).length > 0;
+  /** A request for several partitions may fail for only some. Each then goes on alone, with the same batch. */
+  async #ship(sender: Sender, lanes: readonly Lane[]): Promise<void> {
+    try {
+      const records = lanes.flatMap(({ batch }) => batch.map(({ record }) => record));
+      await sender.send(this.#topic, this.#layout, records);
+      for (const lane of lanes) this.#confirm(lane);
+    } catch (error) {
+      if (lanes.length > 1) await Promise.all(lanes.map((lane) => this.#ship(sender, [lane])));
+      else if (await this.#isWorthRepeating(sender, lanes[0] as Lane, error)) return this.#ship(sender, lanes);
+    }
+  }
+
+  #confirm(lane: Lane): void {
+    for (const { publication } of lane.batch) publication.confirm();
+    this.#host.outage.recovered(lane);
+    this.#failure = undefined;
+    lane.failures = 0;
+    lane.batch = [];
+    if (lane.waiting.length > 0) this.#schedule();
+  }
+
+  /** If it is not, the batch is taken back or has failed. */
+  async #isWorthRepeating(sender: Sender, lane: Lane, error: unknown): Promise<boolean> {
+    const { batch } = lane;
+    if (batch.length > 1 && (hasCode(error, "too_large") || hasCode(error, "invalid_argument"))) {
+      // Smaller batches single out the record at fault, or fit a topic with a low limit.
+      this.#maxBatchBytes = batch.reduce((sum, { record }) => sum + bytesOf(record), 0) >> 1;
+    } else if (isLasting(error)) {
+      for (const { publication } of batch) publication.fail(new WirepactError(error.code, error.message));
+      sender.retire();
+    } else {
+      await this.#backOff(lane, ++lane.failures, error);
+      await this.#refresh();
+      lane.waiting = lane.waiting.filter(isLive);
+      if (batch.some(isLive) && !sequenceRefusals.includes(reasonOf(error) ?? "")) return true;
+      sender.retire();
+    }
+    lane.waiting = [...batch.filter(isLive), ...lane.waiting];
+    lane.batch = [];
+    this.#schedule();
+    return false;
+  }
+
+  #backOff(witness: unknown, failures: number, error: unknown): Promise<void> {
+    const { outage, closing } = this.#host;
+    this.#failure = error;
+    // A caller that has gone is nobody's outage.
+    if (this.#kind !== "reply" && !closing.aborted) outage.failed(witness, error);
+    return pause(backoffMs(backoff, failures), closing);
+  }
+
+  /** It never rejects. Until it succeeds, new publishes wait in the line, and so are known to be unsent. */
+  #refresh(): Promise<void> {
+    this.#refreshing ??= this.#describe()
+      .catch((error: unknown) => {
+        this.#staleAt = 0;
+        if (!isLasting(error) && !(error instanceof CallerGone))
+          return this.#backOff(this, ++this.#refreshFailures, error);
+        this.#failure = error;
+        this.#host.outage.recovered(this);
+        return this.line.dismiss(error);
+      })
+      .finally(() => {
+        this.#refreshing = undefined;
+        this.line.advance();
+      });
+    return this.#refreshing;
+  }
+
+  /** A reply topic belongs to its reader, so a reply never creates one. */
+  async #describe(): Promise<void> {
+    const { cluster, outage } = this.#host;
+    const topic = this.#topic;
+    const mayBeNew = this.#lanes.length === 0 && this.#failure === undefined;
+    let layout: Layout | undefined;
+    if (this.#kind !== "reply") layout = await ensureTopic(cluster, topic, this.#kind);
+    else layout = await (mayBeNew ? awaitTopic(cluster, topic) : cluster.describe(topic));
+    if (layout === undefined) throw new CallerGone("unavailable", `Nobody is listening on Kafka topic "${topic}".`);
+    while (this.#lanes.length < layout.leaders.length) this.#lanes.push({ waiting: [], batch: [], failures: 0 });
+    this.#layout = layout;
+    this.#staleAt = performance.now() + layoutAgeMs;
+    this.#maxBatchBytes = defaultBatchBytes;
+    this.#refreshFailures = 0;
+    outage.recovered(this);
   }
 }
+
+class CallerGone extends WirepactError {}

@@ -2,8 +2,8 @@ import type { Codec } from "../../codec/codec.ts";
 import { maxTimerMs } from "../../contract/numbers.ts";
 import { Fifo } from "../../flow/fifo.ts";
 import { Running } from "../kit/running.ts";
-import type { Fetched, FetchedRecord } from "./batch-reader.ts";
-import type { Origin } from "./messages.ts";
+import type { Fetched } from "./log.ts";
+import type { FetchedRecord, Origin } from "./messages.ts";
 
 /** Where a group resumes. */
 export interface Position {

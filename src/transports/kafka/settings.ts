@@ -1,6 +1,8 @@
-import type { ConnectionOptions } from "node:tls";
-import { quote, WirepactError } from "../../contract/errors.ts";
+import { type ConnectionOptions, createSecureContext } from "node:tls";
+import { messageOf, quote, WirepactError } from "../../contract/errors.ts";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
+import { driver } from "./driver.ts";
+import { KafkaError } from "./errors.ts";
 
 /** A function is asked again for each connection, so a secret can rotate. */
 type Secret = string | (() => string | PromiseLike<string>);
@@ -12,6 +14,9 @@ export type KafkaSasl =
       readonly password: Secret;
     }
   | { readonly mechanism: "OAUTHBEARER"; readonly token: Secret };
+
+const compressions = ["none", "gzip", "snappy", "lz4", "zstd"] as const;
+type Compression = (typeof compressions)[number];
 
 export interface KafkaOptions {
   /** Brokers to ask for the rest of the cluster, each as "host:port". A string may list several, with commas. */
@@ -25,13 +30,15 @@ export interface KafkaOptions {
   readonly createTopics?: boolean | undefined;
   /** For the event and request topics that it creates. Default: 6. */
   readonly partitions?: number | undefined;
-  /** For the topics that it creates. Default: the broker's. */
+  /** For the topics that it creates. Default: 3, or as many as the cluster has brokers. */
   readonly replicationFactor?: number | undefined;
+  /** How it compresses the batches that it publishes. zstd needs Node 22.15 or later. Default: none. */
+  readonly compression?: Compression | undefined;
   /** Default: five minutes. */
   readonly replyRetentionMs?: number | undefined;
   /** How long a silent member of a group keeps its partitions. Default: 6 s. */
   readonly sessionTimeoutMs?: number | undefined;
-  /** How long each stage of `start()` may take: to connect, to make topics, and to subscribe. Default: 15 s. */
+  /** How long each stage of `start()` may take: to connect, to make topics, and to subscribe. Default: 30 s. */
   readonly startTimeoutMs?: number | undefined;
   /** The largest body. Default: 1,000,000, which a broker accepts by default. */
   readonly maxMessageBytes?: number | undefined;
@@ -49,8 +56,8 @@ export interface Settings {
   readonly prefix: string;
   readonly createTopics: boolean;
   readonly partitions: number;
-  /** -1 leaves it to the broker. */
-  readonly replicationFactor: number;
+  readonly replicationFactor: number | undefined;
+  readonly compression: Compression;
   readonly replyRetentionMs: number;
   readonly sessionTimeoutMs: number;
   readonly startTimeoutMs: number;
@@ -61,23 +68,26 @@ export const defaultMessageBytes = 1_000_000;
 
 export function settingsOf(options: KafkaOptions): Settings {
   const brokers = addressesOf(options?.brokers);
-  const { tls = false, prefix = "", createTopics = true, replicationFactor: copies } = options;
+  const { tls = false, prefix = "", createTopics = true, replicationFactor: copies, compression = "none" } = options;
   if (typeof prefix !== "string" || !/^[\w.-]*$/.test(prefix))
     refuse(`prefix may hold only letters, digits, ".", "_" and "-", but it is ${quote(prefix)}.`);
   if (typeof createTopics !== "boolean") refuse("createTopics must be true or false.");
-  if (typeof tls !== "boolean" && (typeof tls !== "object" || tls === null))
-    refuse("tls must be true, false, or options for tls.connect.");
+  if (!compressions.includes(compression))
+    refuse(`compression must be one of ${compressions.join(", ")}, not ${quote(compression)}.`);
+  if (!driver().compressionsAlgorithms[compression].available)
+    refuse(`compression ${quote(compression)} needs Node 22.15 or later. Use "lz4", or a newer Node.`);
   return {
     brokers,
-    tls: tls === true ? {} : tls || undefined,
+    tls: tls === false ? undefined : tlsOf(tls === true ? {} : tls),
     sasl: options.sasl === undefined ? undefined : saslOf(options.sasl),
     prefix,
     createTopics,
     partitions: wholeNumber("partitions", options.partitions ?? 6, { max: 10_000 }),
-    replicationFactor: copies === undefined ? -1 : wholeNumber("replicationFactor", copies, { max: 32_767 }),
+    replicationFactor: copies === undefined ? undefined : wholeNumber("replicationFactor", copies, { max: 32_767 }),
+    compression,
     replyRetentionMs: wholeNumber("replyRetentionMs", options.replyRetentionMs ?? 300_000, { min: 1000 }),
     sessionTimeoutMs: wholeNumber("sessionTimeoutMs", options.sessionTimeoutMs ?? 6000, { min: 1000, max: 3_600_000 }),
-    startTimeoutMs: wholeNumber("startTimeoutMs", options.startTimeoutMs ?? 15_000, { max: maxTimerMs }),
+    startTimeoutMs: wholeNumber("startTimeoutMs", options.startTimeoutMs ?? 30_000, { max: maxTimerMs }),
     maxMessageBytes: wholeNumber("maxMessageBytes", options.maxMessageBytes ?? defaultMessageBytes, { max: 2 ** 26 }),
   };
 }
@@ -100,6 +110,17 @@ function addressesOf(brokers: unknown): Address[] {
   });
 }
 
+function tlsOf(tls: ConnectionOptions): ConnectionOptions {
+  if (typeof tls !== "object" || tls === null) refuse("tls must be true, false, or options for tls.connect.");
+  try {
+    // The driver would throw this from a callback, where nothing can catch it.
+    createSecureContext(tls);
+  } catch (error) {
+    refuse(`tls cannot be used: ${messageOf(error)}`);
+  }
+  return tls;
+}
+
 function saslOf(sasl: KafkaSasl): KafkaSasl {
   const mechanism = String(sasl?.mechanism).toUpperCase();
   if (!["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"].includes(mechanism))
@@ -109,10 +130,18 @@ function saslOf(sasl: KafkaSasl): KafkaSasl {
     const secret: unknown = Reflect.get(sasl, field);
     if (typeof secret !== "function" && (typeof secret !== "string" || secret === ""))
       refuse(`sasl.${field} must be text, or a function that gives it.`);
-    // The driver chains on what `then` returns, which only a real promise makes safe.
-    if (typeof secret === "function") secrets[field] = async () => secret();
+    if (typeof secret === "function") secrets[field] = () => ask(field, secret as () => string);
   }
   return { ...sasl, ...secrets, mechanism } as KafkaSasl;
+}
+
+/** Its failure is an outage of whatever keeps the secret, and not the broker's verdict on the account. */
+async function ask(field: string, secret: () => string | PromiseLike<string>): Promise<string> {
+  try {
+    return await secret();
+  } catch (error) {
+    throw new KafkaError("unavailable", `The function that gives Kafka's sasl.${field} failed: ${messageOf(error)}`);
+  }
 }
 
 function refuse(problem: string): never {

@@ -9,19 +9,19 @@ import { DeadLetters } from "./dead-letters.ts";
 import { Fetcher } from "./fetcher.ts";
 import type { Health } from "./health.ts";
 import { Holdings } from "./holdings.ts";
-import { Member } from "./member.ts";
+import { Log } from "./log.ts";
+import { Membership } from "./membership.ts";
 import { deadLetterTopicOf, groupOf, topicOf } from "./names.ts";
-import { edgeOf } from "./offsets.ts";
+import type { Outlets } from "./outlets.ts";
 import { Partition, type Position } from "./partition.ts";
-import type { Producer } from "./producer.ts";
-import { deleteTopic, ensureTopic } from "./topics.ts";
+import { ensureTopic } from "./topics.ts";
 
 /** What all of an app's subscriptions share. */
 export interface SubscriptionHost {
   readonly app: string;
   readonly codecs: readonly Codec[];
   readonly cluster: Cluster;
-  readonly producer: Producer;
+  readonly outlets: Outlets;
   readonly health: Health;
   readonly logger: Logger;
 }
@@ -46,6 +46,7 @@ export class Subscription {
   readonly #host: SubscriptionHost;
   readonly #interest: Interest;
   readonly #topic: string;
+  readonly #log: Log;
   readonly #holdings = new Holdings();
   readonly #deadLetters: DeadLetters;
   readonly #taker: { wake(): void };
@@ -54,17 +55,18 @@ export class Subscription {
   /** By partition. Any other starts at its beginning. */
   #starts: readonly number[] = [];
   #fetcher: Fetcher | undefined;
-  #member: Member | undefined;
+  #membership: Membership | undefined;
   #left: Promise<void> | undefined;
 
   constructor(host: SubscriptionHost, interest: Interest) {
-    const { app, cluster, producer, health } = host;
+    const { app, cluster, outlets, health } = host;
     const { purpose, channel, pool = `wirepact.private.${app}.${newId()}` } = interest;
     this.purpose = purpose;
     this.#host = host;
     this.#interest = interest;
     this.#topic = topicOf(cluster.settings, channel);
-    this.#deadLetters = new DeadLetters(producer, deadLetterTopicOf(cluster.settings, channel), health);
+    this.#log = new Log(cluster, this.#topic);
+    this.#deadLetters = new DeadLetters(outlets, deadLetterTopicOf(cluster.settings, channel), health);
     this.#taker = interest.taker(this.#holdings, this.#deadLetters);
     if (purpose !== "reply")
       this.#coordinator = new Coordinator(cluster, groupOf(cluster.settings, pool, channel), this.#topic);
@@ -75,13 +77,10 @@ export class Subscription {
     const { cluster } = this.#host;
     const [layout] = await Promise.all([
       ensureTopic(cluster, this.#topic, this.purpose),
-      this.purpose === "reply" || this.#deadLetters.open(),
+      this.purpose === "reply" || this.#deadLetters.open(this.#host.logger),
     ]);
     this.#layout = layout;
-    if (this.#interest.pool === undefined)
-      this.#starts = await Promise.all(
-        layout.leaders.map((_, index) => edgeOf(cluster, this.#topic, layout, index, "end")),
-      );
+    if (this.#interest.pool === undefined) this.#starts = await this.#log.edges("end");
     this.#coordinator?.forgetAddress();
     await this.#coordinator?.enrol();
   }
@@ -96,7 +95,7 @@ export class Subscription {
     const onReshaped = (isNew: boolean): void => this.#reshape(isNew);
     const host = {
       cluster,
-      topic: this.#topic,
+      log: this.#log,
       kind: this.purpose,
       holdings,
       outage,
@@ -107,9 +106,9 @@ export class Subscription {
     this.#fetcher = new Fetcher(host, this.#layout as Layout);
     if (coordinator === undefined) return this.#hold(0, { offset: this.#starts[0] ?? 0, spent: 0 });
     const { sessionTimeoutMs } = cluster.settings;
-    const adopt = (index: number, committed: Position | undefined): Promise<void> => this.#adopt(index, committed);
-    this.#member = new Member({ coordinator, holdings, outage, sessionTimeoutMs, adopt, onRenewed: wake });
-    await finishesBefore(this.#member.joined, AbortSignal.timeout(joinWaitMs));
+    const adopt = (committed: ReadonlyMap<number, Position | undefined>): Promise<void> => this.#adopt(committed);
+    this.#membership = new Membership({ coordinator, holdings, outage, sessionTimeoutMs, adopt, onRenewed: wake });
+    await finishesBefore(this.#membership.joined, AbortSignal.timeout(joinWaitMs));
   }
 
   /** Leaving goes on past the deadline, until `close`, so that what was finished is still committed. */
@@ -124,27 +123,27 @@ export class Subscription {
   async close(deadline: AbortSignal): Promise<void> {
     await this.drain(deadline);
     await finishesBefore(this.#left as Promise<void>, deadline);
-    this.#member?.abandon();
+    this.#membership?.abandon();
     this.#coordinator?.close();
   }
 
   async #leave(): Promise<void> {
     if (this.#layout === undefined) return;
-    if (this.purpose === "reply") return deleteTopic(this.#host.cluster, this.#topic);
-    await (this.#member ?? this.#coordinator)?.leave();
+    const topics = [this.#topic];
+    if (this.purpose === "reply")
+      return this.#host.cluster.admin.ask(`delete topic "${this.#topic}"`, (admin) => admin.deleteTopics({ topics }));
+    await (this.#membership ?? this.#coordinator)?.leave();
     if (this.#interest.pool === undefined) await this.#coordinator?.deleteGroup();
   }
 
-  async #adopt(index: number, committed: Position | undefined): Promise<void> {
+  async #adopt(positions: ReadonlyMap<number, Position | undefined>): Promise<void> {
     const fetcher = this.#fetcher as Fetcher;
-    try {
+    let beginnings: readonly number[] | undefined;
+    for (const [index, committed] of positions) {
       const known = committed?.offset ?? this.#starts[index];
-      const offset = known ?? (await edgeOf(this.#host.cluster, this.#topic, fetcher.layout, index, "beginning"));
+      if (known === undefined) beginnings ??= await this.#log.edges("beginning");
       if (index >= fetcher.layout.leaders.length) fetcher.refresh();
-      this.#hold(index, { offset, spent: committed?.spent ?? 0 }, committed);
-    } catch (error) {
-      fetcher.refresh();
-      throw error;
+      this.#hold(index, { offset: known ?? beginnings?.[index] ?? 0, spent: committed?.spent ?? 0 }, committed);
     }
   }
 
@@ -165,8 +164,8 @@ export class Subscription {
     if (isNew) {
       this.#starts = [];
       this.#holdings.loseAll();
-      if (this.#member === undefined) this.#hold(0, { offset: 0, spent: 0 });
+      if (this.#membership === undefined) this.#hold(0, { offset: 0, spent: 0 });
     }
-    this.#member?.rejoin();
+    this.#membership?.rejoin();
   }
 }

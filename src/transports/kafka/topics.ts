@@ -1,17 +1,19 @@
+import type { Logger } from "../../flow/logger.ts";
 import { pause } from "../../flow/waiting.ts";
 import type { Purpose } from "../port/transport.ts";
 import type { Cluster, Layout } from "./cluster.ts";
 import { driver } from "./driver.ts";
-import { check, KafkaError, refusal } from "./errors.ts";
+import { isLasting, KafkaError, reasonOf } from "./errors.ts";
 import { defaultMessageBytes, type Settings } from "./settings.ts";
 
 export type TopicKind = Purpose | "dead-letter";
 
-const adminTimeoutMs = 10_000;
+const defaultReplicas = 3;
 /** Room beside the body, for the key and the headers. */
 const envelopeBytes = 64 * 1024;
 /** A new topic reaches each broker's metadata a moment after it is made. */
 const lookups = { count: 20, pauseMs: 25 };
+const forever = { "retention.ms": -1, "retention.bytes": -1 };
 
 /** The layout of a topic, which is created first if it is missing and that is allowed. */
 export async function ensureTopic(
@@ -23,11 +25,11 @@ export async function ensureTopic(
   const existing = await cluster.describe(topic);
   if (existing !== undefined) return existing;
   stopping?.throwIfAborted();
-  if (cluster.settings.createTopics || kind === "reply") await create(cluster, topic, kind);
-  else {
+  if (!cluster.settings.createTopics && kind !== "reply") {
     const message = `Kafka has no topic "${topic}", and createTopics is false. Create it, or allow that.`;
     throw new KafkaError("not_found", message);
   }
+  await create(cluster, topic, kind, cluster.settings.replicationFactor ?? defaultReplicas);
   const layout = await awaitTopic(cluster, topic);
   if (layout === undefined) throw new KafkaError("unavailable", `Kafka topic "${topic}" is still being created.`);
   return layout;
@@ -42,34 +44,45 @@ export async function awaitTopic(cluster: Cluster, topic: string): Promise<Layou
   }
 }
 
-export async function deleteTopic(cluster: Cluster, name: string): Promise<void> {
-  const { responses } = await cluster.askController((to) =>
-    driver().deleteTopicsV6.api.async(to, [{ name }], adminTimeoutMs),
-  );
-  check(responses[0]?.errorCode, `delete topic "${name}"`, responses[0]?.errorMessage);
+/** Lifts the retention that a topic has from its broker. One that was set on the topic itself is somebody's choice. */
+export async function keepForever({ admin }: Cluster, topic: string, logger: Logger): Promise<void> {
+  const { ConfigResourceTypes, ConfigSources, IncrementalAlterConfigOperationTypes } = driver();
+  const resource = { resourceType: ConfigResourceTypes.TOPIC, resourceName: topic };
+  try {
+    await admin.ask(`lift the retention of topic "${topic}"`, async (inner) => {
+      const resources = [{ ...resource, configurationKeys: Object.keys(forever) }];
+      const configs = (await inner.describeConfigs({ resources }))
+        .flatMap((described) => described.configs)
+        .filter(({ value, configSource }) => value !== "-1" && configSource !== ConfigSources.TOPIC_CONFIG)
+        .map(({ name }) => ({ name, configOperation: IncrementalAlterConfigOperationTypes.SET, value: "-1" }));
+      if (configs.length > 0) await inner.incrementalAlterConfigs({ resources: [{ ...resource, configs }] });
+    });
+  } catch (err) {
+    if (!isLasting(err) || err.code === "not_running") throw err;
+    logger.warn({ err }, `Dead letters in Kafka topic "${topic}" may expire. Set its retention.ms to -1.`);
+  }
 }
 
-async function create(cluster: Cluster, name: string, kind: TopicKind): Promise<void> {
+async function create(cluster: Cluster, topic: string, kind: TopicKind, replicas: number): Promise<void> {
   const { settings } = cluster;
-  const topic = {
-    name,
-    numPartitions: kind === "reply" || kind === "dead-letter" ? 1 : settings.partitions,
-    replicationFactor: settings.replicationFactor,
-    assignments: [],
-    configs: Object.entries(configOf(kind, settings)).map(([name, value]) => ({ name, value: String(value) })),
-  };
-  const { topics } = await cluster.askController((to) =>
-    driver().createTopicsV7.api.async(to, [topic], adminTimeoutMs, false),
-  );
-  const { errorCode = -1, errorMessage } = topics[0] ?? {};
-  if (errorCode === 0) return;
-  const error = refusal(errorCode, `create topic "${name}"`, errorMessage);
-  if (error.reason !== "TOPIC_ALREADY_EXISTS") throw error;
+  const partitions = kind === "reply" || kind === "dead-letter" ? 1 : settings.partitions;
+  const configs = Object.entries(configOf(kind, settings)).map(([name, value]) => ({ name, value: String(value) }));
+  try {
+    await cluster.admin.ask(`create topic "${topic}"`, (admin) =>
+      admin.createTopics({ topics: [topic], partitions, replicas, configs }),
+    );
+  } catch (error) {
+    const reason = reasonOf(error);
+    // Metadata leaves out a broker that is restarting, so only a refusal shows that the cluster is smaller.
+    if (reason === "INVALID_REPLICATION_FACTOR" && settings.replicationFactor === undefined && replicas > 1)
+      return create(cluster, topic, kind, replicas - 1);
+    if (reason !== "TOPIC_ALREADY_EXISTS") throw error;
+  }
 }
 
 function configOf(kind: TopicKind, { maxMessageBytes, replyRetentionMs }: Settings): Record<string, number> {
   const room = Math.max(maxMessageBytes, defaultMessageBytes) + envelopeBytes;
-  if (kind === "dead-letter") return { "max.message.bytes": room + envelopeBytes };
+  if (kind === "dead-letter") return { "max.message.bytes": room + envelopeBytes, ...forever };
   return {
     ...(maxMessageBytes > defaultMessageBytes && { "max.message.bytes": room }),
     // Retention deletes whole segments, so a busy topic must also start new ones that often.

@@ -1,15 +1,14 @@
 import type { Cancellation } from "../../flow/cancellation.ts";
 import { Fifo } from "../../flow/fifo.ts";
-import { TimeSlice } from "../../flow/time-slice.ts";
+import { HandlerPool, type Job } from "../kit/handler-pool.ts";
 import { type Consumer, type Outcome, retryDelayMs } from "../port/consumer.ts";
 import type { Message } from "../port/message.ts";
-import type { FetchedRecord } from "./batch-reader.ts";
 import type { DeadLetters } from "./dead-letters.ts";
 import type { Holdings } from "./holdings.ts";
-import { messageOf } from "./messages.ts";
+import { type FetchedRecord, messageOf } from "./messages.ts";
 import type { Partition } from "./partition.ts";
 
-interface Job {
+interface Taken {
   readonly partition: Partition;
   readonly record: FetchedRecord;
   readonly message: Message;
@@ -20,34 +19,34 @@ interface Job {
  * Runs a consumer's handler over its partitions. A record with a key, or any record where order is required, waits
  * for the one before it in its partition. A failed record is retried in place, and holds no worker while it waits.
  */
-export class Workers {
+export class Handlers {
   readonly #consumer: Consumer;
   readonly #holdings: Holdings;
   readonly #deadLetters: DeadLetters;
-  readonly #due = new Fifo<Job>();
-  #free: number;
-  readonly #turn = new TimeSlice(() => this.wake());
+  readonly #due = new Fifo<Taken>();
+  readonly #pool: HandlerPool;
   #index = 0;
 
   constructor(consumer: Consumer, holdings: Holdings, deadLetters: DeadLetters) {
     this.#consumer = consumer;
     this.#holdings = holdings;
     this.#deadLetters = deadLetters;
-    this.#free = consumer.concurrency ?? 1;
+    this.#pool = new HandlerPool(consumer.concurrency ?? 1, () => this.#next());
   }
 
   /** There may be new work. */
   wake(): void {
-    while (this.#free > 0) {
-      const now = performance.now();
-      if (now > this.#holdings.heldUntil || !this.#turn.hasTime()) return;
-      const job = this.#due.shift() ?? this.#take();
-      if (job === undefined) return;
-      if (!job.partition.isStopped) this.#start(job);
-    }
+    this.#pool.fill();
   }
 
-  #take(): Job | undefined {
+  #next(): Job | undefined {
+    if (performance.now() > this.#holdings.heldUntil) return undefined;
+    while (this.#due.first?.partition.isStopped) this.#due.shift();
+    const taken = this.#due.shift() ?? this.#take();
+    return taken && ((cancellation) => this.#attempt(taken, cancellation));
+  }
+
+  #take(): Taken | undefined {
     const { partitions } = this.#holdings;
     for (let tried = 0; tried < partitions.length; tried++) {
       this.#index = (this.#index + 1) % partitions.length;
@@ -62,47 +61,44 @@ export class Workers {
     return undefined;
   }
 
-  #start(job: Job): void {
-    const { partition, record, message } = job;
-    const cancellation = partition.running.begin();
-    this.#free--;
-    void this.#consumer.attempt({ message, number: partition.spentOn(record) + 1, cancellation }).then((outcome) => {
-      this.#free++;
-      this.#settle(job, outcome, cancellation);
-      this.wake();
-    });
+  #attempt(taken: Taken, cancellation: Cancellation): Promise<void> {
+    const { partition, record, message } = taken;
+    partition.running.begin(cancellation);
+    return this.#consumer
+      .attempt({ message, number: partition.spentOn(record) + 1, cancellation })
+      .then((outcome) => this.#settle(taken, outcome, cancellation));
   }
 
-  #settle(job: Job, outcome: Outcome, cancellation: Cancellation): void {
-    const { partition, record } = job;
+  #settle(taken: Taken, outcome: Outcome, cancellation: Cancellation): void {
+    const { partition, record } = taken;
     if (outcome.kind === "handled") {
       partition.finish(record);
-      if (job.isOrdered) partition.isBlocked = false;
+      if (taken.isOrdered) partition.isBlocked = false;
     } else if (outcome.kind === "interrupted") {
-      this.#retry(job, this.#consumer.retry.initialDelayMs);
+      this.#retry(taken, this.#consumer.retry.initialDelayMs);
     } else {
       const attempts = partition.spentOn(record) + 1;
       const delayMs = retryDelayMs(outcome, attempts, this.#consumer.retry);
-      if (delayMs === undefined) void this.#bury(job, outcome.reason, attempts);
+      if (delayMs === undefined) void this.#giveUp(taken, outcome.reason, attempts);
       else {
         partition.charge(record);
-        this.#retry(job, delayMs);
+        this.#retry(taken, delayMs);
       }
     }
     partition.running.end(cancellation);
   }
 
-  #retry(job: Job, delayMs: number): void {
-    job.partition.after(delayMs, () => {
-      this.#due.push(job);
+  #retry(taken: Taken, delayMs: number): void {
+    taken.partition.after(delayMs, () => {
+      this.#due.push(taken);
       this.wake();
     });
   }
 
   /** It has a cancellation of its own, since the attempt's is spent if the handler timed out. */
-  async #bury({ partition, record, isOrdered }: Job, reason: string, attempts: number): Promise<void> {
+  async #giveUp({ partition, record, isOrdered }: Taken, reason: string, attempts: number): Promise<void> {
     const cancellation = partition.running.begin();
-    await this.#deadLetters.bury(partition, record, { pool: this.#consumer.pool, reason, attempts }, cancellation);
+    await this.#deadLetters.send(partition, record, { pool: this.#consumer.pool, reason, attempts }, cancellation);
     if (isOrdered) partition.isBlocked = false;
     partition.running.end(cancellation);
     this.wake();

@@ -4,13 +4,13 @@ import { reasonOf } from "./errors.ts";
 import type { Holdings } from "./holdings.ts";
 import type { Partition, Position } from "./partition.ts";
 
-export interface MemberHost {
+export interface MembershipHost {
   readonly coordinator: Coordinator;
   readonly holdings: Holdings;
   readonly outage: Outage;
   readonly sessionTimeoutMs: number;
-  /** Starts to read a partition, from where the group had come or else from its default. */
-  adopt(index: number, committed: Position | undefined): Promise<void>;
+  /** Starts to read partitions, each from where the group had come or else from its default. */
+  adopt(committed: ReadonlyMap<number, Position | undefined>): Promise<void>;
   /** The partitions are safely this member's for a while longer. */
   onRenewed(): void;
 }
@@ -19,8 +19,10 @@ export interface MemberHost {
 const beatMs = { idle: 500, busy: 100 };
 
 /**
- * Membership of a consumer group. One loop makes every request, so a commit never races a rebalance, and no handler
- * delays it. Each round:
+ * Membership of a consumer group. The driver's own hands a partition over without waiting for its handlers, and never
+ * looks for a new coordinator.
+ *
+ * One loop makes every request, so a commit never races a rebalance, and no handler delays it. Each round:
  *
  *   join      if the group asks. Partitions outside the new share stop; the others carry on.
  *   adopt     the partitions of the share that are not held yet
@@ -28,16 +30,16 @@ const beatMs = { idle: 500, busy: 100 };
  *   release   stopped partitions that were idle before that commit, then join again so that others get them
  *   heartbeat
  */
-export class Member {
+export class Membership {
   /** Resolves once it has had its first share. */
   readonly joined: Promise<void>;
-  readonly #host: MemberHost;
+  readonly #host: MembershipHost;
   readonly #loop: Loop;
   #onJoined: () => void = () => {};
   #share: readonly number[] = [];
   #mustJoin = true;
 
-  constructor(host: MemberHost) {
+  constructor(host: MembershipHost) {
     this.#host = host;
     this.joined = new Promise((resolve) => {
       this.#onJoined = resolve;
@@ -120,10 +122,7 @@ export class Member {
     const { coordinator, holdings } = this.#host;
     const missing = this.#share.filter((index) => !holdings.has(index));
     if (missing.length === 0 || holdings.isDraining) return;
-    const positions = await coordinator.committed(missing);
-    // None may still be on its way when the next round asks what is held.
-    const results = await Promise.allSettled(missing.map((index, at) => this.#host.adopt(index, positions[at])));
-    for (const result of results) if (result.status === "rejected") throw result.reason;
+    await this.#host.adopt(await coordinator.committed(missing));
   }
 
   /** Resolves to whether there was anything to commit. */
