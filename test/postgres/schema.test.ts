@@ -73,6 +73,28 @@ test("a role with only the documented grants publishes, handles, ends a handler 
   expect(node.app.logs.filter(({ message }) => message.includes("is failing"))).toEqual([]);
 });
 
+test("the one function that runs as its owner has a fixed search_path, and serves only a role that may insert", async () => {
+  const { url } = await shop();
+  const [reader, writer] = ["reader", "writer"].map((name) => `${name}_${randomUUID().replaceAll("-", "")}`);
+  await query(
+    url,
+    `${migrationSql()} CREATE ROLE ${reader} LOGIN; CREATE ROLE ${writer} LOGIN;
+    GRANT USAGE ON SCHEMA wirepact TO ${reader}, ${writer}; GRANT SELECT ON ALL TABLES IN SCHEMA wirepact TO ${reader};
+    GRANT INSERT ON wirepact.inbox TO ${writer}`,
+  );
+  const definers = await query(url, "SELECT oid::regproc::text AS name, proconfig FROM pg_proc WHERE prosecdef");
+  expect(definers).toEqual([
+    { name: expect.stringMatching(/take_numbers/), proconfig: ["search_path=wirepact, pg_temp"] },
+  ]);
+  const take = (table) => `SELECT ${definers[0].name}('${table}') AS seq`;
+  const as = (username) => Object.assign(new URL(url), { username }).href;
+
+  await expect(query(as(reader), take("inbox"))).rejects.toThrow("permission denied for table inbox");
+  await expect(query(url, `SET ROLE ${reader}; ${take("inbox")}`)).rejects.toThrow("permission denied for table inbox");
+  await expect(query(as(writer), take("deliveries"))).rejects.toThrow("permission denied for table deliveries");
+  expect(await query(as(writer), take("inbox"))).toEqual([{ seq: "1" }]);
+});
+
 test("a schema newer than the code is refused", async () => {
   const { url, replica } = await shop();
   await query(url, `${migrationSql()} INSERT INTO wirepact.schema_versions VALUES (99)`);

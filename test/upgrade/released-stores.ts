@@ -120,10 +120,12 @@ async function groupOf(replica, name) {
   return (await replica.status()).groups.find(({ group }) => group === name);
 }
 
+const releasedQueues = { suspect: 3, settled: 5, bundle: 6 };
+
 /** The released tables never change, so this may look into them, to be sure that the stores hold what they are meant to. */
 async function expectEveryForm(database) {
   const isSqlite = database.kind === "sqlite";
-  const bundles = isSqlite ? "inbox_bundles WHERE" : "inbox WHERE queue = 6 AND";
+  const bundles = isSqlite ? "inbox_bundles WHERE" : `inbox WHERE queue = ${releasedQueues.bundle} AND`;
   const forms = [
     `outbox WHERE ${isSqlite ? "available_at" : "queue"} = 0`,
     "outbox WHERE available_at > 0",
@@ -137,13 +139,13 @@ async function expectEveryForm(database) {
     "inbox WHERE grp = 'waiting' AND queue IS NULL",
     "inbox WHERE grp = 'retrying' AND attempts > 0",
     "inbox WHERE grp = 'claimed' AND owner IS NOT NULL",
-    "inbox WHERE grp = 'suspect' AND queue = 3",
+    `inbox WHERE grp = 'suspect' AND queue = ${releasedQueues.suspect}`,
     "inbox WHERE grp = 'faults'",
     `${bundles} grp = 'bundled' AND owner IS NULL`,
     `${bundles} grp = 'claimed-bundle' AND owner IS NOT NULL`,
     "lanes WHERE NOT is_active",
     // On SQLite a handler's transaction clears its own row.
-    ...(isSqlite ? [] : ["inbox WHERE queue = 5"]),
+    ...(isSqlite ? [] : [`inbox WHERE queue = ${releasedQueues.settled}`]),
   ];
   const prefix = isSqlite ? "wirepact_" : "wirepact.";
   const missing = forms.map((form, n) => `SELECT ${n} AS n WHERE NOT EXISTS (SELECT 1 FROM ${prefix}${form})`);

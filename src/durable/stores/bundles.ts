@@ -1,5 +1,5 @@
-import { rankOf } from "../outbox/envelope.ts";
 import type { Outgoing, Row, StoredMessage } from "../ports/rows.ts";
+import { queues } from "./states.ts";
 
 /*
  * A row for each message costs a database several times what the rest of a message's journey does. So both stores keep
@@ -89,7 +89,7 @@ export function isTimed({ ttlMs, delayMs, availableAt }: Bundled): boolean {
 
 /** Where a delivery waits in its lane. Key order beats priority. */
 export function deliveryQueueOf({ key, priority }: StoredMessage): number {
-  return key === undefined ? priority : rankOf("normal");
+  return key === undefined ? priority : queues.normal;
 }
 
 /** Where each stretch of consecutive numbers starts, and the number after each. */

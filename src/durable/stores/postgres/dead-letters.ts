@@ -3,6 +3,7 @@ import { maxBatch } from "../../ports/remote.ts";
 import type { DeadLetterRow, RowFilter, Stage } from "../../ports/reports.ts";
 import { maxClaimBytes } from "../../ports/rows.ts";
 import type { DeadLetters } from "../../ports/store.ts";
+import { commonFilterSql, toDeadLetter } from "../results.ts";
 import { longAnswerMs } from "./connection/connections.ts";
 import type { Session } from "./connection/session.ts";
 import { within } from "./functions/basics.ts";
@@ -15,18 +16,11 @@ export function hasFragment(parameter: string, ids: string): string {
 }
 
 const filterSql: Record<keyof RowFilter, string> = {
-  id: "dead_id = ?",
-  messageId: "id = ?",
-  event: "event = ?",
-  group: "grp = ? AND stage = 'inbox'",
+  ...commonFilterSql,
   destination: "destinations[1] = ? AND stage = 'delivery'",
-  key: "key = ?",
-  correlationId: "correlation_id = ?",
   contains: "position(?::bytea IN envelope) > 0",
   reason: "strpos(lower(reason), lower(?)) > 0",
   fragments: hasFragment("?", "id || ' ' || dead_id"),
-  since: "created_at >= ?",
-  until: "created_at < ?",
 };
 
 const discardSql = `WITH gone AS (DELETE FROM wirepact.dead_letters WHERE app = $1 AND dead_id = ANY ($2) RETURNING 1)
@@ -43,9 +37,7 @@ export function deadLettersOf(session: Session): DeadLetters {
         lastError: values[13] ?? undefined,
       })),
 
-    async bury(letters): Promise<void> {
-      await session.call("bury", [JSON.stringify(letters.map(packDeadLetter))]);
-    },
+    bury: (letters) => session.perform("bury", [JSON.stringify(letters.map(packDeadLetter))]),
 
     list: (filter, before, limit) => list(session, filter, before, limit),
     replay: (ids) =>
@@ -77,16 +69,5 @@ async function list(
     [before ?? Number.MAX_SAFE_INTEGER, limit, ...sought],
     { ms: longAnswerMs },
   );
-  return found.map((values) => {
-    const { seq, origin, event, id: messageId, key, group, attempts, envelope } = toRow(values);
-    const [id, stage, destination, correlationId, reason, outcome, deadAt] = values.slice(10) as Listed;
-    return {
-      ...{ seq, id, messageId, origin, event, key, correlationId, stage, reason, attempts, outcome, envelope },
-      group: stage === "inbox" ? group : undefined,
-      destination: stage === "delivery" ? destination : undefined,
-      deadAt: new Date(Number(deadAt)),
-    };
-  });
+  return found.map((values) => toDeadLetter(toRow(values), values.slice(10)));
 }
-
-type Listed = [string, Stage, string, string, string, "failed" | "unknown", string];

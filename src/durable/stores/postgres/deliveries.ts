@@ -2,6 +2,7 @@ import { maxBatch } from "../../ports/remote.ts";
 import type { Delivery } from "../../ports/rows.ts";
 import type { Deliveries } from "../../ports/store.ts";
 import { stretchesOf } from "../bundles.ts";
+import { envelopeSize, firstWithin } from "../results.ts";
 import type { Session } from "./connection/session.ts";
 import { numberOf, seqArray, unpack } from "./packing.ts";
 
@@ -29,19 +30,12 @@ export function deliveriesOf(session: Session): Deliveries {
         };
         return unpack(lines as string, Number(seq), (row) => Object.assign(row, state));
       });
-      let bytes = 0;
-      return deliveries.filter(({ envelope }, index) => {
-        bytes += envelope.length;
-        return index < limit && bytes - envelope.length < maxBatch.bytes;
-      });
+      return firstWithin(deliveries, envelopeSize, maxBatch.bytes, limit);
     },
 
-    async recordFailure(destination, seqs, reason, isUnknown): Promise<void> {
-      await session.rows("record_failure", [destination, ...stretchesOf(seqs).map(seqArray), reason, isUnknown]);
-    },
+    recordFailure: (destination, seqs, reason, isUnknown) =>
+      session.perform("record_failure", [destination, ...stretchesOf(seqs).map(seqArray), reason, isUnknown]),
 
-    async sideline(destination, seqs): Promise<void> {
-      await session.rows("sideline", [destination, ...stretchesOf(seqs).map(seqArray)]);
-    },
+    sideline: (destination, seqs) => session.perform("sideline", [destination, ...stretchesOf(seqs).map(seqArray)]),
   };
 }

@@ -1,15 +1,11 @@
-import { type Claimed, type InboxRow, type Lane, maxClaimBytes, type Settlement } from "../../ports/rows.ts";
+import type { Claimed, InboxRow, Lane, Settlement } from "../../ports/rows.ts";
 import type { Inbox } from "../../ports/store.ts";
+import { queues } from "../states.ts";
 import type { Values } from "./connection/connections.ts";
 import type { Session } from "./connection/session.ts";
 import { LowWater, type Scan } from "./low-water.ts";
 import { bundleBytes, packDeadLetter, seqArray, toRow, unpack } from "./packing.ts";
 
-interface Summary extends Scan {
-  readonly wakes: string;
-}
-
-const suspectQueue = 3;
 /**
  * This many handled rows are settled beside the claim, on another connection, since settling and ingress take turns
  * and a claim need not wait for either. Settling them twice is harmless, should only one of the two calls fail.
@@ -20,6 +16,8 @@ export function inboxOf(session: Session, transact: Inbox["transact"]): Inbox {
   const marks = new Map<string, LowWater>();
   /** A claim beside their settlement would open them. */
   const holdingBundles = new Set<LowWater>();
+  const exchangeSql = `SELECT c.*, CASE WHEN o_summary IS NOT NULL THEN ${session.announce} END
+    FROM wirepact.claim(wirepact.settle($1, $2, $3, $4, $5, $6, $7), $8, $9, $10, $11, $7) c`;
   /** Numbers exchanges and releases, so that a release can fence the exchanges before it. */
   let calls = 0;
 
@@ -35,20 +33,20 @@ export function inboxOf(session: Session, transact: Inbox["transact"]): Inbox {
     const from = mark.from();
     const handled = settlements.filter(isHandled).map(({ seq }) => seq);
     const others = settlements.filter((settlement) => !isHandled(settlement)).map(packSettlement);
-    const found = await session.rows("exchange", [
-      ...[lane.group, lane.event, owner, ++calls, seqArray(handled), JSON.stringify(others)],
-      ...[limit, maxClaimBytes, suspects, isForTransact === true, seqArray(from), session.channel, session.sender],
-    ]);
-    const summary: Summary = JSON.parse(found.pop()?.[11] as string);
+    const settling = [lane.group, lane.event, owner, seqArray(handled), JSON.stringify(others), seqArray(from)];
+    const claiming = [++calls, limit, suspects, isForTransact === true];
+    const found = await session.query(exchangeSql, [...settling, ...claiming], { name: "exchange" });
+    const last = found.pop() as Values;
+    const summary: Scan = JSON.parse(last[11] as string);
     mark.note(from, summary);
     if (found.some(isBundle)) holdingBundles.add(mark);
     else holdingBundles.delete(mark);
-    session.wake(summary.wakes);
+    session.wake(last.at(-1) ?? "");
     const waits = summary.first.map((dueAt) => Math.max(0, (dueAt ?? Number.POSITIVE_INFINITY) - summary.now));
     return {
       rows: found.flatMap((values) => rowsOf(values, lane)),
-      hasSuspects: waits[suspectQueue] === 0,
-      nextDueMs: Math.min(...waits.slice(0, suspectQueue)),
+      hasSuspects: waits[queues.suspect] === 0,
+      nextDueMs: Math.min(...waits.slice(queues.high, queues.suspect)),
     };
   };
 
@@ -63,14 +61,10 @@ export function inboxOf(session: Session, transact: Inbox["transact"]): Inbox {
       const handled = settlements.filter(isHandled);
       const isOneCall = handled.length < manyHandled || claim.limit === 0 || holdingBundles.has(markOf(lane));
       if (isOneCall) return exchange(lane, owner, settlements, claim);
+      const others = settlements.filter((settlement) => !isHandled(settlement));
       const [settled, claimed] = await Promise.all([
         exchange(lane, owner, handled, { limit: 0, suspects: false }),
-        exchange(
-          lane,
-          owner,
-          settlements.filter((settlement) => !isHandled(settlement)),
-          claim,
-        ),
+        exchange(lane, owner, others, claim),
       ]);
       const nextDueMs = Math.min(settled.nextDueMs, claimed.nextDueMs);
       return claimed.rows.length === 0 && nextDueMs === 0
@@ -78,9 +72,8 @@ export function inboxOf(session: Session, transact: Inbox["transact"]): Inbox {
         : { ...claimed, nextDueMs };
     },
 
-    async release({ group, event }, owner, keep): Promise<void> {
-      await session.call("release_rows", [group, event, owner, ++calls, seqArray(keep)]);
-    },
+    release: ({ group, event }, owner, keep) =>
+      session.perform("release_rows", [group, event, owner, ++calls, seqArray(keep)]),
 
     forget: async (olderThanMs) => (await session.call("forget", [Math.ceil(olderThanMs)]))[0] === "t",
   };

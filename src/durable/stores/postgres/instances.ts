@@ -33,8 +33,6 @@ export function instancesOf(session: Session, via: Connections): Instances {
       numbers.delete(owner);
     },
 
-    async leave(owner): Promise<void> {
-      await session.call("leave", [owner], { via });
-    },
+    leave: (owner) => session.perform("leave", [owner], { via }),
   };
 }

@@ -1,3 +1,5 @@
+import { queues } from "../states.ts";
+
 /** What an exchange saw of its lane. */
 export interface Scan {
   readonly now: number;
@@ -7,7 +9,7 @@ export interface Scan {
   readonly scanMs: number;
 }
 
-const start = [0, 0, 0, 0, 0, 0];
+const start = Array<number>(queues.settled + 1).fill(0);
 const slowScanMs = 3;
 /** A busy server makes one scan slow. Only dead entries make several in a row slow. */
 const slowScans = 3;

@@ -1,6 +1,7 @@
 import { bufferOf } from "../../../flow/bytes.ts";
 import type { NewDeadLetter, Row } from "../../ports/rows.ts";
 import { type Bundled, BundledRow, deliveryQueueOf, type Run, runsOf } from "../bundles.ts";
+import { rowOf } from "../results.ts";
 import type { Values } from "./connection/connections.ts";
 
 /*
@@ -81,7 +82,7 @@ function whole(ms: number | undefined): number | string {
   return ms === undefined ? none : Math.ceil(ms);
 }
 
-/** A letter as the `bury_row` function reads it. */
+/** A dead letter as the `bury_row` function reads it. */
 export function packDeadLetter(letter: NewDeadLetter): object {
   return { ...letter, fault: letter.fault && packBundles([letter.fault]) };
 }
@@ -94,18 +95,6 @@ export function numberOf(value: string | null | undefined): number | undefined {
   return typeof value === "string" ? Number(value) : undefined;
 }
 
-/** Reads the first ten columns of a result that holds messages. */
 export function toRow(values: Values): Row {
-  return {
-    seq: Number(values[0]),
-    origin: values[1] as string,
-    event: values[2] as string,
-    id: values[3] as string,
-    key: values[4] ?? undefined,
-    priority: Number(values[5]),
-    group: values[6] ?? undefined,
-    ttlMs: numberOf(values[7]),
-    attempts: Number(values[8]),
-    envelope: Buffer.from(values[9] as string, "hex"),
-  };
+  return rowOf(values, numberOf(values[7]), Buffer.from(values[9] as string, "hex"));
 }

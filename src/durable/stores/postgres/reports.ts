@@ -1,16 +1,21 @@
-import type { Counts, Sighting, Stage, Traffic, WaitingRow } from "../../ports/reports.ts";
+import type { Counts, Stage, Traffic, WaitingRow } from "../../ports/reports.ts";
 import { maxClaimBytes } from "../../ports/rows.ts";
 import type { Reports, WorkStage } from "../../ports/store.ts";
-import { longAnswerMs, type Values } from "./connection/connections.ts";
+import { toSighting } from "../results.ts";
+import { claimableQueues, queues } from "../states.ts";
+import { longAnswerMs } from "./connection/connections.ts";
 import type { Session } from "./connection/session.ts";
 import { hasFragment, isStorable } from "./dead-letters.ts";
 import { unpacked } from "./functions/basics.ts";
+import { is, outboxQueues } from "./states.ts";
 import { seqStep } from "./tables/version-1.ts";
 
 const now = "(SELECT wirepact.now_ms())";
-const isDue = `(queue = 0 OR available_at <= ${now})`;
+const isDue = `(queue = ${outboxQueues.due} OR available_at <= ${now})`;
 const live = `wirepact.instances WHERE app = $1 AND expires_at >= ${now}`;
-const unsettled = "wirepact.inbox m WHERE app = $1 AND queue IS DISTINCT FROM 5";
+const unsettled = `wirepact.inbox WHERE app = $1 AND (${is.settled}) IS NOT TRUE`;
+/** The queue that a bundle's messages would have as rows. */
+const bundleQueue = `CASE WHEN owner IS NULL THEN ${queues.normal} ELSE ${queues.claimed} END`;
 const age = (since: string): string =>
   `CASE WHEN ${since} IS NOT NULL THEN greatest(0, ${now} - ${since}) END AS "oldestAgeMs"`;
 const listOf = (query: string): string => `(SELECT coalesce(json_agg(entry), '[]') FROM (${query}) entry)`;
@@ -37,9 +42,10 @@ const statusSql = `SELECT json_build_object(
       coalesce(blocked, 0) AS blocked, ${age("since")}
     FROM (SELECT grp, array_agg(event ORDER BY event) AS events FROM wirepact.lanes WHERE app = $1 AND is_active GROUP BY 1) wanted
     FULL JOIN (
-      SELECT grp, sum(count) AS waiting, sum(count) FILTER (WHERE owner IS NOT NULL) AS running,
-        count(*) FILTER (WHERE queue < 4 AND attempts > 0) AS retrying,
-        count(*) FILTER (WHERE queue IS NULL) AS blocked, min(created_at) AS since FROM ${unsettled} GROUP BY 1
+      SELECT grp, sum(count) AS waiting, sum(count) FILTER (WHERE ${is.claimed}) AS running, min(created_at) AS since,
+        count(*) FILTER (WHERE ${is.claimable} AND attempts > 0) AS retrying, count(*) FILTER (WHERE ${is.blocked}) AS blocked
+      FROM (SELECT grp, 1 AS count, queue, attempts, created_at FROM ${unsettled}
+        UNION ALL SELECT grp, count, ${bundleQueue}, 0, created_at FROM wirepact.inbox_bundles WHERE app = $1) m GROUP BY 1
     ) held USING (grp) ORDER BY grp`)},
   'deadLetters', (SELECT count(*) FROM wirepact.dead_letters WHERE app = $1))`;
 
@@ -55,14 +61,13 @@ const stages: Record<Stage, { readonly progress: string; readonly rows: string }
     rows: `wirepact.deliveries o, ${unpacked("wirepact.")} WHERE o.app = $1`,
   },
   inbox: {
-    progress: `CASE WHEN queue = 4 THEN 'running' WHEN queue IS NULL THEN 'blocked' WHEN attempts > 0 THEN 'retrying'
+    progress: `CASE WHEN ${is.claimed} THEN 'running' WHEN ${is.blocked} THEN 'blocked' WHEN attempts > 0 THEN 'retrying'
       ELSE 'waiting' END, grp, attempts, reason`,
     rows: `(
-      SELECT seq, origin, event, id, envelope, created_at, grp, queue, attempts, reason FROM ${unsettled} AND lines IS NULL
-      UNION ALL SELECT m.seq + 1, m.origin, m.event, m.id, m.envelope, m.created_at, o.grp,
-        CASE WHEN owner IS NULL THEN m.priority ELSE 4 END, 0, NULL
-      FROM wirepact.inbox o, ${unpacked("wirepact.")}
-      WHERE o.app = $1 AND lines IS NOT NULL AND (m.seq + 1 - o.seq = ANY (gone)) IS NOT TRUE
+      SELECT seq, origin, event, id, envelope, created_at, grp, queue, attempts, reason FROM ${unsettled}
+      UNION ALL SELECT m.seq + 1, m.origin, m.event, m.id, m.envelope, m.created_at, o.grp, ${bundleQueue}, 0, NULL
+      FROM (SELECT *, NULL::bigint AS expires_at FROM wirepact.inbox_bundles WHERE app = $1) o, ${unpacked("wirepact.")}
+      WHERE (m.seq + 1 - o.seq = ANY (gone)) IS NOT TRUE
     ) m WHERE true`,
   },
 };
@@ -90,34 +95,29 @@ const trafficSql = `SELECT split_part(name, E'\\t', 2), split_part(name, E'\\t',
   SELECT name FROM wirepact.ingress WHERE app = $1 AND received_at > ${now} - $2 ORDER BY received_at DESC LIMIT $3
 ) newest GROUP BY 1, 2 ORDER BY 1, 2`;
 
+const inLanes = `lane = ANY (ARRAY(
+  SELECT id FROM wirepact.lanes WHERE app = $1 AND $3::jsonb @> jsonb_build_array(jsonb_build_object('group', grp, 'event', event))))`;
 const pendingSql: Record<WorkStage, string> = {
-  outbox: `(SELECT FROM wirepact.outbox WHERE app = $1 AND queue = 0 AND seq <= $2 ORDER BY seq LIMIT 1) UNION ALL
+  outbox: `(SELECT FROM wirepact.outbox WHERE app = $1 AND queue = ${outboxQueues.due} AND seq <= $2 ORDER BY seq LIMIT 1) UNION ALL
     (SELECT FROM wirepact.outbox WHERE app = $1 AND available_at <= ${now} AND seq + 0 <= $2 ORDER BY available_at LIMIT 1)`,
   delivery: "SELECT FROM wirepact.deliveries WHERE app = $1 AND seq <= $2 LIMIT 1",
-  inbox: `SELECT FROM wirepact.inbox WHERE queue IN (0, 1, 2, 3, 4, 5, 6) AND available_at <= (SELECT wirepact.steady_ms()) AND seq + 0 <= $2 AND lane = ANY (ARRAY(
-    SELECT id FROM wirepact.lanes WHERE app = $1 AND $3::jsonb @> jsonb_build_array(jsonb_build_object('group', grp, 'event', event))
-  )) LIMIT 1`,
+  inbox: `SELECT FROM wirepact.inbox WHERE queue IN (${[...claimableQueues, queues.claimed, queues.settled]}) AND ${inLanes}
+    AND available_at <= (SELECT wirepact.steady_ms()) AND seq + 0 <= $2
+    UNION ALL SELECT FROM wirepact.inbox_bundles WHERE app = $1 AND seq <= $2 AND ${inLanes} LIMIT 1`,
 };
 
 /** The outbox's key has the queue before the number, so each queue's last row is found apart. */
 const lastRowSql: Record<WorkStage, string> = {
-  outbox: `SELECT max(seq) FROM unnest('{0,1}'::integer[]) q,
+  outbox: `SELECT max(seq) FROM unnest(ARRAY[${Object.values(outboxQueues)}]) q,
     LATERAL (SELECT seq FROM wirepact.outbox WHERE app = $1 AND queue = q ORDER BY seq DESC LIMIT 1) last`,
   delivery: "SELECT max(seq) FROM wirepact.deliveries WHERE app = $1",
-  inbox: "SELECT max(seq) FROM wirepact.inbox WHERE app = $1",
+  inbox:
+    "SELECT greatest(max(seq), (SELECT max(seq) FROM wirepact.inbox_bundles WHERE app = $1)) FROM wirepact.inbox WHERE app = $1",
 };
 
 /** The end of the last row's numbers, which the messages of a bundle keep when they become rows. */
 const lastSeqSql = (stage: WorkStage): string =>
   `SELECT ((${lastRowSql[stage]}) - 1) / ${seqStep} * ${seqStep} + ${seqStep}`;
-
-type Seen = [Sighting["stage"], string, string, string, Sighting["state"], string | null, string, string | null];
-
-function toSighting(values: Values): Sighting {
-  const [stage, origin, event, since, state, lane, attempts, reason] = values as Seen;
-  const progress = { state, lane: lane ?? undefined, attempts: Number(attempts), reason: reason ?? undefined };
-  return { stage, origin, event, ...progress, since: new Date(Number(since)) };
-}
 
 export function reportsOf(session: Session): Reports {
   return {

@@ -12,9 +12,7 @@ const setEndpointsSql = `INSERT INTO wirepact.destinations (app, destination, en
 
 export function routesOf(session: Session): Routes {
   return {
-    async setReach(reach): Promise<void> {
-      await session.call("set_reach", [reach.destinations, reach.hasRegistry]);
-    },
+    setReach: (reach) => session.perform("set_reach", [reach.destinations, reach.hasRegistry]),
 
     retireReach: async () => (await session.call("retire_reach", []))[0] === "t",
 
@@ -29,13 +27,9 @@ export function routesOf(session: Session): Routes {
 
     isRerouting: async () => (await session.rows("is_rerouting"))[0]?.[0] === "t",
 
-    async record(lanes): Promise<void> {
-      await session.call("record_lanes", [JSON.stringify(lanes)]);
-    },
+    record: (lanes) => session.perform("record_lanes", [JSON.stringify(lanes)]),
 
-    async learn(owed): Promise<void> {
-      await session.call("learn", [JSON.stringify(owed)]);
-    },
+    learn: (owed) => session.perform("learn", [JSON.stringify(owed)]),
 
     subscriptions: async () =>
       (await session.query(subscriptionsSql)).map(([event, isActive, revision]) => ({
@@ -44,9 +38,7 @@ export function routesOf(session: Session): Routes {
         revision: Number(revision),
       })),
 
-    async outbid(event, revision): Promise<void> {
-      await session.call("outbid", [event, revision]);
-    },
+    outbid: (event, revision) => session.perform("outbid", [event, revision]),
 
     owed: async () =>
       (await session.query(owedSql)).map(([destination, event, isActive, revision]) => ({

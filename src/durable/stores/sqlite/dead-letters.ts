@@ -4,10 +4,12 @@ import { maxBatch } from "../../ports/remote.ts";
 import type { DeadLetterRow, Fragments, RowFilter, Stage } from "../../ports/reports.ts";
 import { maxClaimBytes, type NewDeadLetter, type Stranded } from "../../ports/rows.ts";
 import type { DeadLetters, Search } from "../../ports/store.ts";
+import { commonFilterSql, firstWithin, toDeadLetter } from "../results.ts";
 import { type RowValues, rowColumns, rowsWithin, type Session, splitNames, toRow } from "./connection/session.ts";
 import { deliveriesIn, deliveryError, single } from "./delivery-rows.ts";
 import { distribute, holdUnrouted } from "./inbox/ingress.ts";
 import { append } from "./outbox.ts";
+import { is } from "./states.ts";
 
 /** For each stage: its table, a row's lane, whether the row may have taken effect, and where a replay sends it. */
 export const stages = {
@@ -40,18 +42,11 @@ export function packFragments(fragments: Fragments): string {
 }
 
 const filterSql: Record<keyof RowFilter, string> = {
-  id: "dead_id = ?",
-  messageId: "id = ?",
-  event: "event = ?",
-  group: "grp = ? AND stage = 'inbox'",
+  ...commonFilterSql,
   destination: "destinations = ? AND stage = 'delivery'",
-  key: "key = ?",
-  correlationId: "correlation_id = ?",
   contains: "instr(envelope, CAST(? AS BLOB)) > 0",
   reason: "instr(lower(reason), lower(?)) > 0",
   fragments: hasFragment("envelope", "wirepact_dead_letters.id", "dead_id"),
-  since: "created_at >= ?",
-  until: "created_at < ?",
 };
 
 const chosen = "wirepact_dead_letters WHERE dead_id IN (SELECT value FROM json_each(?)) AND +app = ?";
@@ -94,14 +89,13 @@ export function bury(session: Session, letter: NewDeadLetter): void {
 /** It stops after the dead letter that takes it past a claim's bytes. */
 function replaySome(session: Session, ids: readonly string[]): number {
   const { app, sql } = session;
-  let [count, bytes] = [0, 0];
-  for (const [seq, size] of sql.rows<[number, number]>(sizesSql, JSON.stringify(ids), app)) {
+  const sizes = sql.rows<[seq: number, size: number]>(sizesSql, JSON.stringify(ids), app);
+  const batch = firstWithin(sizes, ([, size]) => size, maxClaimBytes);
+  for (const [seq] of batch) {
     replay(session, seq);
-    count += sql.run("DELETE FROM wirepact_dead_letters WHERE seq = ?", seq);
-    bytes += size;
-    if (bytes >= maxClaimBytes) break;
+    sql.run("DELETE FROM wirepact_dead_letters WHERE seq = ?", seq);
   }
-  return count;
+  return batch.length;
 }
 
 function replay(session: Session, seq: number): void {
@@ -115,6 +109,8 @@ function replay(session: Session, seq: number): void {
   } else if (!distribute(session, message, now)) holdUnrouted(session, message, now);
 }
 
+type StrandedValues = RowValues<[lane: string | null, isUnknown: number, count: number, lastError: string | null]>;
+
 function stranded(session: Session, search: Search): Stranded[] {
   const { app } = session;
   const now = Date.now();
@@ -122,12 +118,7 @@ function stranded(session: Session, search: Search): Stranded[] {
     const { table, lane, isUnknown, isFree } = stages[stage];
     const [count, lastError] = stage === "delivery" ? ["count", deliveryError] : ["1", "reason"];
     const query = `SELECT ${rowColumns}, ${lane}, ${isUnknown}, ${count}, ${lastError} FROM ${table} WHERE ${condition} AND ${isFree} LIMIT ${maxBatch.count}`;
-    return rowsWithin<RowValues<[string | null, number, number, string | null]>>(
-      session,
-      maxClaimBytes,
-      query,
-      ...values,
-    )
+    return rowsWithin<StrandedValues>(session, maxClaimBytes, query, ...values)
       .flatMap((found) => {
         const state = {
           stage,
@@ -161,14 +152,12 @@ function retired(
   { app }: Session,
   find: (stage: Stage, condition: string, ...values: unknown[]) => Stranded[],
 ): Stranded[] {
-  const heads = find("inbox", `lane IN (${retiredLanesSql}) AND queue IS NOT NULL`, app);
+  const heads = find("inbox", `lane IN (${retiredLanesSql}) AND ${is.claimable}`, app);
   const [head] = heads;
   if (head?.key === undefined) return heads;
   const behind = `key = ? AND grp = ? AND origin = ? AND app = ? AND seq > ? AND +lane IN (${retiredLanesSql})`;
   return [...heads, ...find("inbox", behind, head.key, head.group, head.origin, app, head.seq, app)];
 }
-
-type ListValues = RowValues<[string, Stage, string | null, string, string, "failed" | "unknown", number]>;
 
 function list(session: Session, filter: RowFilter, before: number | undefined, limit: number): DeadLetterRow[] {
   const names = (Object.keys(filterSql) as (keyof RowFilter)[]).filter((name) => filter[name] !== undefined);
@@ -181,22 +170,6 @@ function list(session: Session, filter: RowFilter, before: number | undefined, l
     ...names.map((name) => (name === "fragments" ? packFragments(filter.fragments ?? []) : filter[name]?.valueOf())),
     limit,
   ];
-  return rowsWithin<ListValues>(session, 4 * maxClaimBytes, query, ...values).map((row) => {
-    const { seq, origin, event, id: messageId, key, group, attempts, envelope } = toRow(row, 0);
-    const [id, stage, destinations, correlationId, reason, outcome, deadAt] = [
-      row[10],
-      row[11],
-      row[12],
-      row[13],
-      row[14],
-      row[15],
-      row[16],
-    ];
-    return {
-      ...{ seq, id, messageId, origin, event, key, correlationId, stage, reason, attempts, outcome, envelope },
-      group: stage === "inbox" ? group : undefined,
-      destination: stage === "delivery" ? (destinations ?? undefined) : undefined,
-      deadAt: new Date(deadAt),
-    };
-  });
+  const found = rowsWithin<RowValues<unknown[]>>(session, 4 * maxClaimBytes, query, ...values);
+  return found.map((row) => toDeadLetter(toRow(row, 0), row.slice(10)));
 }

@@ -1,24 +1,26 @@
-import { rankOf } from "../../outbox/envelope.ts";
 import { maxBatch } from "../../ports/remote.ts";
 import type { Delivery } from "../../ports/rows.ts";
 import type { Deliveries } from "../../ports/store.ts";
+import { envelopeSize, firstWithin } from "../results.ts";
+import { queues } from "../states.ts";
 import { ownerId, type RowValues, reserve, rowColumns, type Session, seqIn, toRow } from "./connection/session.ts";
 import { deliveriesIn, deliveryError, separate } from "./delivery-rows.ts";
+import { distinct } from "./holds.ts";
 import { firstGap } from "./unrouted.ts";
 
 const lane = "app = ? AND destination = ?";
-const nextDestinationSql = "SELECT min(destination) FROM wirepact_deliveries WHERE app = ? AND destination > ?";
+const destinationsSql = `${distinct("destination", "wirepact_deliveries")} SELECT name FROM names WHERE name IS NOT NULL`;
 const acquireSql = `INSERT INTO wirepact_destinations (app, destination, owner) SELECT ?, ?, id FROM wirepact_instances WHERE owner = ?
   ON CONFLICT DO UPDATE SET owner = excluded.owner WHERE owner IS NULL`;
 const ownsSql = `SELECT 1 FROM wirepact_destinations WHERE ${lane} AND owner = ${ownerId}`;
 const batchSql = `SELECT ${rowColumns}, unknown_since, count, ${deliveryError} FROM wirepact_deliveries
-  WHERE ${lane} AND (queue <> 1 OR +seq < ?) ORDER BY queue, seq`;
+  WHERE ${lane} AND (queue <> ${queues.normal} OR +seq < ?) ORDER BY queue, seq`;
 const ackSql = `DELETE FROM wirepact_deliveries WHERE ${seqIn} AND +app = ?`;
 const heldSql = `UPDATE wirepact_destinations SET held_because = ? WHERE ${lane} AND held_because IS NOT ?`;
 const failSql = `UPDATE wirepact_deliveries SET attempts = attempts + 1, reason = ?, unknown_since = coalesce(unknown_since, ?)
   WHERE ${seqIn} AND +app = ?`;
 const chosenSql = `SELECT seq, count FROM wirepact_deliveries WHERE ${seqIn} AND +app = ? AND +destination = ? ORDER BY seq`;
-const sidelineSql = `UPDATE wirepact_deliveries SET seq = ?, destination = destination || ':' || event, queue = ${rankOf("normal")}
+const sidelineSql = `UPDATE wirepact_deliveries SET seq = ?, destination = destination || ':' || event, queue = ${queues.normal}
   WHERE seq = ?`;
 
 export function deliveriesOf(session: Session): Deliveries {
@@ -26,37 +28,21 @@ export function deliveriesOf(session: Session): Deliveries {
   const owns = (destination: string, owner: string): boolean =>
     sql.value(ownsSql, app, destination, owner) !== undefined;
 
-  function batchOf(destination: string, owner: string, limit: number): Delivery[] | undefined {
-    if (!owns(destination, owner)) return undefined;
+  function* waitingFor(destination: string): Iterable<Delivery> {
     const now = Date.now();
-    const batch: Delivery[] = [];
-    let bytes = 0;
-    for (const values of sql.statement(batchSql).iterate(app, destination, firstGap(session, destination)) as Iterable<
-      RowValues<[number | null, number, string | null]>
-    >) {
-      const state = {
-        unknownForMs: values[10] === null ? undefined : now - values[10],
-        lastError: values[12] ?? undefined,
-      };
-      for (const row of deliveriesIn(toRow(values, now), values[11])) {
-        if (batch.length >= limit || bytes >= maxBatch.bytes) return batch;
-        batch.push(Object.assign(row, state));
-        bytes += row.envelope.length;
-      }
+    const found = sql.statement(batchSql).iterate(app, destination, firstGap(session, destination));
+    for (const values of found as Iterable<RowValues<[number | null, number, string | null]>>) {
+      const unknownForMs = values[10] === null ? undefined : now - values[10];
+      const state = { unknownForMs, lastError: values[12] ?? undefined };
+      for (const row of deliveriesIn(toRow(values, now), values[11])) yield Object.assign(row, state);
     }
-    return batch;
   }
 
+  const batchOf = (destination: string, owner: string, limit: number): Delivery[] | undefined =>
+    owns(destination, owner) ? firstWithin(waitingFor(destination), envelopeSize, maxBatch.bytes, limit) : undefined;
+
   return {
-    destinations: () =>
-      commits.read(() => {
-        const found: string[] = [];
-        for (;;) {
-          const next = sql.value<string>(nextDestinationSql, app, found.at(-1) ?? "");
-          if (next === undefined) return found;
-          found.push(next);
-        }
-      }),
+    destinations: () => commits.read(() => sql.rows<[string]>(destinationsSql, { app }).flat()),
 
     acquire: (destination, owner) =>
       commits.write(() => {

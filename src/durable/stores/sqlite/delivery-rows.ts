@@ -1,58 +1,41 @@
 import type { Row, StoredMessage } from "../../ports/rows.ts";
 import { deliveryQueueOf, type Run, stretchesOf } from "../bundles.ts";
 import {
-  messageColumns,
-  messagePlaceholders,
+  insertInto,
   messageValues,
   type RowValues,
   reserve,
   rowColumns,
   type Session,
+  seqAt,
   toRow,
 } from "./connection/session.ts";
 import { pack, unpack } from "./packing.ts";
 
-const insertSql = `INSERT INTO wirepact_deliveries (${messageColumns}, seq, count, destination, queue) VALUES (${messagePlaceholders}, ?, ?, ?, ?)`;
+const insertSql = insertInto("wirepact_deliveries", "seq, count, destination, queue");
 const holderSql = "SELECT seq, count FROM wirepact_deliveries WHERE seq <= ? ORDER BY seq DESC LIMIT 1";
 const oneSql = `SELECT ${rowColumns} FROM wirepact_deliveries WHERE seq = ? AND +app = ?`;
 const shared = "app, origin, event, priority, grp, created_at, attempts, reason, destination, queue, unknown_since";
 const partSql = `INSERT OR REPLACE INTO wirepact_deliveries (seq, count, id, key, envelope, ${shared})
   SELECT ?, ?, ?, ?, ?, ${shared} FROM wirepact_deliveries WHERE seq = ?`;
 
-/** Gives each destination one row for the run. */
+/** Gives each destination one row for the run. A rerouted message has a `place`, the numbers that were kept for it. */
 export function addDeliveries(
   session: Session,
   destinations: readonly string[],
   run: Run<StoredMessage>,
   now: number,
+  place?: number,
 ): void {
   const { app, sql, wakes } = session;
   let values: unknown[] | undefined;
-  for (const destination of destinations) {
+  for (const [index, destination] of destinations.entries()) {
     if (destination === app) continue;
     values ??= messageValues(app, asOne(run), now);
-    const seq = run.length === 1 ? null : reserve(session, "wirepact_deliveries", run.length);
+    const seq = run.length === 1 ? seqAt(place, index) : reserve(session, "wirepact_deliveries", run.length);
     sql.run(insertSql, ...values, seq, run.length, destination, deliveryQueueOf(run[0]));
     wakes.note("delivery", destination);
   }
-}
-
-/** Adds a delivery under a number that was kept for it. */
-export function addDeliveryAt(
-  session: Session,
-  message: StoredMessage,
-  destination: string,
-  now: number,
-  seq?: number,
-): void {
-  session.sql.run(
-    insertSql,
-    ...messageValues(session.app, message, now),
-    seq,
-    1,
-    destination,
-    deliveryQueueOf(message),
-  );
 }
 
 /** The deliveries that a row stands for. */

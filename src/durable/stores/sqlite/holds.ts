@@ -2,14 +2,15 @@ import { holdLimits } from "../../operator/holds.ts";
 import type { HoldKind } from "../../ports/reports.ts";
 import type { HoldRow, SetAside } from "../../ports/rows.ts";
 import type { Holds } from "../../ports/store.ts";
-import { messageColumns, messagePlaceholders, messageValues, type Session } from "./connection/session.ts";
+import { insertInto, messageValues, type Session } from "./connection/session.ts";
 import { countDrops } from "./inbox/drops.ts";
 import { noteArrival } from "./inbox/ingress.ts";
 import { liveLanes } from "./instances.ts";
+import { is } from "./states.ts";
 import { takenUp } from "./unrouted.ts";
 
 /** The distinct values of a column, by one step through its index for each. */
-const distinct = (column: string, table: string): string => `WITH RECURSIVE names (name) AS (
+export const distinct = (column: string, table: string): string => `WITH RECURSIVE names (name) AS (
   SELECT min(${column}) FROM ${table} WHERE app = :app
   UNION ALL SELECT (SELECT min(${column}) FROM ${table} WHERE app = :app AND ${column} > name) FROM names WHERE name IS NOT NULL)`;
 const tally = (rows: string): string => `SELECT sum(count), min(created_at) FROM (${rows} LIMIT :limit)`;
@@ -25,18 +26,17 @@ const unroutedSql = (isHeld: number): string =>
     `SELECT 1 AS count, created_at FROM wirepact_unrouted WHERE app = :app AND event = :name AND is_held = ${isHeld}`,
   );
 const lanesSql = "SELECT id, grp, event FROM wirepact_lanes WHERE app = ? AND is_subscribed ORDER BY grp, event";
-const heads = "wirepact_inbox INDEXED BY wirepact_inbox_due WHERE lane = :name AND queue IS NOT NULL";
+const heads = `wirepact_inbox INDEXED BY wirepact_inbox_due WHERE lane = :name AND ${is.claimable}`;
 const inboxSql = tally(`SELECT 1 AS count, created_at FROM ${heads}
   UNION ALL SELECT count, created_at FROM wirepact_inbox_bundles WHERE lane = :name AND owner IS NULL
   UNION ALL SELECT 1, created_at FROM wirepact_inbox INDEXED BY wirepact_inbox_blocked
-  WHERE lane = :name AND queue IS NULL AND owner IS NULL`);
+  WHERE lane = :name AND ${is.blocked}`);
 const blockedKeysSql = `SELECT count(*) FROM (SELECT key, grp, origin, app FROM ${heads} LIMIT min(:limit, ${holdLimits.keys})) h
   WHERE EXISTS (SELECT 1 FROM wirepact_inbox
     WHERE key = h.key AND grp = h.grp AND origin = h.origin AND app = h.app AND +lane <> :name)`;
 const dropsSql =
   "SELECT kind, event, count, last_at, latest FROM wirepact_drops WHERE app = ? AND last_at >= ? ORDER BY kind, event";
-const setAsideSql = `INSERT INTO wirepact_dead_letters (${messageColumns}, dead_id, reason, correlation_id, stage, outcome, is_directed)
-  VALUES (${messagePlaceholders}, ?, ?, ?, 'inbox', 'failed', 0)`;
+const setAsideSql = insertInto("wirepact_dead_letters", "dead_id, reason, correlation_id, stage, outcome, is_directed");
 
 export function holdsOf(session: Session): Holds {
   const { commits } = session;
@@ -82,6 +82,7 @@ function setAside(session: Session, letters: readonly SetAside[]): void {
   const now = Date.now();
   for (const { message, id, reason, correlationId } of letters) {
     if (!noteArrival(session, message, now)) continue;
-    session.sql.run(setAsideSql, ...messageValues(session.app, message, now), id, reason, correlationId);
+    const facts = [id, reason, correlationId, "inbox", "failed", 0];
+    session.sql.run(setAsideSql, ...messageValues(session.app, message, now), ...facts);
   }
 }

@@ -1,9 +1,11 @@
 import { maxBatch } from "../../ports/remote.ts";
 import { type Lane, suspectCrashes } from "../../ports/rows.ts";
 import type { Instances } from "../../ports/store.ts";
+import { asReleased, queueAfter, readyQueues } from "../states.ts";
 import { tick } from "./connection/clock.ts";
-import { ownerId, priorityQueues, queueAfter, type Session, unclaim } from "./connection/session.ts";
+import { ownerId, type Session } from "./connection/session.ts";
 import { bundlesWhere, open } from "./inbox/bundles.ts";
+import { is } from "./states.ts";
 
 const joinSql = `INSERT INTO wirepact_instances (owner, app, lanes, renewed_at, expires_at, schema_version) VALUES (?, ?, ?, ?, ?, 2)
   ON CONFLICT DO UPDATE SET expires_at = excluded.expires_at`;
@@ -21,7 +23,7 @@ const chargeSql = `UPDATE wirepact_inbox SET owner = NULL, queue = ${queueAfter(
   is_unknown = is_unknown OR NOT is_for_transact WHERE owner = :instance`;
 const pardonSql = `UPDATE wirepact_inbox INDEXED BY wirepact_inbox_lost SET crashes = crashes - :cleared,
   attempts = attempts - :cleared * (crashes > ${suspectCrashes}), lease_ms = max(lease_ms, :leaseMs),
-  queue = iif(queue IS NULL, NULL, ${queueAfter("crashes - :cleared")}), available_at = min(available_at, :steady),
+  queue = iif(${is.claimable}, ${queueAfter("crashes - :cleared")}, queue), available_at = min(available_at, :steady),
   lost_by = nullif(replace(lost_by, json_quote(:owner), ''), '')
   WHERE app = :app AND lost_by IS NOT NULL AND instr(lost_by, json_quote(:owner))`;
 const ownedLanesSql = "SELECT destination FROM wirepact_destinations WHERE app = ? AND owner = ?";
@@ -72,7 +74,7 @@ function reap(session: Session, instance: number, renewedAt: number, expiresAt: 
   open(session, bundlesWhere(session, "owner = ?", instance));
   sql.run(chargeSql, { instance, steady: tick(session) });
   for (const [destination] of sql.rows<[string]>(ownedLanesSql, app, instance)) {
-    for (const queue of priorityQueues) sql.run(doubtSql, renewedAt, expiresAt, app, destination, queue);
+    for (const queue of readyQueues) sql.run(doubtSql, renewedAt, expiresAt, app, destination, queue);
   }
   remove(session, instance);
 }
@@ -80,7 +82,7 @@ function reap(session: Session, instance: number, renewedAt: number, expiresAt: 
 function remove(session: Session, instance: number | undefined): void {
   const { sql, commits, wakes } = session;
   open(session, bundlesWhere(session, "owner = ?", instance));
-  sql.run(`UPDATE wirepact_inbox SET ${unclaim} WHERE owner = ?`, instance);
+  sql.run(`UPDATE wirepact_inbox SET ${asReleased} WHERE owner = ?`, instance);
   sql.run("UPDATE wirepact_destinations SET owner = NULL WHERE owner = ?", instance);
   sql.run("DELETE FROM wirepact_instances WHERE id = ?", instance);
   commits.memo?.clear();

@@ -5,8 +5,8 @@ import type { Outbox } from "../../ports/store.ts";
 import { type Run, runsOf } from "../bundles.ts";
 import { refuseLeftover } from "./connection/handle.ts";
 import {
+  insertInto,
   messageColumns,
-  messagePlaceholders,
   messageValues,
   placeWidth,
   type RowValues,
@@ -24,12 +24,14 @@ import { countDrops } from "./inbox/drops.ts";
 import { ingress, lanesOf } from "./inbox/ingress.ts";
 import { destinationsOf, isStale } from "./reach.ts";
 
-const insertSql = `INSERT INTO wirepact_outbox (${messageColumns}, available_at, destinations, is_directed, may_drop) VALUES (${messagePlaceholders}, ?, ?, ?, ?)`;
+/** The `available_at` of a due message. A delayed one has its time there. */
+const due = 0;
+const insertSql = insertInto("wirepact_outbox", "available_at, destinations, is_directed, may_drop");
 const firstDueSql = "SELECT min(available_at) FROM wirepact_outbox WHERE app = ?";
-const headSql = `SELECT ${rowColumns}, destinations, is_directed, may_drop FROM wirepact_outbox WHERE app = ? AND available_at = 0 ORDER BY seq LIMIT ${maxBatch.count}`;
-const cameDueSql = `SELECT seq FROM wirepact_outbox WHERE app = ? AND available_at BETWEEN 1 AND ? ORDER BY available_at, seq LIMIT ${maxBatch.count}`;
+const headSql = `SELECT ${rowColumns}, destinations, is_directed, may_drop FROM wirepact_outbox WHERE app = ? AND available_at = ${due} ORDER BY seq LIMIT ${maxBatch.count}`;
+const cameDueSql = `SELECT seq FROM wirepact_outbox WHERE app = ? AND available_at > ${due} AND available_at <= ? ORDER BY available_at, seq LIMIT ${maxBatch.count}`;
 const toTailSql = `INSERT INTO wirepact_outbox (${messageColumns}, available_at, destinations, is_directed, may_drop)
-  SELECT ${messageColumns.replace("created_at", "available_at")}, 0, destinations, is_directed, may_drop FROM wirepact_outbox WHERE seq = ?`;
+  SELECT ${messageColumns.replace("created_at", "available_at")}, ${due}, destinations, is_directed, may_drop FROM wirepact_outbox WHERE seq = ?`;
 const toUnroutedSql = `INSERT INTO wirepact_unrouted (${messageColumns}, destinations, may_drop, is_held, inbox_seq, delivery_seq)
   SELECT ${messageColumns}, destinations, may_drop, ?, ?, ? FROM wirepact_outbox WHERE seq = ?`;
 const deleteSql = `DELETE FROM wirepact_outbox WHERE ${seqIn}`;
@@ -74,7 +76,7 @@ export function append(session: Session, messages: readonly Outgoing[], isRelayi
     const dueAt = run[0].availableAt ?? now + (run[0].delayMs ?? 0);
     if (isRelaying && dueAt <= now && outbox.firstDueAt > now && !mustHold(session, run) && fanOut(session, run, now))
       continue;
-    const availableAt = dueAt <= now ? 0 : dueAt;
+    const availableAt = dueAt <= now ? due : dueAt;
     const route = [run[0].destinations.join(), Number(run[0].isDirected), Number(run[0].dropUnrouted ?? false)];
     for (const message of run) sql.run(insertSql, ...messageValues(app, message, now), availableAt, ...route);
     outbox.firstDueAt = Math.min(outbox.firstDueAt, availableAt);

@@ -9,12 +9,15 @@ import type {
 } from "../../ports/reports.ts";
 import { type Lane, maxClaimBytes } from "../../ports/rows.ts";
 import type { Reports, WorkStage } from "../../ports/store.ts";
+import { envelopeSize, firstWithin, toSighting } from "../results.ts";
+import { claimableQueues } from "../states.ts";
 import { steadyNow } from "./connection/clock.ts";
 import type { Session } from "./connection/session.ts";
 import { hasFragment, packFragments, stages } from "./dead-letters.ts";
 import { scanBundles } from "./inbox/bundle-search.ts";
 import { laneIdOf } from "./inbox/inbox.ts";
 import { liveLanes } from "./instances.ts";
+import { is } from "./states.ts";
 
 const outboxSql = `SELECT count(*) FILTER (WHERE available_at <= :now), count(*) FILTER (WHERE available_at > :now),
   min(max(created_at, available_at)) FILTER (WHERE available_at <= :now) FROM wirepact_outbox WHERE app = :app`;
@@ -30,11 +33,11 @@ const byLane = (index: string, test: string): string =>
   `wirepact_lanes l NOT INDEXED CROSS JOIN wirepact_inbox i INDEXED BY ${index} WHERE l.app = :app AND lane = l.id AND ${test} GROUP BY l.id`;
 const inboxSql = `SELECT grp, sum(waiting), sum(running), sum(retrying), sum(blocked), min(since) FROM (
     SELECT l.grp, count(*) AS waiting, 0 AS running, count(*) FILTER (WHERE attempts > 0) AS retrying, 0 AS blocked,
-      min(created_at) AS since FROM ${byLane("wirepact_inbox_due", "queue IS NOT NULL")}
+      min(created_at) AS since FROM ${byLane("wirepact_inbox_due", is.claimable)}
     UNION ALL SELECT l.grp, count(*), 0, 0, count(*), min(created_at)
-    FROM ${byLane("wirepact_inbox_blocked", "queue IS NULL AND owner IS NULL")}
+    FROM ${byLane("wirepact_inbox_blocked", is.blocked)}
     UNION ALL SELECT grp, count(*), count(*), 0, 0, min(created_at) FROM wirepact_inbox INDEXED BY wirepact_inbox_owner
-    WHERE owner IS NOT NULL AND app = :app GROUP BY grp
+    WHERE ${is.claimed} AND app = :app GROUP BY grp
     UNION ALL SELECT grp, count - json_array_length(gone), iif(owner IS NULL, 0, count - json_array_length(gone)), 0, 0, created_at
     FROM wirepact_inbox_bundles WHERE app = :app
   ) GROUP BY grp`;
@@ -44,7 +47,7 @@ const progress: Record<Stage, string> = {
   outbox: "iif(available_at > :now, 'delayed', 'waiting'), NULL, 0, NULL",
   unrouted: "'waiting', NULL, 0, NULL",
   delivery: "iif(attempts > 0, 'retrying', 'waiting'), destination, attempts, reason",
-  inbox: `CASE WHEN owner IS NOT NULL THEN 'running' WHEN queue IS NULL THEN 'blocked' WHEN attempts > 0 THEN 'retrying'
+  inbox: `CASE WHEN ${is.claimed} THEN 'running' WHEN ${is.blocked} THEN 'blocked' WHEN attempts > 0 THEN 'retrying'
     ELSE 'waiting' END, grp, attempts, reason`,
 };
 const sightings = (stage: Stage, more = ""): string =>
@@ -67,9 +70,9 @@ const trafficSql = `SELECT origin, event, count(*) FROM (
 const pendingSql = {
   outbox: "SELECT 1 FROM wirepact_outbox WHERE app = :app AND available_at <= :now AND seq <= :through",
   delivery: "SELECT 1 FROM wirepact_deliveries NOT INDEXED WHERE seq <= :through AND app = :app",
-  inbox: `SELECT 1 FROM wirepact_inbox INDEXED BY wirepact_inbox_owner WHERE owner IS NOT NULL AND lane = :lane AND seq <= :through
+  inbox: `SELECT 1 FROM wirepact_inbox INDEXED BY wirepact_inbox_owner WHERE ${is.claimed} AND lane = :lane AND seq <= :through
     UNION ALL SELECT 1 FROM wirepact_inbox INDEXED BY wirepact_inbox_due
-    WHERE lane = :lane AND queue IN (0, 1, 2, 3) AND queue IS NOT NULL AND available_at <= :now AND seq <= :through
+    WHERE lane = :lane AND queue IN (${claimableQueues}) AND ${is.claimable} AND available_at <= :now AND seq <= :through
     UNION ALL SELECT 1 FROM wirepact_inbox_bundles WHERE lane = :lane AND seq <= :through`,
 };
 
@@ -103,10 +106,7 @@ function status(session: Session): Counts {
   const { app, sql } = session;
   const now = Date.now();
   const live = liveLanes(session);
-  const [[waiting, delayed, oldest] = [0, 0, null]] = sql.rows<[number, number, number | null]>(outboxSql, {
-    app,
-    now,
-  });
+  const [waiting = 0, delayed = 0, oldest] = sql.rows<number[]>(outboxSql, { app, now })[0] ?? [];
   return {
     app,
     instances: live.length,
@@ -156,16 +156,9 @@ function ageOf(since: number | null | undefined, now: number): number | undefine
   return typeof since === "number" ? Math.max(0, now - since) : undefined;
 }
 
-type Seen = [Sighting["stage"], string, string, number, Sighting["state"], string | null, number, string | null];
-
-function toSighting([stage, origin, event, since, state, lane, attempts, reason]: [...Seen, ...unknown[]]): Sighting {
-  const progress = { state, lane: lane ?? undefined, attempts, reason: reason ?? undefined };
-  return { stage, origin, event, ...progress, since: new Date(since) };
-}
-
 function find(session: Session, id: string): Sighting[] {
   const { app, sql } = session;
-  const found = sql.rows<Seen>(findSql, { app, id, now: Date.now() }).map(toSighting);
+  const found = sql.rows<unknown[]>(findSql, { app, id, now: Date.now() }).map(toSighting);
   for (const stage of ["delivery", "inbox"] as const) {
     for (const { seq: _, envelope: __, messageId, ...sighting } of scanBundles(session, stage, [Buffer.from(id)], 0)) {
       if (messageId === id) found.push(sighting);
@@ -177,25 +170,14 @@ function find(session: Session, id: string): Sighting[] {
 function* scanRows({ app, sql }: Session, stage: Stage, fragments: Fragments, after: number): Iterable<WaitingRow> {
   const query = `${sightings(stage, ", seq, id, envelope")} AND seq > ? AND ${hasFragment("envelope", "m.id")} ORDER BY seq`;
   const rows = sql.statement(query).iterate(after, packFragments(fragments), { app, now: Date.now() });
-  for (const row of rows as Iterable<[...Seen, number, string, Uint8Array]>) {
-    yield { ...toSighting(row), stage, seq: row[8], messageId: row[9], envelope: row[10] };
+  for (const row of rows as Iterable<unknown[]>) {
+    const [seq, messageId, envelope] = row.slice(8) as [number, string, Uint8Array];
+    yield { ...toSighting(row), stage, seq, messageId, envelope };
   }
 }
 
 function scan(session: Session, stage: Stage, fragments: Fragments, after: number, limit: number): WaitingRow[] {
-  const pages = [scanRows, scanBundles].flatMap((source) => pageOf(source(session, stage, fragments, after), limit));
-  return pageOf(
-    pages.sort((one, other) => one.seq - other.seq),
-    limit,
-  );
-}
-
-function pageOf(rows: Iterable<WaitingRow>, limit: number): WaitingRow[] {
-  const page: WaitingRow[] = [];
-  let bytes = 0;
-  for (const row of rows) {
-    bytes += row.envelope.length;
-    if (page.push(row) >= limit || bytes >= maxClaimBytes) break;
-  }
-  return page;
+  const pageOf = (rows: Iterable<WaitingRow>): WaitingRow[] => firstWithin(rows, envelopeSize, maxClaimBytes, limit);
+  const pages = [scanRows, scanBundles].flatMap((source) => pageOf(source(session, stage, fragments, after)));
+  return pageOf(pages.sort((one, other) => one.seq - other.seq));
 }

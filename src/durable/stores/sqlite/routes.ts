@@ -94,12 +94,8 @@ function retireGroup(session: Session, group: string, only: string | undefined):
     .rows<[number, string]>(groupLanesSql, session.app, group)
     .filter(([, event]) => (only ?? event) === event);
   if (lanes.length === 0) return "unknown";
-  if (
-    liveLanes(session)
-      .flat()
-      .some((lane) => lane.group === group && (only ?? lane.event) === lane.event)
-  )
-    return "in-use";
+  const handled = liveLanes(session).flat();
+  if (handled.some((lane) => lane.group === group && (only ?? lane.event) === lane.event)) return "in-use";
   const revision = nextRevision(session);
   for (const [id] of lanes) session.sql.run(retireSql, revision, id);
   return "retired";

@@ -2,16 +2,16 @@ import { rerouteBatch } from "../../outbox/rerouter.ts";
 import type { Row } from "../../ports/rows.ts";
 import type { Rerouting } from "../../ports/store.ts";
 import {
-  placeWidth,
   type RowValues,
   rowColumns,
   rowsWithin,
   type Session,
+  seqAt,
   seqIn,
   splitNames,
   toRow,
 } from "./connection/session.ts";
-import { addDeliveryAt } from "./delivery-rows.ts";
+import { addDeliveries } from "./delivery-rows.ts";
 import { bundlesWhere, open } from "./inbox/bundles.ts";
 import { countDrops } from "./inbox/drops.ts";
 import { lanesOf, noteArrival } from "./inbox/ingress.ts";
@@ -121,12 +121,6 @@ function toGroups(session: Session, row: Row, place: number, hasPassedIngress: b
 /** Returns false if no other app is owed the message. */
 function toDestinations(session: Session, row: Row, place: number, named: readonly string[], now: number): boolean {
   const destinations = destinationsOf(session, row.event, named);
-  for (const [index, destination] of destinations.entries())
-    addDeliveryAt(session, row, destination, now, seqAt(place, index));
+  addDeliveries(session, destinations, [row], now, place);
   return destinations.length > 0;
-}
-
-/** Takers beyond the width of a place join at the tail. */
-function seqAt(place: number, index: number): number | undefined {
-  return index < placeWidth ? place + index : undefined;
 }

@@ -27,6 +27,8 @@ export class Session {
   readonly channel: string;
   /** Marks this session's notifications, which it has already acted on. */
   readonly sender = randomBytes(6).toString("hex");
+  /** SQL that sends a transaction's wakes to other processes, and gives them for `wake`. */
+  readonly announce: string;
   listener: Listener | undefined;
   /** No pooler is in the way, so a statement can stay prepared. It is false until that is known. */
   isDirect = false;
@@ -37,6 +39,7 @@ export class Session {
     this.schema = schema;
     this.enrolment = enrolment;
     this.channel = `wirepact_${enrolment.storeId.replaceAll("-", "")}`;
+    this.announce = `wirepact.announce('${this.channel}', '${this.sender}')`;
     this.#connections = connections;
   }
 
@@ -61,13 +64,15 @@ export class Session {
 
   /** The one row of a function that may make work, whose wakes then reach every process. */
   async call(name: string, values: unknown[], options?: CallOptions): Promise<Values> {
-    const announce = `wirepact.announce('${this.channel}', '${this.sender}')`;
-    const [row = []] = await this.query(`SELECT f.*, ${announce} FROM ${callOf(name, values)} f`, values, {
-      ...options,
-      name,
-    });
+    const text = `SELECT f.*, ${this.announce} FROM ${callOf(name, values)} f`;
+    const [row = []] = await this.query(text, values, { ...options, name });
     this.wake(row.at(-1) ?? "");
     return row;
+  }
+
+  /** The same, for a function that has no result. */
+  async perform(name: string, values: unknown[], options?: CallOptions): Promise<void> {
+    await this.call(name, values, options);
   }
 
   /** Takes wakes as the `wake` function writes them. */

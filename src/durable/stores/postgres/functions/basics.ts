@@ -1,7 +1,18 @@
 /*
- * Each operation of the store is one call of a function: one round trip, with plans that the server keeps even behind
- * a pooler. A queue swings between empty and millions of rows, so its statistics are always wrong. Plans are therefore
- * pinned: scans go by index, and "+ 0" in an index or a query leaves the planner one index to choose.
+ * Each operation of the store is one statement that calls functions: one round trip, with plans that the server keeps
+ * even behind a pooler. A queue swings between empty and millions of rows, so its statistics are always wrong, and a plan
+ * made for the one would be kept for the other. These hints pin the plans. None changes a result.
+ *
+ * - `entry` plans each statement once, and has it read by plain index scans, which stop at a LIMIT and mark dead entries
+ *   for the next scan to skip. Bitmap scans do neither, and a merge join may walk a whole index. The cost that it gives
+ *   to a forbidden plan would set off JIT, so that is off too. `work_mem` keeps a batch's sorts off the disk.
+ * - `column + 0`, or `column || ''`, hides a column from its plain indexes. An index on `(column + 0)` serves only the
+ *   queries that spell it so. Either way, the planner has one index to choose.
+ * - `OFFSET 0` and `MATERIALIZED` keep a subquery from being merged into its query, which could compute its columns
+ *   once for each use, or turn the join around.
+ * - `ctid = ANY (ARRAY(...))` picks rows once, and then fetches them by address with no join.
+ * - `(x IN (...)) IS TRUE` is a look-up in a hash, where a bare IN could be a loop within a loop.
+ * - `(SELECT ... ORDER BY ... LIMIT 1) IS NULL` is one probe of an index, where EXISTS could hash the whole table.
  */
 
 /** For a function that the store calls. The functions that it calls in turn run under the same settings. */
@@ -30,9 +41,6 @@ export function within(limit: string, from: string, size = "octet_length(envelop
 
 /** A row of another stage, as an element of a batch. */
 export const asBatchRow = `ROW(seq, ${messageColumns}, '{}', false)::message`;
-
-/** Takes a new row's numbers from a table, without making the row. */
-export const nextSeq = (table: string): string => `take_numbers('${table}')`;
 
 /** Splits a line that packing.ts wrote. */
 export const fieldsOf = (line: string): string => `string_to_array(${line}, E'\\t', E'\\r')`;
@@ -84,10 +92,14 @@ BEGIN
   FROM lanes, hashtextextended(grp, 'lanes'::regclass::bigint << 32 | p_app) hash WHERE id = p_lane;
 END $$;
 
--- It runs as its owner, so that an app's role needs no grant on sequences.
+-- Takes a new row's numbers from a table, without making the row. It runs as its owner, so that an app's role needs no
+-- grant on sequences. The caller's role must be one that could take the same numbers by inserting a row.
 CREATE FUNCTION take_numbers(p_table text) RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = @schema@, pg_temp AS $$
 BEGIN
+  IF NOT has_table_privilege(coalesce(nullif(current_setting('role'), 'none'), session_user), p_table, 'INSERT') THEN
+    RAISE insufficient_privilege USING MESSAGE = format('permission denied for table %s', p_table);
+  END IF;
   RETURN CASE p_table WHEN 'inbox' THEN nextval('inbox_seq_seq') WHEN 'deliveries' THEN nextval('deliveries_seq_seq') END;
 END $$;
 

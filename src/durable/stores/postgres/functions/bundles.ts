@@ -1,4 +1,5 @@
 import { maxBundle } from "../../bundles.ts";
+import { queues } from "../../states.ts";
 import { fieldsOf } from "./basics.ts";
 
 /** The two parts of each bundle that packBundles writes: its count and times, and its lines. */
@@ -27,7 +28,7 @@ $$;
 CREATE FUNCTION pack(m message) RETURNS text LANGUAGE sql STABLE AS $$
   SELECT array_to_string(ARRAY[
     array_to_string(ARRAY[m.origin, m.event, m.priority::text, m.grp, array_to_string(m.destinations, ','),
-      left(m.is_directed::text, 1), CASE WHEN m.key IS NULL THEN m.priority::text ELSE '1' END], E'\\t', E'\\r'),
+      left(m.is_directed::text, 1), CASE WHEN m.key IS NULL THEN m.priority::text ELSE '${queues.normal}' END], E'\\t', E'\\r'),
     m.id, 'k' || encode(convert_to(m.key, 'UTF8'), 'hex'), replace(encode(m.envelope, 'base64'), E'\\n', '')], E'\\n', E'\\r')
 $$;
 

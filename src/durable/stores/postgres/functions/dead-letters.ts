@@ -1,4 +1,5 @@
 import { unknownMark } from "../../../outbox/envelope.ts";
+import { is, outboxQueues } from "../states.ts";
 import { asBatchRow, batchOf, entry, messageColumns, rowColumns, rowType, unpacked, within } from "./basics.ts";
 import { deliveryError } from "./deliveries.ts";
 
@@ -28,7 +29,7 @@ function strandedDeliveries(condition: string): string {
 }
 
 const expired = "app + 0 = p_app AND expires_at <= v_now";
-const retiredHeads = "lane = ANY (v_retired) AND queue IN (0, 1, 2, 3)";
+const retiredHeads = `lane = ANY (v_retired) AND ${is.claimable}`;
 
 export const deadLetters = `
 CREATE FUNCTION stranded(p_app integer, p_search jsonb, p_limit integer, p_max_bytes integer)
@@ -57,7 +58,7 @@ BEGIN
     SELECT seq, chain INTO v_head FROM inbox WHERE ${retiredHeads} LIMIT 1;
     ${stranded(
       "inbox",
-      `chain = v_head.chain AND seq + 0 > v_head.seq AND queue IS NULL AND lane = ANY (v_retired) ORDER BY seq + 0`,
+      `chain = v_head.chain AND seq + 0 > v_head.seq AND ${is.blocked} AND lane = ANY (v_retired) ORDER BY seq + 0`,
     )};
   ELSIF (p_search->'onlyExpired')::boolean THEN
     ${strandedDeliveries(`${expired} AND destination = v_destination`)};
@@ -74,7 +75,7 @@ DECLARE
   v_gone record;
 BEGIN
   IF v_stage = 'outbox' THEN
-    WITH o AS (DELETE FROM outbox WHERE app = p_app AND queue IN (0, 1) AND seq = v_seq AND count = 1 RETURNING *)
+    WITH o AS (DELETE FROM outbox WHERE app = p_app AND queue IN (${Object.values(outboxQueues)}) AND seq = v_seq AND count = 1 RETURNING *)
     SELECT m AS whole, destinations, is_directed, NULL::bigint AS led_chain INTO v_gone FROM o, ${unpacked()};
   ELSIF v_stage = 'unrouted' THEN
     DELETE FROM unrouted WHERE seq = v_seq AND app + 0 = p_app
@@ -86,9 +87,9 @@ BEGIN
     SELECT m AS whole, ARRAY[destination] AS destinations, true AS is_directed, NULL::bigint AS led_chain INTO v_gone
     FROM o, ${unpacked()};
   ELSE
-    DELETE FROM inbox WHERE seq = v_seq AND app + 0 = p_app AND owner IS NOT DISTINCT FROM p_instance AND queue IS DISTINCT FROM 5
+    DELETE FROM inbox WHERE seq = v_seq AND app + 0 = p_app AND owner IS NOT DISTINCT FROM p_instance AND (${is.settled}) IS NOT TRUE
     RETURNING ${asBatchRow} AS whole, NULL::text[] AS destinations, false AS is_directed,
-      CASE WHEN queue IS NOT NULL THEN chain END AS led_chain, lane INTO v_gone;
+      CASE WHEN NOT ${is.blocked} THEN chain END AS led_chain, lane INTO v_gone;
   END IF;
   IF NOT FOUND THEN RETURN; END IF;
   INSERT INTO dead_letters (created_at, app, priority, origin, event, id, key, grp, envelope, dead_id, stage, reason,

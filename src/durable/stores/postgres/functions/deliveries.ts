@@ -1,6 +1,8 @@
+import { claimableQueues, queues } from "../../states.ts";
 import { seqStep } from "../tables/version-1.ts";
 import { batchOf, entry } from "./basics.ts";
 import { lineOf } from "./bundles.ts";
+import { appBundles } from "./inbox-bundles.ts";
 import { firstGap } from "./unrouted.ts";
 
 const lane = "app = p_app AND destination = p_destination";
@@ -9,8 +11,8 @@ const lane = "app = p_app AND destination = p_destination";
 const inRuns = `seq = ANY (ARRAY(SELECT d.seq FROM unnest(p_starts, p_ends) run (start, stop),
   LATERAL (SELECT seq FROM deliveries WHERE seq >= run.start AND seq < run.stop OFFSET 0) d)) AND app + 0 = p_app`;
 
-/** Keyed deliveries are all in queue 1. The gap is read by the same statement, so a row cannot fill it unseen. */
-const isBeforeGap = `(queue <> 1 OR seq < (SELECT ${firstGap}) IS NOT FALSE)`;
+/** Keyed deliveries are all in the normal queue. The gap is read by the same statement, so a row cannot fill it unseen. */
+const isBeforeGap = `(queue <> ${queues.normal} OR seq < (SELECT ${firstGap}) IS NOT FALSE)`;
 
 /** The `lastError` of the delivery `o`. While a destination is held, only its first delivery is tried. */
 export const deliveryError =
@@ -102,7 +104,7 @@ BEGIN
   WITH gone AS (DELETE FROM deliveries WHERE ${inRuns} AND destination || '' = p_destination RETURNING *)
   INSERT INTO deliveries (expires_at, created_at, app, count, attempts, reason, unknown_since, lines, destination, queue)
   SELECT expires_at, created_at, app, count, attempts, reason, unknown_since, lines,
-    destination || ':' || (${lineOf("lines", 1)})[2], 1 FROM gone ORDER BY seq;
+    destination || ':' || (${lineOf("lines", 1)})[2], ${queues.normal} FROM gone ORDER BY seq;
 END $$;
 
 -- What is due, each with its first row, for a process that cannot listen.
@@ -112,8 +114,9 @@ DECLARE
 BEGIN
   RETURN QUERY SELECT 'outbox', NULL, seq FROM first_due(p_app) seq WHERE seq IS NOT NULL;
   RETURN QUERY SELECT 'delivery', o_destination, d.o_seq FROM waiting_destinations(p_app) d;
-  RETURN QUERY SELECT 'inbox', l.grp, first.seq FROM lanes l, unnest('{0,1,2,3,6}'::integer[]) q, LATERAL (
+  RETURN QUERY SELECT 'inbox', l.grp, first.seq FROM lanes l, unnest(ARRAY[${claimableQueues}]) q, LATERAL (
     SELECT seq FROM inbox WHERE lane = l.id AND queue = q AND available_at <= v_now ORDER BY available_at, seq + 0 LIMIT 1
   ) first WHERE l.app = p_app;
+  RETURN QUERY SELECT 'inbox', grp, min(seq) FROM ${appBundles} AND owner IS NULL GROUP BY grp;
 END $$;
 `;

@@ -1,5 +1,7 @@
 import { holdLimits } from "../../../operator/holds.ts";
+import { is } from "../states.ts";
 import { entry, messageColumns } from "./basics.ts";
+import { laneBundles } from "./inbox-bundles.ts";
 import { fingerprintOf, ingressName } from "./ingress.ts";
 import { isTakenUp } from "./unrouted.ts";
 
@@ -9,10 +11,10 @@ const tally = (rows: string, limit = "p_limit"): string =>
 
 const deliveries =
   "SELECT count, created_at FROM deliveries WHERE app = p_app AND destination = v_name ORDER BY queue, seq + 0";
-const heads = "inbox WHERE lane = l.id AND queue IS NOT NULL AND queue <> 5";
+const heads = `inbox WHERE lane = l.id AND NOT ${is.blocked} AND NOT ${is.settled}`;
 /** Blocked rows have no index by lane, so only a full count reads them. */
-const inbox = `SELECT count, created_at FROM ${heads}
-  UNION ALL SELECT 1, created_at FROM inbox WHERE p_limit > 1 AND lane = l.id AND queue IS NULL AND chain IS NOT NULL`;
+const inbox = `SELECT 1 AS count, created_at FROM ${heads} UNION ALL SELECT count, created_at FROM ${laneBundles("l.id")}
+  UNION ALL SELECT 1, created_at FROM inbox WHERE p_limit > 1 AND lane = l.id AND ${is.blocked} AND chain IS NOT NULL`;
 
 export const holds = `
 CREATE FUNCTION list_holds(p_app integer, p_limit bigint) RETURNS TABLE (o_kind text, o_lane text, o_event text,
@@ -33,7 +35,7 @@ BEGIN
 
   RETURN QUERY SELECT 'unhandled', l.grp, l.event, w.count, w.age, (
     SELECT count(*) FROM (SELECT chain FROM ${heads} LIMIT least(p_limit, ${holdLimits.keys})) h,
-      LATERAL (SELECT FROM inbox WHERE chain = h.chain AND lane <> l.id AND queue IS NULL LIMIT 1) behind
+      LATERAL (SELECT FROM inbox WHERE chain = h.chain AND lane <> l.id AND ${is.blocked} LIMIT 1) behind
   ), NULL::text FROM (
     SELECT * FROM lanes WHERE app = p_app AND is_active AND NOT EXISTS (
       SELECT FROM instances i WHERE i.app = p_app AND i.expires_at >= v_now

@@ -1,16 +1,17 @@
 import { createHash } from "node:crypto";
 import { basics } from "./basics.ts";
 import { bundles } from "./bundles.ts";
+import { claim } from "./claim.ts";
 import { clock } from "./clock.ts";
 import { deadLetters } from "./dead-letters.ts";
 import { deliveries } from "./deliveries.ts";
 import { holds } from "./holds.ts";
-import { inbox } from "./inbox.ts";
 import { inboxBundles } from "./inbox-bundles.ts";
 import { ingress } from "./ingress.ts";
 import { instances } from "./instances.ts";
 import { outbox } from "./outbox.ts";
 import { routes } from "./routes.ts";
+import { settle } from "./settle.ts";
 import { unrouted } from "./unrouted.ts";
 
 /*
@@ -24,7 +25,8 @@ const source = [
   bundles,
   ingress,
   outbox,
-  inbox,
+  settle,
+  claim,
   inboxBundles,
   deliveries,
   instances,

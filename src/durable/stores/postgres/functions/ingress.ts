@@ -1,6 +1,8 @@
 import { inboxBundling } from "../../bundles.ts";
+import { queues } from "../../states.ts";
+import { is } from "../states.ts";
 import { seqStep } from "../tables/version-1.ts";
-import { chainOf, entry, messageColumns, nextSeq } from "./basics.ts";
+import { chainOf, entry, messageColumns } from "./basics.ts";
 import { lineOf, linesOf, timesOf } from "./bundles.ts";
 import { appBundles, opening } from "./inbox-bundles.ts";
 
@@ -54,13 +56,13 @@ BEGIN
     INSERT INTO inbox (${messageColumns}, lane, chain, available_at, queue)
     SELECT expires_at, v_now, p_app, priority, origin, event, id, key, taker, envelope, lane, chain, v_due_at,
       CASE WHEN chain IS NULL THEN priority
-        WHEN row_number() OVER (PARTITION BY chain ORDER BY ordinality) > 1 THEN NULL
+        WHEN row_number() OVER (PARTITION BY chain ORDER BY ordinality) > 1 THEN ${queues.blocked}
         WHEN (SELECT seq FROM inbox i WHERE i.chain = m.chain AND i.app = p_app ORDER BY seq + 0 DESC LIMIT 1) IS NULL THEN priority
-      END
+        ELSE ${queues.blocked} END
     FROM wanted m ORDER BY ordinality
     RETURNING grp, queue
   ) SELECT array_agg(grp) FILTER (WHERE has_heads), max(count) INTO v_groups, v_most
-  FROM (SELECT grp, bool_or(queue IS NOT NULL) AS has_heads, count(*) FROM added GROUP BY grp) groups;
+  FROM (SELECT grp, bool_or(${is.claimable}) AS has_heads, count(*) FROM added GROUP BY grp) groups;
   PERFORM wake('inbox', grp) FROM unnest(v_groups) grp;
   IF v_most = cardinality(p_batch) THEN RETURN; END IF;
   IF p_drop_unrouted THEN
@@ -68,7 +70,7 @@ BEGIN
     RETURN;
   END IF;
   INSERT INTO unrouted (${messageColumns}, inbox_seq)
-  SELECT ${messageColumns.replace("created_at", "v_now")}, ${nextSeq("inbox")} FROM unnest(p_batch) WITH ORDINALITY m
+  SELECT ${messageColumns.replace("created_at", "v_now")}, take_numbers('inbox') FROM unnest(p_batch) WITH ORDINALITY m
   WHERE NOT EXISTS (SELECT FROM lanes l WHERE ${wanting}) ORDER BY m.ordinality;
 END $$;
 
@@ -78,7 +80,7 @@ DECLARE
   v_now bigint := now_ms();
   v_shared text[] := ${lineOf("p_bundles[1].lines", 1)};
 BEGIN
-  IF v_shared[3] <> '1' OR v_shared[4] IS NOT NULL THEN RETURN false; END IF;
+  IF v_shared[3] <> '${queues.normal}' OR v_shared[4] IS NOT NULL THEN RETURN false; END IF;
   PERFORM FROM unnest(p_bundles) HAVING bool_and(expires_at IS NULL AND (${lineOf("lines", 1)})[1:4] = v_shared[1:4])
     AND (sum(count) >= ${inboxBundling.minCount} OR EXISTS (SELECT FROM ${appBundles} AND event = v_shared[2]));
   IF NOT FOUND THEN RETURN false; END IF;

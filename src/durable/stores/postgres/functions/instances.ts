@@ -1,9 +1,10 @@
 import { suspectCrashes } from "../../../ports/rows.ts";
+import { asReleased, queueAfter, queues, readyQueues } from "../../states.ts";
+import { is } from "../states.ts";
 import { entry, within } from "./basics.ts";
-import { queueAfter, unclaim } from "./inbox.ts";
 import { appBundles, opening } from "./inbox-bundles.ts";
 
-const appClaims = "inbox WHERE lane = ANY (ARRAY(SELECT id FROM lanes WHERE app = p_app)) AND queue = 4";
+const appClaims = `inbox WHERE lane = ANY (ARRAY(SELECT id FROM lanes WHERE app = p_app)) AND ${is.claimed}`;
 
 /** The app's claimed rows that pass a test. A locked one is in a handler's commit, and a renewal never waits for it. */
 function claimed(test: string): string {
@@ -44,7 +45,7 @@ BEGIN
     CONTINUE WHEN EXISTS (SELECT FROM ${appClaims} AND owner = v_lapsed.id AND v_lapsed.renewed_at + lease_ms >= v_now);
     UPDATE deliveries SET unknown_since = v_lapsed.renewed_at WHERE ctid = ANY (ARRAY(
       SELECT unnest(${within("p_batch", "deliveries WHERE app = p_app AND destination = d.destination AND queue = q ORDER BY seq + 0 LIMIT p_batch", "count")})
-      FROM destinations d, unnest('{0,1,2}'::integer[]) q WHERE d.app = p_app AND d.owner = v_lapsed.id
+      FROM destinations d, unnest(ARRAY[${readyQueues}]) q WHERE d.app = p_app AND d.owner = v_lapsed.id
     )) AND unknown_since IS NULL AND created_at <= v_lapsed.expires_at;
     UPDATE destinations SET owner = NULL WHERE app = p_app AND owner = v_lapsed.id;
     DELETE FROM instances WHERE id = v_lapsed.id;
@@ -63,7 +64,7 @@ BEGIN
   PERFORM lock_chains(p_app);
   PERFORM charge_orphans(p_app);
   UPDATE inbox SET crashes = crashes - p_cleared, attempts = attempts - p_cleared * (crashes > ${suspectCrashes})::integer,
-    queue = CASE WHEN queue = 3 THEN ${queueAfter("crashes - p_cleared")} ELSE queue END, available_at = least(available_at, v_steady),
+    queue = CASE WHEN queue = ${queues.suspect} THEN ${queueAfter("crashes - p_cleared")} ELSE queue END, available_at = least(available_at, v_steady),
     lease_ms = greatest(lease_ms, p_lease_ms), lost_by = nullif(array_remove(lost_by, p_instance), '{}')
   WHERE ctid = ANY (ARRAY(
     SELECT ctid FROM inbox WHERE app = p_app AND lost_by IS NOT NULL AND p_instance = ANY (lost_by) FOR UPDATE SKIP LOCKED));
@@ -80,7 +81,7 @@ BEGIN
     PERFORM lock_chains(p_app);
     ${opening("owner = v_instance")};
   END IF;
-  UPDATE inbox SET ${unclaim} WHERE ${claimed("owner = v_instance")};
+  UPDATE inbox SET ${asReleased} WHERE ${claimed("owner = v_instance")};
   UPDATE destinations SET owner = NULL WHERE app = p_app AND owner = v_instance;
   PERFORM wake('inbox'), wake('delivery');
 END $$;

@@ -1,4 +1,5 @@
-import { batchOf, entry, fieldsOf, messageColumns, nextSeq, unpacked } from "./basics.ts";
+import { outboxQueues } from "../states.ts";
+import { batchOf, entry, fieldsOf, messageColumns, unpacked } from "./basics.ts";
 import { lineOf, linesOf, timesOf } from "./bundles.ts";
 import { isStale } from "./unrouted.ts";
 
@@ -10,7 +11,7 @@ const markMs = 10_000;
 
 /** Due messages, lowest first. An old snapshot keeps the index entries of relayed ones, and the mark skips them. */
 function dueRows(now: string): string {
-  return `outbox WHERE app = p_app AND queue = 0
+  return `outbox WHERE app = p_app AND queue = ${outboxQueues.due}
     AND seq >= coalesce((SELECT low FROM outbox_marks WHERE app = p_app AND abs(${now} - marked_at) < ${markMs}), 0) ORDER BY seq`;
 }
 
@@ -61,8 +62,8 @@ BEGIN
     v_head := ${timesOf("v_bundle")};
     v_due_at := nullif(greatest(v_now, coalesce(v_head[4]::bigint, v_now + v_head[3]::bigint)), v_now);
     INSERT INTO @schema@.outbox (created_at, app, queue, count, expires_at, available_at, lines)
-    VALUES (v_now, p_app, (v_due_at IS NOT NULL)::integer, v_head[1]::integer, v_now + v_head[2]::bigint, v_due_at,
-      ${linesOf("v_bundle")});
+    VALUES (v_now, p_app, CASE WHEN v_due_at IS NULL THEN ${outboxQueues.due} ELSE ${outboxQueues.delayed} END,
+      v_head[1]::integer, v_now + v_head[2]::bigint, v_due_at, ${linesOf("v_bundle")});
   END LOOP;
 END $$;
 
@@ -119,7 +120,7 @@ BEGIN
   IF p_local IS NOT NULL THEN PERFORM admit(p_app, merged(p_local), false); END IF;
   IF p_waiting IS NOT NULL THEN
     INSERT INTO unrouted (${messageColumns}, destinations, is_held, may_drop, delivery_seq, inbox_seq)
-    SELECT ${messageColumns}, destinations, p_is_stale, may_drop, ${nextSeq("deliveries")}, CASE WHEN NOT is_local THEN ${nextSeq("inbox")} END
+    SELECT ${messageColumns}, destinations, p_is_stale, may_drop, take_numbers('deliveries'), CASE WHEN NOT is_local THEN take_numbers('inbox') END
     FROM (
       SELECT m.*, ${mayDrop} AS may_drop, o.seq IN (SELECT seq FROM unnest(p_local)) AS is_local
       FROM unnest(p_waiting) o, ${lineOf("o.lines", 1)} shared, ${unpacked()} ORDER BY m.seq

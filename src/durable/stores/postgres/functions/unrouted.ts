@@ -1,5 +1,6 @@
+import { queues, readyQueues } from "../../states.ts";
 import { seqStep } from "../tables/version-1.ts";
-import { asBatchRow, chainOf, entry, messageColumns, nextSeq, within } from "./basics.ts";
+import { asBatchRow, chainOf, entry, messageColumns, within } from "./basics.ts";
 import { opening } from "./inbox-bundles.ts";
 import { fingerprintOf, ingressName, wanting } from "./ingress.ts";
 
@@ -21,7 +22,7 @@ export const isTakenUp = (event: string): string => `(
 
 /** The number for the nth taker of the message `m`, from those that it has kept in a table. */
 const placeIn = (table: string, first: string): string =>
-  `CASE WHEN nth <= ${seqStep} THEN ${first} + nth - 1 ELSE ${nextSeq(table)} END`;
+  `CASE WHEN nth <= ${seqStep} THEN ${first} + nth - 1 ELSE take_numbers('${table}') END`;
 
 /** The lowest number that a message still to be rerouted may take in the lane of `p_destination`. */
 export const firstGap = `least((SELECT delivery_seq FROM ${held} LIMIT 1), (
@@ -71,15 +72,15 @@ BEGIN
     SELECT place, (SELECT seq FROM inbox i WHERE i.chain = c.chain AND i.app = p_app ORDER BY seq + 0 LIMIT 1) AS first
     FROM (SELECT chain, min(place) AS place FROM placed WHERE chain IS NOT NULL GROUP BY chain) c
   ), passed AS (
-    UPDATE inbox SET queue = NULL WHERE ctid = ANY (ARRAY(
-      SELECT ctid FROM inbox WHERE seq = ANY (ARRAY(SELECT first FROM chains WHERE first > place)) AND queue + 0 < 3
+    UPDATE inbox SET queue = ${queues.blocked} WHERE ctid = ANY (ARRAY(
+      SELECT ctid FROM inbox WHERE seq = ANY (ARRAY(SELECT first FROM chains WHERE first > place)) AND queue + 0 IN (${readyQueues})
       FOR UPDATE SKIP LOCKED
     )) RETURNING seq
   ), added AS (
     INSERT INTO inbox (seq, ${messageColumns}, lane, chain, available_at, queue)
     SELECT place, expires_at, v_now, p_app, priority, origin, event, id, key, taker, envelope, lane, chain, v_due_at,
       CASE WHEN chain IS NULL OR place IN (SELECT place FROM chains WHERE first IS NULL OR first IN (SELECT seq FROM passed))
-        THEN priority END
+        THEN priority ELSE ${queues.blocked} END
     FROM placed
   ) UPDATE apps SET rerouted_through = ahead.seq
   FROM (SELECT max(first) AS seq FROM chains WHERE first > place AND first NOT IN (SELECT seq FROM passed)) ahead
@@ -105,7 +106,7 @@ BEGIN
   ), added AS (
     INSERT INTO deliveries (seq, expires_at, created_at, app, count, destination, queue, lines)
     SELECT ${placeIn("deliveries", "delivery_seq")}, expires_at, v_now, p_app, 1, destination,
-      CASE WHEN key IS NULL THEN priority ELSE 1 END, pack(ROW(seq, ${messageColumns}, '{}', false)::message)
+      CASE WHEN key IS NULL THEN priority ELSE ${queues.normal} END, pack(ROW(seq, ${messageColumns}, '{}', false)::message)
     FROM wanted
   ) SELECT coalesce(array_agg(seq), '{}') INTO v_sent FROM wanted;
   RETURN v_sent;

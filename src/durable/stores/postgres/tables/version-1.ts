@@ -18,7 +18,7 @@ const message = `
   envelope bytea NOT NULL`;
 
 /** A queue is vacuumed by its dead rows, however large it is, and never takes the lock that truncation needs. */
-const asQueue = `WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000,
+export const asQueue = `WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000,
   autovacuum_vacuum_cost_delay = 0, vacuum_index_cleanup = on, vacuum_truncate = off)`;
 
 export const version1 = `

@@ -1,3 +1,6 @@
+import { queues } from "../../states.ts";
+import { asQueue } from "./version-1.ts";
+
 /**
  * Release 0.1.0 kept its functions under these plain names. Without them, a replica of it that is still running stops
  * working on messages, and logs why. Those that it publishes with stay, since what they write is still good.
@@ -53,11 +56,35 @@ CREATE INDEX unrouted_local ON unrouted ((app + 0), event, inbox_seq) WHERE inbo
 CREATE INDEX unrouted_remote ON unrouted ((app + 0), event, delivery_seq) WHERE delivery_seq IS NOT NULL;
 CREATE INDEX unrouted_held ON unrouted ((app + 0), (delivery_seq + 0)) WHERE is_held;
 
+-- A bundle takes its seq from the inbox's numbers. Once it is claimed, gone has the positions of the messages that have
+-- left it as blocked rows, and count and chains are of the others.
+DROP INDEX inbox_bundles;
+CREATE TABLE inbox_bundles (
+  seq bigint NOT NULL,
+  created_at bigint NOT NULL,
+  available_at bigint NOT NULL,
+  app integer NOT NULL,
+  lane integer NOT NULL,
+  count integer NOT NULL,
+  owner integer,
+  grp text COLLATE "C" NOT NULL,
+  origin text COLLATE "C" NOT NULL,
+  event text COLLATE "C" NOT NULL,
+  gone integer[],
+  chains bigint[],
+  lines text COLLATE "C" NOT NULL,
+  PRIMARY KEY (app, seq)
+) ${asQueue};
+ALTER TABLE inbox_bundles ALTER lines SET STORAGE EXTERNAL, ALTER chains SET STORAGE MAIN, SET (toast_tuple_target = 8160);
+WITH moved AS (DELETE FROM inbox WHERE lines IS NOT NULL RETURNING *) INSERT INTO inbox_bundles
+SELECT seq, created_at, available_at, app, lane, count, owner, grp, origin, event, gone, chains, lines FROM moved;
+ALTER TABLE inbox DROP count, DROP gone, DROP chains, DROP lines;
+
 -- lost_by has the owners that were charged with a row's crashes, and crashed_at is the time of the first. lease_ms is
 -- how long its holder may be silent, if that is longer than the holder's own lease. is_for_transact is of its last claim.
 ALTER TABLE inbox ADD lost_by integer[], ADD crashed_at bigint, ADD lease_ms integer NOT NULL DEFAULT 0,
   ADD is_for_transact boolean NOT NULL DEFAULT false, ADD is_unknown boolean NOT NULL DEFAULT false;
-UPDATE inbox SET is_unknown = true, queue = CASE WHEN queue = 3 AND crashes = 1 THEN priority ELSE queue END WHERE crashes > 0;
+UPDATE inbox SET is_unknown = true, queue = CASE WHEN queue = ${queues.suspect} AND crashes = 1 THEN priority ELSE queue END WHERE crashes > 0;
 CREATE INDEX inbox_lost ON inbox (app) WHERE lost_by IS NOT NULL;
 
 -- The steady clock, which the inbox's available_at and crashed_at go by. It has one row.

@@ -1,7 +1,13 @@
-import { type Row, type StoredMessage, suspectCrashes } from "../../../ports/rows.ts";
+import type { Row, StoredMessage } from "../../../ports/rows.ts";
+import { firstWithin, rowOf } from "../../results.ts";
 import type { Commits } from "./commits.ts";
 import type { Connection } from "./connection.ts";
 import type { Wakes } from "./wakes.ts";
+
+/*
+ * SQLite's planner has no statistics here, so queries say which index they mean: `+column` hides a column from its
+ * indexes, `INDEXED BY` names one, `NOT INDEXED` goes by `seq`, and `CROSS JOIN` keeps the order of a join.
+ */
 
 /** One app's use of a database. The store's clock is `Date.now()`, since every process of a SQLite file shares one. */
 export interface Session {
@@ -40,23 +46,17 @@ export type RowValues<More extends unknown[] = []> = [
 ];
 
 export function toRow(values: RowValues<unknown[]>, now: number): Row {
-  return {
-    seq: values[0],
-    origin: values[1],
-    event: values[2],
-    id: values[3],
-    key: values[4] ?? undefined,
-    priority: values[5],
-    group: values[6] ?? undefined,
-    ttlMs: values[7] === null ? undefined : values[7] - now,
-    attempts: values[8],
-    envelope: values[9],
-  };
+  return rowOf(values, values[7] === null ? undefined : values[7] - now, values[9]);
 }
 
 /** The columns that every stage copies from the one before. */
 export const messageColumns = "app, origin, event, id, key, priority, grp, expires_at, created_at, envelope";
-export const messagePlaceholders = "?, ?, ?, ?, ?, ?, ?, ?, ?, ?";
+
+/** An insert of `messageValues`, and then of more columns. */
+export function insertInto(table: string, more: string): string {
+  const columns = `${messageColumns}, ${more}`;
+  return `INSERT INTO ${table} (${columns}) VALUES (${columns.replace(/\w+/g, "?")})`;
+}
 
 export function messageValues(app: string, message: StoredMessage, now: number, group = message.group): unknown[] {
   const { origin, event, id, key, priority, ttlMs, envelope } = message;
@@ -70,14 +70,7 @@ export function rowsWithin<Values extends RowValues<unknown[]>>(
   query: string,
   ...values: unknown[]
 ): Values[] {
-  const rows: Values[] = [];
-  let bytes = 0;
-  for (const row of sql.statement(query).iterate(...values) as Iterable<Values>) {
-    rows.push(row);
-    bytes += row[9].length;
-    if (bytes >= maxBytes) break;
-  }
-  return rows;
+  return firstWithin(sql.statement(query).iterate(...values) as Iterable<Values>, (row) => row[9].length, maxBytes);
 }
 
 /** Takes consecutive sequence numbers of a table, and gives the first. */
@@ -93,6 +86,11 @@ export function reserve({ sql }: Session, table: string, count: number): number 
 /** How many numbers an unrouted message keeps in the inbox, and among the deliveries, for its first takers. */
 export const placeWidth = 512;
 
+/** The number for one of those takers. The rest, and takers of a message with no place, join at the tail. */
+export function seqAt(place: number | undefined, index: number): number | undefined {
+  return place !== undefined && index < placeWidth ? place + index : undefined;
+}
+
 export function splitNames(list: string): string[] {
   return list === "" ? [] : list.split(",");
 }
@@ -102,13 +100,3 @@ export const seqIn = "seq IN (SELECT value FROM json_each(?))";
 
 /** The number under which an instance owns rows, or NULL once it is gone. */
 export const ownerId = "(SELECT id FROM wirepact_instances WHERE owner = ?)";
-
-export const priorityQueues = [0, 1, 2];
-export const suspectQueue = 3;
-
-/** The queue of an inbox row that has been through so many crashes. */
-export const queueAfter = (crashes: string): string =>
-  `iif(${crashes} >= ${suspectCrashes}, ${suspectQueue}, priority)`;
-
-/** Puts a claimed inbox row back in its queue. */
-export const unclaim = `owner = NULL, queue = ${queueAfter("crashes")}`;

@@ -21,12 +21,8 @@ export function* scanBundles(
 ): Iterable<WaitingRow> {
   const { app, sql } = session;
   // A bundle has its ids as JSON.
-  const rough = packFragments(
-    fragments.flatMap((fragment) => [
-      fragment,
-      Buffer.from(JSON.stringify(bufferOf(fragment).toString()).slice(1, -1)),
-    ]),
-  );
+  const asJson = (text: Uint8Array): Buffer => Buffer.from(JSON.stringify(bufferOf(text).toString()).slice(1, -1));
+  const rough = packFragments([...fragments, ...fragments.map(asJson)]);
 
   function* matching(rows: readonly Row[], progress: Progress): Iterable<WaitingRow> {
     for (const { seq, id, origin, event, attempts, envelope } of rows) {
@@ -42,22 +38,14 @@ export function* scanBundles(
     for (const values of found as Iterable<RowValues<[string, string | null, number]>>) {
       const bundle = toRow(values, 0);
       const state = bundle.attempts > 0 ? "retrying" : "waiting";
-      yield* matching(unpack(bundle), {
-        state,
-        lane: values[10],
-        reason: values[11] ?? undefined,
-        since: new Date(values[12]),
-      });
+      const [lane, reason, since] = [values[10], values[11] ?? undefined, new Date(values[12])];
+      yield* matching(unpack(bundle), { state, lane, reason, since });
     }
   } else if (stage === "inbox") {
     for (const bundle of bundlesWhere(session, mayHoldSql, after, rough)) {
       const state = bundle.owner === null ? "waiting" : "running";
-      yield* matching(messagesOf(session, bundle), {
-        state,
-        lane: bundle.lane[1],
-        reason: undefined,
-        since: new Date(bundle.createdAt),
-      });
+      const since = new Date(bundle.createdAt);
+      yield* matching(messagesOf(session, bundle), { state, lane: bundle.lane[1], reason: undefined, since });
     }
   }
 }

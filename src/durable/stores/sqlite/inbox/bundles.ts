@@ -1,6 +1,6 @@
-import { rankOf } from "../../../outbox/envelope.ts";
 import type { InboxRow, Row, StoredMessage } from "../../../ports/rows.ts";
 import { inboxBundling, type Run } from "../../bundles.ts";
+import { queues } from "../../states.ts";
 import { reserve, type Session } from "../connection/session.ts";
 import { pack, unpack } from "../packing.ts";
 import { addRow, type LaneValues } from "./rows.ts";
@@ -42,7 +42,7 @@ export function bundlesWhere({ app, sql }: Session, condition: string, ...values
 
 export function messagesOf({ sql }: Session, { seq, lane, origin, event, gone }: Bundle): Row[] {
   const envelope = sql.value<Buffer>("SELECT packed FROM wirepact_inbox_packed WHERE seq = ?", seq) as Buffer;
-  const shared = { origin, event, priority: rankOf("normal"), group: lane[1], ttlMs: undefined, attempts: 0 };
+  const shared = { origin, event, priority: queues.normal, group: lane[1], ttlMs: undefined, attempts: 0 };
   return unpack({ seq, envelope, ...shared }).filter((row) => !gone.has(row.seq));
 }
 

@@ -1,5 +1,4 @@
 import { WirepactError } from "../../../../contract/errors.ts";
-import { rankOf } from "../../../outbox/envelope.ts";
 import {
   type Claim,
   type Claimed,
@@ -10,19 +9,17 @@ import {
 } from "../../../ports/rows.ts";
 import type { Inbox, TransactionalJob } from "../../../ports/store.ts";
 import { runsOf } from "../../bundles.ts";
+import { asReleased, asRetried, queues, readyQueues } from "../../states.ts";
 import { steadyNow, tick } from "../connection/clock.ts";
 import {
   ownerId,
-  priorityQueues,
   type RowValues,
   remember,
   rowColumns,
   rowsWithin,
   type Session,
   seqIn,
-  suspectQueue,
   toRow,
-  unclaim,
 } from "../connection/session.ts";
 import { commitFailure, endedByCallback, synchronous } from "../connection/shared-commit.ts";
 import { bury } from "../dead-letters.ts";
@@ -32,7 +29,7 @@ import { forget, ingress } from "./ingress.ts";
 const laneSql = "SELECT id FROM wirepact_lanes WHERE app = ? AND event = ? AND grp = ?";
 const firstDueIn = (queue: number): string =>
   `(SELECT min(available_at) FROM wirepact_inbox WHERE lane = :lane AND queue = ${queue})`;
-const firstDueSql = `SELECT ${[suspectQueue, ...priorityQueues].map(firstDueIn).join()},
+const firstDueSql = `SELECT ${[queues.suspect, ...readyQueues].map(firstDueIn).join()},
   (SELECT 0 FROM wirepact_inbox_bundles WHERE lane = :lane AND owner IS NULL)`;
 /** SQLite would prepare a statement afresh for each value of a bare parameter in LIMIT. */
 const dueSql = `SELECT ${rowColumns}, crashes, crashed_at, is_unknown, reason FROM wirepact_inbox WHERE lane = ? AND queue = ? AND available_at <= ?
@@ -44,11 +41,11 @@ const begun = "'Its handler committed its own transaction.'";
 const beginSql = `UPDATE wirepact_inbox SET reason = ${begun} WHERE seq = ? AND +owner = ? AND reason IS NOT ${begun}`;
 const holdsSql = "SELECT 1 FROM wirepact_inbox WHERE seq = ? AND +owner = ?";
 const deleteOneSql = "DELETE FROM wirepact_inbox WHERE seq = ?";
-const releaseSql = `UPDATE wirepact_inbox SET ${unclaim}, available_at = coalesce(?, available_at),
+const releaseSql = `UPDATE wirepact_inbox SET ${asReleased}, available_at = coalesce(?, available_at),
   is_unknown = is_unknown OR ? WHERE seq = ? AND +owner = ?`;
-const retrySql = `UPDATE wirepact_inbox SET owner = NULL, queue = priority, crashes = 0, lost_by = NULL, crashed_at = NULL,
-  attempts = attempts + 1, reason = ?, available_at = ?, is_unknown = is_unknown OR ? WHERE seq = ? AND +owner = ?`;
-const releaseOthersSql = `UPDATE wirepact_inbox SET ${unclaim} WHERE owner = ? AND lane = ? AND NOT ${seqIn}`;
+const retrySql = `UPDATE wirepact_inbox SET ${asRetried}, reason = ?, available_at = ?,
+  is_unknown = is_unknown OR ? WHERE seq = ? AND +owner = ?`;
+const releaseOthersSql = `UPDATE wirepact_inbox SET ${asReleased} WHERE owner = ? AND lane = ? AND NOT ${seqIn}`;
 
 type DueValues = RowValues<[crashes: number, crashedAt: number | null, isUnknown: number, reason: string | null]>;
 
@@ -131,9 +128,9 @@ function claimRows(session: Session, lane: number | undefined, instance: number,
   const steady = steadyNow(session);
   const rows: InboxRow[] = [];
   let bytesLeft = maxClaimBytes;
-  for (const queue of claim.suspects ? [suspectQueue] : priorityQueues) {
+  for (const queue of claim.suspects ? [queues.suspect] : readyQueues) {
     // Bundles are the tail of the normal queue.
-    if (rows.length >= limit || bytesLeft <= 0 || (queue === rankOf("low") && bundles.length > 0)) break;
+    if (rows.length >= limit || bytesLeft <= 0 || (queue === queues.low && bundles.length > 0)) break;
     for (const values of rowsWithin<DueValues>(session, bytesLeft, dueSql, lane, queue, steady, limit - rows.length)) {
       rows.push(
         Object.assign(toRow(values, now), {

@@ -1,16 +1,8 @@
 import { crc32 } from "node:zlib";
-import { rankOf } from "../../../outbox/envelope.ts";
 import type { StoredMessage } from "../../../ports/rows.ts";
 import { inboxBundling, isTimed, type Run } from "../../bundles.ts";
-import {
-  messageColumns,
-  messagePlaceholders,
-  messageValues,
-  placeWidth,
-  remember,
-  reserve,
-  type Session,
-} from "../connection/session.ts";
+import { queues } from "../../states.ts";
+import { insertInto, messageValues, placeWidth, remember, reserve, type Session } from "../connection/session.ts";
 import { bundlesWhere, open, shelve } from "./bundles.ts";
 import { countDrops } from "./drops.ts";
 import { addRow, type LaneValues } from "./rows.ts";
@@ -23,7 +15,7 @@ const differsSql =
 const dedupAllSql =
   "INSERT INTO wirepact_ingress (id, app, origin, event, received_at, fingerprint) SELECT key, ?, ?, ?, ?, value FROM json_each(?)";
 const hasBundlesSql = "SELECT 1 FROM wirepact_inbox_bundles WHERE app = ? AND event = ?";
-const unroutedSql = `INSERT INTO wirepact_unrouted (${messageColumns}, inbox_seq) VALUES (${messagePlaceholders}, ?)`;
+const unroutedSql = insertInto("wirepact_unrouted", "inbox_seq");
 const forgetCount = 5000;
 const forgetSql = `DELETE FROM wirepact_ingress WHERE (id, app, origin, event) IN (
   SELECT id, app, origin, event FROM wirepact_ingress WHERE app = ? AND received_at < ? LIMIT ${forgetCount})`;
@@ -64,7 +56,7 @@ function admitWhole(session: Session, run: Run<StoredMessage>, now: number): boo
   const { app, sql } = session;
   const { origin, event, priority, group } = run[0];
   const lanes = lanesOf(session, event);
-  if (priority !== rankOf("normal") || group !== undefined || isTimed(run[0]) || lanes.length === 0) return false;
+  if (priority !== queues.normal || group !== undefined || isTimed(run[0]) || lanes.length === 0) return false;
   if (run.length < inboxBundling.minCount && sql.value(hasBundlesSql, app, event) === undefined) return false;
   // Written by hand, since an object would hide an id that the run has twice.
   const members = run.map((message) => `${JSON.stringify(message.id)}:${fingerprintOf(message)}`);

@@ -1,12 +1,7 @@
 import type { StoredMessage } from "../../../ports/rows.ts";
+import { queues } from "../../states.ts";
 import { steadyTimeOf } from "../connection/clock.ts";
-import {
-  messageColumns,
-  messagePlaceholders,
-  messageValues,
-  type Session,
-  suspectQueue,
-} from "../connection/session.ts";
+import { insertInto, messageValues, type Session } from "../connection/session.ts";
 
 export type LaneValues = readonly [id: number, group: string];
 
@@ -18,12 +13,11 @@ interface Place {
 }
 
 const hasKeySql = "SELECT 1 FROM wirepact_inbox WHERE key = ? AND grp = ? AND origin = ? AND app = ?";
-const passSql = `UPDATE wirepact_inbox SET queue = NULL WHERE queue < ${suspectQueue} AND seq = (
+const passSql = `UPDATE wirepact_inbox SET queue = ${queues.blocked} WHERE queue < ${queues.suspect} AND seq = (
   SELECT seq FROM wirepact_inbox WHERE key = ? AND grp = ? AND origin = ? AND app = ? ORDER BY seq LIMIT 1
 ) AND +seq > ?`;
 const leadSql = "UPDATE wirepact_inbox SET queue = priority WHERE seq = ?";
-const insertSql = `INSERT INTO wirepact_inbox (${messageColumns}, seq, lane, queue, owner, available_at)
-  VALUES (${messagePlaceholders}, ?, ?, ?, ?, ?)`;
+const insertSql = insertInto("wirepact_inbox", "seq, lane, queue, owner, available_at");
 
 /** Unless it has an owner, the row goes behind any other of its key. */
 export function addRow(

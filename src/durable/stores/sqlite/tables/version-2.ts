@@ -1,3 +1,5 @@
+import { queues } from "../../states.ts";
+
 /**
  * Stops a replica of release 0.1.0 that is still running, which would route by its own settings and not by the store's.
  * It loses its lease and is refused another, and without the lanes' column it can neither route nor receive.
@@ -59,7 +61,7 @@ ALTER TABLE wirepact_inbox ADD crashed_at INTEGER;
 ALTER TABLE wirepact_inbox ADD lease_ms INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE wirepact_inbox ADD is_for_transact INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE wirepact_inbox ADD is_unknown INTEGER NOT NULL DEFAULT 0;
-UPDATE wirepact_inbox SET is_unknown = 1, queue = iif(queue = 3 AND crashes = 1, priority, queue) WHERE crashes > 0;
+UPDATE wirepact_inbox SET is_unknown = 1, queue = iif(queue = ${queues.suspect} AND crashes = 1, priority, queue) WHERE crashes > 0;
 CREATE INDEX wirepact_inbox_lost ON wirepact_inbox (app) WHERE lost_by IS NOT NULL;
 
 -- The steady clock, which the inbox's available_at and crashed_at go by.

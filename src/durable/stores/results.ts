@@ -1,0 +1,73 @@
+import type { DeadLetterRow, Sighting, Stage } from "../ports/reports.ts";
+import type { Row } from "../ports/rows.ts";
+
+/** The first items, up to a count, or to the one that takes their sizes to a number of bytes. It reads no further. */
+export function firstWithin<Item>(
+  items: Iterable<Item>,
+  sizeOf: (item: Item) => number,
+  maxBytes: number,
+  limit = Number.POSITIVE_INFINITY,
+): Item[] {
+  const first: Item[] = [];
+  let bytes = 0;
+  for (const item of limit > 0 ? items : []) {
+    bytes += sizeOf(item);
+    if (first.push(item) >= limit || bytes >= maxBytes) break;
+  }
+  return first;
+}
+
+export const envelopeSize = ({ envelope }: Pick<Row, "envelope">): number => envelope.length;
+
+/** The tests of a dead letter that both stores write alike. */
+export const commonFilterSql = {
+  id: "dead_id = ?",
+  messageId: "id = ?",
+  event: "event = ?",
+  group: "grp = ? AND stage = 'inbox'",
+  key: "key = ?",
+  correlationId: "correlation_id = ?",
+  since: "created_at >= ?",
+  until: "created_at < ?",
+};
+
+/* Both stores select the columns below in the same order. PostgreSQL gives numbers as text. */
+
+type Kept = [unknown, string, string, string, string | null, unknown, string | null, unknown, unknown];
+type Seen = [Sighting["stage"], string, string, unknown, Sighting["state"], string | null, unknown, string | null];
+type Listed = [string, Stage, string | null, string, string, DeadLetterRow["outcome"], unknown];
+
+/** Reads the first ten columns of a result that holds messages, but for the two that each store keeps in its own way. */
+export function rowOf(values: readonly unknown[], ttlMs: number | undefined, envelope: Uint8Array): Row {
+  const [seq, origin, event, id, key, priority, group, , attempts] = values as Kept;
+  return {
+    seq: Number(seq),
+    origin,
+    event,
+    id,
+    key: key ?? undefined,
+    priority: Number(priority),
+    group: group ?? undefined,
+    ttlMs,
+    attempts: Number(attempts),
+    envelope,
+  };
+}
+
+export function toSighting(values: readonly unknown[]): Sighting {
+  const [stage, origin, event, since, state, lane, attempts, reason] = values as Seen;
+  const progress = { state, lane: lane ?? undefined, attempts: Number(attempts), reason: reason ?? undefined };
+  return { stage, origin, event, ...progress, since: new Date(Number(since)) };
+}
+
+/** `rest` is the columns after the row's own. */
+export function toDeadLetter(row: Row, rest: readonly unknown[]): DeadLetterRow {
+  const { seq, origin, event, id: messageId, key, group, attempts, envelope } = row;
+  const [id, stage, destination, correlationId, reason, outcome, deadAt] = rest as Listed;
+  return {
+    ...{ seq, id, messageId, origin, event, key, correlationId, stage, reason, attempts, outcome, envelope },
+    group: stage === "inbox" ? group : undefined,
+    destination: stage === "delivery" ? (destination ?? undefined) : undefined,
+    deadAt: new Date(Number(deadAt)),
+  };
+}
