@@ -157,7 +157,9 @@ describe.each(names)("with %s", (name) => {
 
   test("handlers can share a transaction, and one that throws takes no other with it", async () => {
     const ids = Array.from({ length: 100 }, (_, id) => id);
+    const transactions = new Map();
     const handler = async (id, { tx }) => {
+      transactions.set(id, tx);
       await shop.insert(tx, id);
       if (id === 50) throw permanent(undo);
     };
@@ -166,7 +168,7 @@ describe.each(names)("with %s", (name) => {
     await shop.bus.flush();
     expect(await shop.ids()).toEqual(ids.filter((id) => id !== 50));
     expect((await shop.bus.status()).deadLetters).toBe(1);
-    expect((await shop.pool.query("SELECT DISTINCT xmin::text FROM orders")).rowCount).toBeLessThan(99);
+    expect(new Set(transactions.values()).size).toBeLessThan(99);
   });
 
   test("a handler whose connection is cut runs again with no attempt spent, and takes effect once", async () => {
