@@ -1,8 +1,7 @@
-import type { Socket } from "node:net";
 import type * as amqp from "amqplib";
 import { WirepactError } from "../../contract/errors.ts";
 import { finishesBefore } from "../../flow/waiting.ts";
-import type { Settings } from "./settings.ts";
+import type { Address, Settings } from "./settings.ts";
 
 export type Driver = typeof amqp;
 
@@ -15,13 +14,7 @@ export async function farewell(work: Promise<unknown>, deadline: AbortSignal): P
   if (!(await finishesBefore(ended, deadline))) await finishesBefore(ended, AbortSignal.timeout(graceMs));
 }
 
-interface Dial {
-  readonly model: Promise<amqp.ChannelModel>;
-  /** Aborting it destroys the socket, in whatever state. */
-  readonly socket: AbortController;
-}
-
-/** One AMQP connection, made when a channel is wanted and made again after it is lost. */
+/** One AMQP connection, made when a channel is wanted. After a loss it is made again, to the next node. */
 export class Connection {
   /** The broker's reason, while a resource alarm keeps it from reading. */
   blockedBy: string | undefined;
@@ -29,7 +22,9 @@ export class Connection {
   readonly #driver: Driver;
   readonly #settings: Settings;
   readonly #name: string;
-  #dial: Dial | undefined;
+  #model: Promise<amqp.ChannelModel> | undefined;
+  #socket = new AbortController();
+  #dials = 0;
   #isClosed = false;
 
   constructor(driver: Driver, settings: Settings, name: string) {
@@ -38,46 +33,50 @@ export class Connection {
     this.#name = name;
   }
 
-  model(): Promise<amqp.ChannelModel> {
-    if (this.#isClosed) return Promise.reject(new WirepactError("not_running", "The app has stopped."));
-    this.#dial ??= this.#connect();
-    return this.#dial.model;
-  }
-
   /** Runs some work on a channel of its own, since the broker closes a channel on which it refuses anything. */
   async aside<T>(work: (channel: amqp.Channel) => Promise<T>): Promise<T> {
     const channel = await (await this.model()).createChannel();
     channel.on("error", ignore);
-    try {
-      return await work(channel);
-    } finally {
-      channel.close().catch(ignore);
-    }
+    return work(channel).finally(() => channel.close().catch(ignore));
   }
 
-  /** Drops the socket, which fails everything that waits on it. */
+  model(): Promise<amqp.ChannelModel> {
+    if (this.#isClosed) return Promise.reject(new WirepactError("not_running", "The app has stopped."));
+    this.#model ??= this.#connect();
+    return this.#model;
+  }
+
+  /** Destroys the socket, in whatever state, which fails everything that waits on it. */
   sever(): void {
-    this.#dial?.socket.abort();
+    this.#socket.abort();
   }
 
   async close(deadline: AbortSignal): Promise<void> {
     this.#isClosed = true;
-    const dial = this.#dial;
-    if (dial === undefined) return;
-    const closed = dial.model.then((model) => model.close());
-    await farewell(closed, deadline);
-    dial.socket.abort();
+    const closed = this.#model?.then((model) => model.close());
+    if (closed !== undefined) await farewell(closed, deadline);
+    this.sever();
   }
 
-  #connect(): Dial {
-    const { url, login, tls } = this.#settings;
+  /** Tries each node once. A refusal says more than a node that is down, so it is the failure to report. */
+  async #connect(): Promise<amqp.ChannelModel> {
+    const { addresses } = this.#settings;
+    const failures: WirepactError[] = [];
+    while (failures.length < addresses.length && !this.#isClosed) {
+      try {
+        return await this.#dial(addresses[this.#dials++ % addresses.length] as Address);
+      } catch (error) {
+        failures.push(explain(error as Error, this.#settings));
+      }
+    }
+    this.#model = undefined;
+    throw failures.find(({ code }) => code !== "unavailable") ?? failures[0];
+  }
+
+  async #dial({ url, login }: Address): Promise<amqp.ChannelModel> {
+    const { tls, connectTimeoutMs } = this.#settings;
     const socket = new AbortController();
-    const forget = (): void => {
-      this.#dial = undefined;
-      this.blockedBy = undefined;
-      // The driver only half closes a socket, which a dead peer would leave open. Its last frame goes first.
-      setImmediate(() => socket.abort());
-    };
+    this.#socket = socket;
     const options = {
       ...tls,
       noDelay: true,
@@ -85,32 +84,36 @@ export class Connection {
       credentials: login && this.#driver.credentials.plain(...login),
       clientProperties: { connection_name: this.#name },
     };
-    const model = this.#driver.connect(url, options as amqp.SocketOptions).then((opened) => {
-      opened.on("error", ignore).on("close", forget);
-      opened.on("blocked", (reason: string) => {
-        this.blockedBy = reason;
-      });
-      opened.on("unblocked", () => {
-        this.blockedBy = undefined;
-        this.onUnblocked();
-      });
-      corkWrites((opened.connection as unknown as { stream: Socket }).stream);
-      return opened;
+    const late = new Error(`no answer within connectTimeoutMs, ${connectTimeoutMs}`);
+    const timer = setTimeout(() => socket.abort(late), connectTimeoutMs);
+    const model = await this.#driver
+      .connect(url.href, options as amqp.SocketOptions)
+      .catch((error) => Promise.reject(socket.signal.reason ?? error))
+      .finally(() => clearTimeout(timer));
+    model.on("error", ignore).on("close", () => {
+      this.#model = this.blockedBy = undefined;
+      // The driver only half closes a socket, which a dead peer would leave open. Its last frame goes first.
+      setImmediate(() => socket.abort());
     });
-    model.catch(forget);
-    return { model, socket };
+    model.on("blocked", (reason: string) => {
+      this.blockedBy = reason;
+    });
+    return model.on("unblocked", () => {
+      this.blockedBy = undefined;
+      this.onUnblocked();
+    });
   }
 }
 
-/** The driver writes each frame by itself. This makes one system call of all that it writes in a tick. */
-function corkWrites(socket: Socket): void {
-  const write = socket.write.bind(socket);
-  const uncork = (): void => socket.uncork();
-  socket.write = (frame: Uint8Array): boolean => {
-    if (socket.writableCorked === 0) {
-      socket.cork();
-      process.nextTick(uncork);
-    }
-    return write(frame);
-  };
+export function explain(cause: Error, { subject }: Settings): WirepactError {
+  if (cause instanceof WirepactError) return cause;
+  const said = cause.message || (cause as NodeJS.ErrnoException).code;
+  const [code, remedy] = /^Handshake terminated.*ACCESS.REFUSED/.test(cause.message)
+    ? ["unauthenticated", "Check the user and password in url."]
+    : /ACCESS.REFUSED|Expected ConnectionOpenOk/.test(cause.message)
+      ? ["permission_denied", "Check that the virtual host in url exists, and the user's permissions in it."]
+      : /PRECONDITION.FAILED/.test(cause.message)
+        ? ["invalid_config", "Remove what is in the way from the broker, or choose another exchange."]
+        : ["unavailable", "Check url and tls, and that the broker is running."];
+  return new WirepactError(code, `${subject} cannot be used (${said}). ${remedy}`, { cause });
 }

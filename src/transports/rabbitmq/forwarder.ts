@@ -1,95 +1,87 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { finishesBefore } from "../../flow/waiting.ts";
 import { deadLetterHeaders, forward } from "../kit/forwarding.ts";
-import { brokerHeaders } from "../port/message.ts";
+import { Running } from "../kit/running.ts";
+import { brokerHeaders, type Headers } from "../port/message.ts";
 import { nonDeliveryOf } from "../port/unsent.ts";
 import type { Surroundings } from "./kept-channel.ts";
-import type { Sender } from "./sender.ts";
-import type { Session } from "./session.ts";
-import { type Topology, tierOf } from "./topology.ts";
-import { copyOf, type Delivery, type Parcel } from "./wire.ts";
+import { forwardTimeoutMs, type Sender } from "./sender.ts";
+import { joined } from "./topology.ts";
+import type { Visits } from "./visits.ts";
+import { copyOf, type Delivery, dueHeader } from "./wire.ts";
 
-const timeoutMs = 60_000;
-/** A broker that crashes within a second of making a quorum queue forgets it, with messages that it had confirmed. */
-const registrationMs = 1500;
+/** Only a queue's head expires, so delays share a queue only with those less than twice as long. */
+const tiers = Array.from({ length: 27 }, (_, index) => 64 * 2 ** index);
 /** Within what every broker takes as an expiration: about 49 days. */
 const maxDelayMs = 2 ** 32 - 1;
 
-/** A failed message, and what may end the effort to move it. */
-export interface Failed {
-  readonly delivery: Delivery;
-  readonly session: Session;
-  readonly signal: AbortSignal;
-}
+/** Declares what a copy needs, if that may be missing, and says where to send it. */
+type Route = (isMissing: boolean) => Promise<readonly [exchange: string, key: string]>;
 
-/** Moves failed messages to a retry queue or to the dead letters. The original is acked only after the confirm. */
+/** Moves a consumer's failed messages to other queues. The original is acked only after the confirm. */
 export class Forwarder {
+  readonly moving = new Running();
   readonly #around: Surroundings;
-  readonly #topology: Topology;
   readonly #sender: Sender;
+  readonly #visits: Visits;
 
-  /** `around` has the consuming connection, which owns the private queues. */
-  constructor(around: Surroundings, topology: Topology, sender: Sender) {
+  constructor(around: Surroundings, sender: Sender, visits: Visits) {
     this.#around = around;
-    this.#topology = topology;
     this.#sender = sender;
+    this.#visits = visits;
   }
 
-  retry(failed: Failed, wantedDelayMs: number, isPrivate: boolean): Promise<void> {
-    const { session, delivery, signal } = failed;
+  /** An earlier process may have left retries in any tier, though those under 4 s are gone by now. */
+  keepQueues(owner: string, queue?: string): void {
+    this.#visits.keep(this.#around.topology.nameOf("dead", owner));
+    for (const tierMs of tiers) if (queue && tierMs > 4000) this.#visits.keep(joined(queue, "retry", tierMs));
+  }
+
+  retry(delivery: Delivery, wantedDelayMs: number, isPrivate: boolean): void {
+    const { session } = delivery;
     const delayMs = Math.min(Math.ceil(wantedDelayMs), maxDelayMs);
-    const dueAt = performance.now() + delayMs;
-    const tierMs = tierOf(delayMs);
-    const headers = {
-      [brokerHeaders.attempt]: String(delivery.attempt + 1),
-      [brokerHeaders.channel]: delivery.message.channel,
-    };
-    return this.#move(failed, async (isWhole, isRouteMissing) => {
-      let tier = isRouteMissing ? undefined : session.tiers.get(tierMs);
-      if (tier === undefined) {
-        tier = this.#prepareTier(session.queue, tierMs, isPrivate);
-        session.tiers.set(tierMs, tier);
-        tier.catch(() => session.tiers.delete(tierMs));
-      }
-      const name = await tier;
-      const parcel = copyOf(delivery, headers, isWhole, Math.max(0, Math.ceil(dueAt - performance.now())));
-      await this.#send("", name, parcel, signal);
+    const tierMs = tiers.find((ms) => ms >= delayMs) as number;
+    const headers = { ...headersOf(delivery, delivery.attempt + 1), [dueHeader]: String(Date.now() + delayMs) };
+    void this.#move(delivery, headers, async (isMissing) => {
+      const known = isMissing ? undefined : session.tiers.get(tierMs);
+      const tier = known ?? this.#around.topology.declareTier(session.queue, tierMs, isPrivate);
+      session.tiers.set(tierMs, tier);
+      this.#visits.keep(await tier);
+      return ["", await tier];
     });
   }
 
-  bury(failed: Failed, owner: string, reason: string): Promise<void> {
-    const { delivery } = failed;
-    const topology = this.#topology;
+  /** Spends no attempt. The queue's own consumer declares it. */
+  transfer(delivery: Delivery, queue: string): void {
+    void this.#move(delivery, headersOf(delivery, delivery.attempt), async () => ["", queue]);
+  }
+
+  bury(delivery: Delivery, owner: string, reason: string): void {
+    const { topology, connection } = this.#around;
     const headers = deadLetterHeaders(delivery.message.channel, { pool: owner, reason, attempts: delivery.attempt });
-    return this.#move(failed, async (isWhole, isRouteMissing) => {
-      if (isRouteMissing) await this.#around.connection.aside((channel) => topology.declareDeadLetters(channel, owner));
-      await this.#send(topology.deadExchange, owner, copyOf(delivery, headers, isWhole), failed.signal);
+    void this.#move(delivery, headers, async (isMissing) => {
+      if (isMissing) await connection.aside((channel) => topology.declareDeadLetters(channel, owner));
+      this.keepQueues(owner);
+      return [topology.deadExchange, owner];
     });
-  }
-
-  async #prepareTier(queue: string, tierMs: number, isPrivate: boolean): Promise<string> {
-    const { connection } = this.#around;
-    const name = await connection.aside((channel) => this.#topology.declareTier(channel, queue, tierMs, isPrivate));
-    if (!isPrivate) await sleep(registrationMs, undefined, { ref: false });
-    return name;
-  }
-
-  #send(exchange: string, key: string, parcel: Parcel, signal: AbortSignal): Promise<void> {
-    return this.#sender.send(exchange, key, [parcel], { signal, timeoutMs });
   }
 
   /** Tries until it succeeds, or the message has gone back to its queue. It never rejects. */
-  async #move(failed: Failed, send: (isWhole: boolean, isRouteMissing: boolean) => Promise<void>): Promise<void> {
-    const { delivery, session, signal } = failed;
-    await forward({
-      outage: this.#around.outage,
-      signal,
-      isMoot: () => session.isOver,
-      send: async (isWhole, lastFailure) => {
-        if (session.isOver) return;
-        const isRouteMissing = lastFailure !== undefined && nonDeliveryOf(lastFailure) !== "unsent";
-        if (await finishesBefore(send(isWhole, isRouteMissing), signal)) session.ack(delivery.tag);
-      },
-    });
+  async #move(delivery: Delivery, headers: Headers, route: Route): Promise<void> {
+    const { session, raw } = delivery;
+    const cancellation = this.moving.begin();
+    const { signal } = cancellation;
+    const send = async (isWhole: boolean, lastFailure: unknown): Promise<void> => {
+      if (session.isOver) return;
+      const [exchange, key] = await route(lastFailure !== undefined && nonDeliveryOf(lastFailure) !== "unsent");
+      const copy = copyOf(delivery, headers, isWhole, this.#around.settings.frameBytes);
+      await this.#sender.send(exchange, key, [copy], { signal, timeoutMs: forwardTimeoutMs });
+      session.ack(raw);
+    };
+    await finishesBefore(forward({ outage: this.#around.outage, signal, isMoot: () => session.isOver, send }), signal);
+    this.moving.end(cancellation);
   }
+}
+
+function headersOf({ message }: Delivery, attempt: number): Headers {
+  return { [brokerHeaders.attempt]: String(attempt), [brokerHeaders.channel]: message.channel };
 }

@@ -10,71 +10,77 @@ import { Connection, type Driver } from "./connection.ts";
 import { Feed } from "./feed.ts";
 import { Forwarder } from "./forwarder.ts";
 import { IntakeQueue } from "./intake-queue.ts";
-import type { Surroundings } from "./kept-channel.ts";
+import type { KeptChannel, Surroundings } from "./kept-channel.ts";
 import { Sender } from "./sender.ts";
 import type { Settings } from "./settings.ts";
 import { Subscription } from "./subscription.ts";
 import { Topology } from "./topology.ts";
-import { parcelOf } from "./wire.ts";
+import { Visits } from "./visits.ts";
+import { type Delivery, outgoingOf } from "./wire.ts";
 
 /** One app on a broker. It consumes on a connection of its own, which an alarm that blocks publishers leaves alone. */
 export class RabbitmqLink implements Link {
   readonly #settings: Settings;
-  readonly #topology: Topology;
+  readonly #visits: Visits;
   readonly #outward: Connection;
   readonly #inward: Connection;
   /** Each has a channel, so a backlog of events does not hold up calls. */
   readonly #senders: Readonly<Record<Purpose, Sender>>;
   readonly #replies: readonly Feed[];
   readonly #workers: readonly (Subscription | IntakeQueue)[];
-  #isListening = false;
+  /** Those that have been started. */
+  readonly #feeds: Feed[] = [];
 
-  constructor(driver: Driver, settings: Settings, { app, logger, consumers, intake, codecs }: Plan) {
-    const topology = new Topology(settings);
-    const outage = new Outage(settings.subject, logger);
+  constructor(driver: Driver, settings: Settings, plan: Plan) {
+    const { app, logger, consumers, intake } = plan;
     this.#settings = settings;
-    this.#topology = topology;
     this.#outward = new Connection(driver, settings, `${app} (publishing)`);
     this.#inward = new Connection(driver, settings, `${app} (consuming)`);
-    const outward = { connection: this.#outward, settings, outage, codecs };
-    const inward = { connection: this.#inward, settings, outage, codecs };
+    const topology = new Topology(settings, this.#inward, logger);
+    const inward = { connection: this.#inward, settings, topology, outage: new Outage(settings.subject, logger), plan };
+    const outward = { ...inward, connection: this.#outward };
     this.#senders = {
-      event: new Sender(outward, topology),
+      event: new Sender(outward),
       // A request waits until its reply has somewhere to go.
-      request: new Sender(outward, topology, () => this.#replies.some(({ isConsuming }) => !isConsuming)),
-      reply: new Sender(outward, topology),
+      request: new Sender(outward, () => this.#replies.some(({ isConsuming }) => !isConsuming)),
+      reply: new Sender(outward),
     };
     this.#outward.onUnblocked = (): void => {
-      for (const sender of Object.values(this.#senders)) sender.advance();
+      for (const { line } of Object.values(this.#senders)) line.advance();
     };
-    const forwarder = new Forwarder(inward, topology, this.#senders.event);
-    this.#replies = consumers.filter(isReply).map((consumer) => this.#replyFeed(inward, consumer));
+    this.#visits = new Visits(this.#inward, this.#senders.event);
+    const forwarder = (): Forwarder => new Forwarder(inward, this.#senders.event, this.#visits);
+    const replies = consumers.filter(({ purpose }) => purpose === "reply");
+    this.#replies = replies.map((consumer) => replyFeed(inward, consumer, () => this.#senders.request.line.advance()));
     this.#workers = [
-      ...consumers.filter((one) => !isReply(one)).map((one) => new Subscription(inward, topology, forwarder, one, app)),
-      ...(intake === undefined ? [] : [new IntakeQueue(inward, topology, forwarder, intake, logger)]),
+      ...consumers.filter((one) => !replies.includes(one)).map((one) => new Subscription(inward, forwarder(), one)),
+      ...(intake === undefined ? [] : [new IntakeQueue(inward, forwarder(), intake)]),
     ];
   }
 
   async open(): Promise<void> {
-    await Promise.all([...Object.values(this.#senders), ...this.#replies].map(({ kept }) => kept.start()));
+    this.#feeds.push(...this.#replies);
+    await Promise.all(this.#channels().map((channel) => channel.start()));
   }
 
   async listen(): Promise<void> {
-    this.#isListening = true;
-    await Promise.all(this.#workers.map(({ feed }) => feed.kept.start()));
+    const feeds = this.#workers.flatMap((worker) => worker.feeds);
+    this.#feeds.push(...feeds);
+    await Promise.all(feeds.map((feed) => feed.start()));
   }
 
   async readiness(): Promise<Readiness> {
-    const { subject, readinessTimeoutMs } = this.#settings;
+    const { subject, exchange, readinessTimeoutMs } = this.#settings;
     const fault = this.#fault();
     if (fault !== undefined) return { state: "not-ready", detail: `${subject} ${fault}.` };
-    const { exchange } = this.#topology;
     try {
       const probe = this.#outward.aside((channel) => channel.checkExchange(exchange));
       if (await finishesBefore(probe, AbortSignal.timeout(readinessTimeoutMs))) return { state: "ready" };
       return { state: "not-ready", detail: `${subject} did not answer within ${readinessTimeoutMs} ms.` };
     } catch (error) {
-      if ((error as { code?: unknown }).code === 404) this.#rebind();
+      // A deleted exchange takes its bindings with it.
+      if ((error as { code?: unknown }).code === 404)
+        for (const channel of this.#channels()) channel.replace(`The exchange "${exchange}" was deleted.`);
       return { state: "not-ready", detail: `${subject} did not confirm that the exchange "${exchange}" exists.` };
     }
   }
@@ -85,10 +91,11 @@ export class RabbitmqLink implements Link {
     try {
       // A request that outlasts its caller's patience leaves its queue, which so stays short with no server.
       const expiration = purpose === "request" ? Math.ceil(timeoutMs) : undefined;
-      const parcels = messages.map((message) => parcelOf(message, purpose !== "reply", expiration));
+      const properties = { persistent: purpose !== "reply", expiration };
+      const outgoing = messages.map((message) => outgoingOf(message, properties, this.#settings.frameBytes));
       // A caller hears of its own cancellation, so only a request that must wait needs the signal.
-      const signal = purpose === "event" || sender.isBusy ? control.signal : undefined;
-      return sender.send(this.#topology.exchange, (messages[0] as Message).channel, parcels, { signal, timeoutMs });
+      const signal = purpose === "event" || sender.obstacle !== undefined ? control.signal : undefined;
+      return sender.send(this.#settings.exchange, (messages[0] as Message).channel, outgoing, { signal, timeoutMs });
     } catch (error) {
       return Promise.reject(markNonDelivery(error as WirepactError, "unsent"));
     }
@@ -99,44 +106,26 @@ export class RabbitmqLink implements Link {
   }
 
   async close(deadline: AbortSignal): Promise<void> {
-    await finishesBefore(this.#senders.event.idle(), deadline);
-    for (const sender of Object.values(this.#senders)) sender.close();
-    for (const { kept } of this.#feeds()) kept.release();
+    await finishesBefore(Promise.all([this.#visits.stop(), this.#senders.event.line.idle()]), deadline);
+    for (const sender of Object.values(this.#senders)) sender.stop();
+    for (const feed of this.#feeds) feed.release();
     await Promise.all([this.#outward.close(deadline), this.#inward.close(deadline)]);
   }
 
-  #feeds(): Feed[] {
-    return [...this.#replies, ...(this.#isListening ? this.#workers.map(({ feed }) => feed) : [])];
+  #channels(): KeptChannel[] {
+    return [...Object.values(this.#senders), ...this.#feeds];
   }
 
   #fault(): string | undefined {
-    if (Object.values(this.#senders).some(({ kept }) => !kept.isUp)) return "is not connected";
+    if (Object.values(this.#senders).some(({ isUp }) => !isUp)) return "is not connected";
     if (this.#outward.blockedBy !== undefined) return `is blocking publishers (${this.#outward.blockedBy})`;
-    const idle = this.#feeds().find(({ isConsuming }) => !isConsuming);
+    const idle = this.#feeds.find(({ isConsuming }) => !isConsuming);
     return idle && `has no consumer for "${idle.name}"`;
-  }
-
-  /** A deleted exchange takes its bindings with it. */
-  #rebind(): void {
-    const why = `The exchange "${this.#topology.exchange}" was deleted.`;
-    for (const feed of this.#feeds()) feed.replace(why);
-    for (const sender of Object.values(this.#senders)) sender.replace(why);
-  }
-
-  #replyFeed(around: Surroundings, consumer: Consumer): Feed {
-    const cancellation = new Cancellation();
-    return new Feed(around, this.#topology, {
-      queue: undefined,
-      channels: [consumer.channel],
-      owner: undefined,
-      isOrdered: false,
-      prefetch: undefined,
-      take: ({ message }) => void consumer.attempt({ message, number: 1, cancellation }),
-      onConsuming: () => this.#senders.request.advance(),
-    });
   }
 }
 
-function isReply({ purpose }: Consumer): boolean {
-  return purpose === "reply";
+function replyFeed(around: Surroundings, consumer: Consumer, onConsuming: () => void): Feed {
+  const cancellation = new Cancellation();
+  const take = ({ message }: Delivery): void => void consumer.attempt({ message, number: 1, cancellation });
+  return new Feed(around, { channels: [consumer.channel], take, onConsuming });
 }

@@ -1,7 +1,7 @@
-import type { Channel } from "amqplib";
+import type { Channel, Message } from "amqplib";
 
 /**
- * A consumer's life on one channel. Delivery tags mean nothing on any other, so once it has ended it settles nothing,
+ * A consumer's life on one channel. Delivery tags mean nothing on any other, so once it is over it settles nothing,
  * and the broker gives its messages out again.
  */
 export class Session {
@@ -9,63 +9,47 @@ export class Session {
   readonly queue: string;
   /** The retry queues that are known to exist, by tier. */
   readonly tiers = new Map<number, Promise<string>>();
-  /** In rising order. */
+  isOver = false;
+  /** In the order of arrival. */
   readonly #unsettled = new Set<number>();
-  #acks: number[] = [];
-  #isOver = false;
+  readonly #acks: Message[] = [];
 
   constructor(channel: Channel, queue: string) {
     this.channel = channel;
     this.queue = queue;
   }
 
-  get isOver(): boolean {
-    return this.#isOver;
+  received(raw: Message): void {
+    this.#unsettled.add(tagOf(raw));
   }
 
-  end(): void {
-    this.#isOver = true;
+  ack(raw: Message): void {
+    this.#unsettled.delete(tagOf(raw));
+    if (this.#acks.push(raw) === 1) process.nextTick(this.flush);
   }
 
-  received(tag: number): void {
-    this.#unsettled.add(tag);
-  }
-
-  ack(tag: number): void {
-    this.#unsettled.delete(tag);
-    if (this.#acks.push(tag) === 1) process.nextTick(this.flush);
-  }
-
-  requeue(tag: number): void {
-    this.#unsettled.delete(tag);
-    this.#tell(() => this.channel.nack(deliveryOf(tag), false, true));
+  requeue(raw: Message): void {
+    this.#unsettled.delete(tagOf(raw));
+    this.#tell(() => this.channel.nack(raw, false, true));
   }
 
   /** One frame acks all that lie below the oldest message still being handled. */
   readonly flush = (): void => {
-    const acks = this.#acks;
-    this.#acks = [];
+    const acks = this.#acks.splice(0).sort((a, b) => tagOf(a) - tagOf(b));
     const [oldest = Number.POSITIVE_INFINITY] = this.#unsettled;
-    this.#tell(() => {
-      let upTo = 0;
-      for (const tag of acks) {
-        if (tag > oldest) this.channel.ack(deliveryOf(tag));
-        else upTo = Math.max(upTo, tag);
-      }
-      if (upTo > 0) this.channel.ack(deliveryOf(upTo), true);
-    });
+    const upTo = acks.findLast((raw) => tagOf(raw) < oldest);
+    for (const raw of acks)
+      if (raw === upTo || tagOf(raw) > oldest) this.#tell(() => this.channel.ack(raw, raw === upTo));
   };
 
   #tell(send: () => void): void {
     try {
-      if (!this.#isOver) send();
+      if (!this.isOver) send();
     } catch {
       // The driver throws once the channel has begun to close.
-      this.end();
+      this.isOver = true;
     }
   }
 }
 
-function deliveryOf(deliveryTag: number): Parameters<Channel["ack"]>[0] {
-  return { fields: { deliveryTag } } as Parameters<Channel["ack"]>[0];
-}
+const tagOf = (raw: Message): number => raw.fields.deliveryTag;

@@ -6,13 +6,13 @@ import { checkClientTls } from "../../http/tls.ts";
 import { limits } from "../port/message.ts";
 
 export interface RabbitmqOptions {
-  /** Such as `amqp://user:password@host:5672/vhost`, or `amqps://` for TLS. */
-  readonly url: string;
+  /** Such as `amqp://user:password@host:5672/vhost`, or `amqps://` for TLS. For a cluster, a list of its nodes. */
+  readonly url: string | readonly string[];
   /** For an `amqps` URL: a private CA, or a client certificate. */
   readonly tls?: SecureContextOptions | undefined;
   /** The exchange, and the prefix of every durable queue. Default: "wirepact". */
   readonly exchange?: string | undefined;
-  /** The type of the durable queues. A cluster replicates only quorum queues. Default: "classic". */
+  /** The type of new durable queues. A cluster replicates only quorum queues. Default: "quorum". */
   readonly queueType?: "classic" | "quorum" | undefined;
   /** How many unacknowledged messages a consumer may hold. Default: 256, or its concurrency if that is more. */
   readonly prefetch?: number | undefined;
@@ -20,7 +20,7 @@ export interface RabbitmqOptions {
   readonly maxMessageBytes?: number | undefined;
   /** Packs the requests, and the replies, that are ready in one turn of the event loop. Never events. Default: false. */
   readonly batch?: boolean | undefined;
-  /** Bounds each attempt to connect and declare. Default: 10 s. */
+  /** Bounds each attempt to connect to a node. Default: 10 s. */
   readonly connectTimeoutMs?: number | undefined;
   /** Default: 2 s. */
   readonly readinessTimeoutMs?: number | undefined;
@@ -28,41 +28,47 @@ export interface RabbitmqOptions {
   readonly consumerTimeoutMs?: number | undefined;
 }
 
-export interface Settings {
+export interface Address {
   /** It has no credentials. */
-  readonly url: string;
+  readonly url: URL;
   readonly login: readonly [user: string, password: string] | undefined;
+}
+
+type Defaulted = Exclude<keyof RabbitmqOptions, "url" | "tls" | "prefetch" | "batch">;
+type Defaults = { readonly [Name in Defaulted]: NonNullable<RabbitmqOptions[Name]> };
+
+export interface Settings extends Defaults, Pick<RabbitmqOptions, "tls" | "prefetch"> {
+  readonly addresses: readonly Address[];
+  /** The room for a message's properties. */
+  readonly frameBytes: number;
   /** How errors and logs name the broker. */
   readonly subject: string;
-  readonly tls: SecureContextOptions | undefined;
-  readonly exchange: string;
-  readonly queueType: "classic" | "quorum";
-  readonly prefetch: number | undefined;
-  readonly maxMessageBytes: number;
-  readonly connectTimeoutMs: number;
-  readonly readinessTimeoutMs: number;
-  readonly consumerTimeoutMs: number;
   /** A message that has been held for this long goes back to its queue instead of starting an attempt. */
   readonly holdMs: number;
 }
 
 export const defaultPrefetch = 256;
 const heartbeatSeconds = 10;
+/** The most that the driver encodes. */
+const maxFrameBytes = 64 * 1024;
 
 export function settingsOf(options: RabbitmqOptions): Settings {
-  const { url, login } = addressOf(options?.url);
-  const { tls, prefetch, queueType = "classic", exchange = "wirepact" } = options;
+  const addresses = [options?.url].flat().map(addressOf);
+  if (addresses.length === 0) refuse("has an empty list as its url. Give at least one node.");
+  const { tls, prefetch, queueType = "quorum", exchange = "wirepact" } = options;
   checkClientTls("rabbitmq", tls);
-  if (tls !== undefined && url.protocol !== "amqps:") refuse("has tls, but its url is plain amqp. Give an amqps URL.");
+  if (tls !== undefined && addresses.some(({ url }) => url.protocol !== "amqps:"))
+    refuse("has tls, but its url is plain amqp. Give an amqps URL.");
   if (queueType !== "classic" && queueType !== "quorum")
     refuse(`has the queueType ${quote(queueType)}. Give "classic" or "quorum".`);
   const duration = (name: keyof RabbitmqOptions, fallback: number): number =>
     wholeNumber(name, options[name] ?? fallback, { max: maxTimerMs });
   const consumerTimeoutMs = duration("consumerTimeoutMs", 30 * 60_000);
+  const frameSizes = addresses.map(({ url }) => Number(url.searchParams.get("frameMax")) || maxFrameBytes);
   return {
-    url: url.href,
-    login,
-    subject: `RabbitMQ at ${url.host}`,
+    addresses,
+    frameBytes: Math.min(maxFrameBytes, ...frameSizes),
+    subject: `RabbitMQ at ${addresses.map(({ url }) => url.host).join(", ")}`,
     tls,
     exchange: checkName("exchange", exchange),
     queueType,
@@ -76,7 +82,7 @@ export function settingsOf(options: RabbitmqOptions): Settings {
 }
 
 /** The error quotes none of the text, which may hold a password. */
-function addressOf(text: string): { url: URL; login: Settings["login"] } {
+function addressOf(text: string): Address {
   try {
     const url = new URL(text);
     const login = [decodeURIComponent(url.username), decodeURIComponent(url.password)] as const;

@@ -1,140 +1,139 @@
 import type { Cancellation } from "../../flow/cancellation.ts";
 import { Fifo } from "../../flow/fifo.ts";
-import { TimeSlice } from "../../flow/time-slice.ts";
 import { pause } from "../../flow/waiting.ts";
-import { Running } from "../kit/running.ts";
-import { type Consumer, type Failure, retryDelayMs } from "../port/consumer.ts";
+import { HandlerPool, type Job } from "../kit/handler-pool.ts";
+import { type Consumer, type Outcome, retryDelayMs } from "../port/consumer.ts";
 import { Feed } from "./feed.ts";
 import type { Forwarder } from "./forwarder.ts";
 import type { Surroundings } from "./kept-channel.ts";
-import type { Session } from "./session.ts";
 import { defaultPrefetch } from "./settings.ts";
-import type { Topology } from "./topology.ts";
-import type { Delivery } from "./wire.ts";
+import { joined } from "./topology.ts";
+import { type Delivery, deliveriesOf } from "./wire.ts";
 
-/** Where an ordered message is in its retries. It outlasts the message's trips back to the head of its queue. */
-interface Progress {
-  readonly message: Delivery["message"];
-  readonly attempt: number;
-  readonly dueAt: number;
-}
+/**
+ * A crash raises the delivery count of every message that the process held, so the count names no culprit. After this
+ * many, a message moves to a queue of suspects. A process holds one of those at a time, so there it counts attempts.
+ */
+const suspectDeliveries = 3;
 
 /** Runs one consumer of events or requests, and settles each message by its outcome. */
 export class Subscription {
-  readonly feed: Feed;
-  readonly #consumer: Consumer;
+  readonly feeds: Feed[];
+  readonly #around: Surroundings;
   readonly #forwarder: Forwarder;
+  readonly #consumer: Consumer;
   readonly #owner: string;
-  readonly #holdMs: number;
-  readonly #concurrency: number;
-  readonly #waiting = new Fifo<{ readonly delivery: Delivery; readonly session: Session }>();
-  readonly #running = new Running();
-  /** Failed messages on their way elsewhere. They take no handler's place. */
-  readonly #moving = new Running();
-  readonly #turn = new TimeSlice(() => this.#dispatch());
+  readonly #pool: HandlerPool;
+  readonly #waiting = new Fifo<Delivery>();
+  readonly #suspects = new Fifo<Delivery>();
   readonly #draining = new AbortController();
-  #isDraining = false;
-  #progress: Progress | undefined;
+  /** An ordered message's next attempt. It outlasts the message's trips back to the head of its queue. */
+  #next: { readonly delivery: Delivery; readonly dueAt: number } | undefined;
 
-  constructor(around: Surroundings, topology: Topology, forwarder: Forwarder, consumer: Consumer, app: string) {
+  constructor(around: Surroundings, forwarder: Forwarder, consumer: Consumer) {
     const { purpose, channel, pool, isOrdered, concurrency = 1 } = consumer;
-    this.#consumer = consumer;
+    const { settings, topology, plan } = around;
+    const owner = pool ?? plan.app;
+    this.#around = around;
     this.#forwarder = forwarder;
-    this.#owner = pool ?? app;
-    this.#holdMs = around.settings.holdMs;
-    this.#concurrency = concurrency;
-    const parts = purpose === "request" ? ["service", consumer.group ?? channel] : ["group", this.#owner, channel];
-    this.feed = new Feed(around, topology, {
-      queue: pool === undefined ? undefined : topology.nameOf(...parts),
-      channels: [channel],
-      owner: this.#owner,
-      isOrdered,
-      // With one message at a time, one that goes back to the queue cannot be passed by another on its way here.
-      prefetch: isOrdered ? 1 : (around.settings.prefetch ?? Math.min(Math.max(defaultPrefetch, concurrency), 65_535)),
-      take: (delivery, session) => {
-        this.#waiting.push({ delivery, session });
-        this.#dispatch();
-      },
-    });
+    this.#consumer = consumer;
+    this.#owner = owner;
+    this.#pool = new HandlerPool(concurrency, () => this.#nextJob());
+    const parts = purpose === "request" ? ["service", consumer.group ?? channel] : ["group", owner, channel];
+    const queue = pool && topology.nameOf(...parts);
+    const hasSuspects = queue !== undefined && purpose === "event" && !isOrdered && settings.queueType === "quorum";
+    const suspects = hasSuspects ? joined(queue, "suspects") : undefined;
+    // With one message at a time, one that goes back to the queue cannot be passed by another on its way here.
+    const prefetch = isOrdered ? 1 : (settings.prefetch ?? Math.min(Math.max(defaultPrefetch, concurrency), 65_535));
+    const take = (delivery: Delivery): void => {
+      if (suspects && deliveriesOf(delivery.raw) >= suspectDeliveries) forwarder.transfer(delivery, suspects);
+      else this.#take(this.#waiting, delivery);
+    };
+    const onConsuming = (): void => forwarder.keepQueues(owner, purpose === "event" && !isOrdered ? queue : undefined);
+    this.feeds = [new Feed(around, { queue, channels: [channel], owner, isOrdered, prefetch, take, onConsuming })];
+    if (suspects)
+      this.feeds.push(new Feed(around, { queue: suspects, channels: [], prefetch: 1, take: this.#takeSuspect }));
   }
 
   async drain(deadline: AbortSignal): Promise<void> {
-    this.#isDraining = true;
     this.#draining.abort();
-    const handedBack = this.feed.stopIntake(deadline).then(() => {
+    const handedBack = Promise.all(this.feeds.map((feed) => feed.stopIntake(deadline))).then(() => {
       if (this.#consumer.isOrdered) return;
-      for (let next = this.#waiting.shift(); next !== undefined; next = this.#waiting.shift())
-        next.session.requeue(next.delivery.tag);
+      for (let next = this.#waiting.shift(); next; next = this.#waiting.shift()) next.session.requeue(next.raw);
     });
-    await this.#running.drain(deadline);
-    await Promise.all([handedBack, this.#moving.drain(deadline)]);
-    await this.feed.close(deadline);
+    await this.#pool.drain(deadline);
+    await Promise.all([handedBack, this.#forwarder.moving.drain(deadline)]);
+    await Promise.all(this.feeds.map((feed) => feed.close(deadline)));
   }
 
-  #dispatch(): void {
-    while (!this.#isDraining && this.#running.size < this.#concurrency) {
-      while (this.#waiting.first?.session.isOver) this.#waiting.shift();
-      const next = this.#waiting.first;
-      if (next === undefined) return;
-      const now = performance.now();
-      if (!this.#turn.hasTime()) return;
-      this.#waiting.shift();
-      const { delivery, session } = next;
+  #take(line: Fifo<Delivery>, delivery: Delivery): void {
+    line.push(delivery);
+    this.#pool.fill();
+  }
+
+  readonly #takeSuspect = (given: Delivery): void => {
+    const { channel: event, group, retry } = this.#consumer;
+    const deliveries = deliveriesOf(given.raw);
+    const delivery = { ...given, attempt: Math.min(given.attempt + deliveries, retry.maxAttempts) };
+    if (deliveries >= suspectDeliveries && given.attempt + deliveries > retry.maxAttempts) {
+      const reason = "The process ended or lost its connection during every attempt.";
+      this.#around.plan.logger.error({ event, group, messageId: given.message.id }, `${reason} It is a dead letter.`);
+      this.#forwarder.bury(delivery, this.#owner, reason);
+    } else this.#take(this.#suspects, delivery);
+  };
+
+  /** A suspect goes first, so that it is not blamed for a crash while it waits. */
+  #nextJob(): Job | undefined {
+    while (!this.#draining.signal.aborted) {
+      const delivery = this.#suspects.shift() ?? this.#waiting.shift();
+      if (delivery === undefined) return undefined;
       // The broker closes a channel that holds a message past its consumer timeout.
-      if (now - delivery.receivedAt > this.#holdMs) session.requeue(delivery.tag);
-      else if (this.#consumer.isOrdered) void this.#runInPlace(delivery, session, this.#running.begin());
-      else this.#run(delivery, session, this.#running.begin());
+      if (performance.now() - delivery.receivedAt > this.#around.settings.holdMs)
+        delivery.session.requeue(delivery.raw);
+      else if (!delivery.session.isOver) return (cancellation) => this.#run(delivery, cancellation);
     }
+    return undefined;
   }
 
-  #run(delivery: Delivery, session: Session, cancellation: Cancellation): void {
-    const { message, attempt: number } = delivery;
-    void this.#consumer.attempt({ message, number, cancellation }).then((outcome) => {
-      if (outcome.kind === "handled") session.ack(delivery.tag);
-      else if (outcome.kind === "failed") void this.#move(delivery, session, outcome);
-      else if (!this.#isDraining) session.requeue(delivery.tag);
-      this.#running.end(cancellation);
-      this.#dispatch();
-    });
-  }
-
-  async #move(delivery: Delivery, session: Session, failure: Failure): Promise<void> {
-    const { retry, pool } = this.#consumer;
-    const cancellation = this.#moving.begin();
-    const failed = { delivery, session, signal: cancellation.signal };
-    const delayMs = retryDelayMs(failure, delivery.attempt, retry);
-    if (delayMs === undefined) await this.#forwarder.bury(failed, this.#owner, failure.reason);
-    else await this.#forwarder.retry(failed, delayMs, pool === undefined);
-    this.#moving.end(cancellation);
-  }
-
-  /** One attempt, after what is left of its backoff. A failed message returns to the head of its queue. */
-  async #runInPlace(delivery: Delivery, session: Session, cancellation: Cancellation): Promise<void> {
-    const resumed = this.#progress !== undefined && isAgain(delivery, this.#progress) ? this.#progress : undefined;
-    const { message, attempt, dueAt } = resumed ?? { ...delivery, dueAt: 0 };
-    const waitMs = dueAt - performance.now();
-    const leftMs = delivery.receivedAt + this.#holdMs - performance.now();
-    if (waitMs > 0) await pause(Math.min(waitMs, leftMs), this.#draining.signal);
-    const isDue = (waitMs <= 0 || waitMs <= leftMs) && !this.#isDraining && !session.isOver;
-    const outcome = isDue ? await this.#consumer.attempt({ message, number: attempt, cancellation }) : undefined;
-    const delayMs = outcome?.kind === "failed" ? retryDelayMs(outcome, attempt, this.#consumer.retry) : undefined;
-    if (outcome?.kind === "handled") {
-      this.#progress = undefined;
-      session.ack(delivery.tag);
-    } else if (outcome?.kind === "failed" && delayMs === undefined) {
-      this.#progress = undefined;
-      void this.#move({ ...delivery, message, attempt }, session, outcome);
-    } else {
-      if (delayMs !== undefined) this.#progress = { message, attempt: attempt + 1, dueAt: performance.now() + delayMs };
-      if (!this.#isDraining) session.requeue(delivery.tag);
+  async #run(given: Delivery, cancellation: Cancellation): Promise<void> {
+    const { retry, pool, isOrdered } = this.#consumer;
+    const next = this.#next !== undefined && isAgain(given, this.#next.delivery) ? this.#next : undefined;
+    const delivery = next ? { ...given, message: next.delivery.message, attempt: next.delivery.attempt } : given;
+    const isDue = next === undefined || (await this.#waitUntil(next.dueAt, delivery));
+    const outcome = isDue ? await this.#attempt(delivery, cancellation) : undefined;
+    const delayMs = outcome?.kind === "failed" ? retryDelayMs(outcome, delivery.attempt, retry) : undefined;
+    if (isDue) this.#next = undefined;
+    if (outcome?.kind === "handled") return delivery.session.ack(delivery.raw);
+    if (outcome?.kind === "failed") {
+      if (delayMs === undefined) return this.#forwarder.bury(delivery, this.#owner, outcome.reason);
+      if (!isOrdered) return this.#forwarder.retry(delivery, delayMs, pool === undefined);
+      this.#next = { delivery: { ...delivery, attempt: delivery.attempt + 1 }, dueAt: performance.now() + delayMs };
     }
-    this.#running.end(cancellation);
-    this.#dispatch();
+    if (!this.#draining.signal.aborted) delivery.session.requeue(delivery.raw);
+  }
+
+  /** Waits out an ordered message's backoff, as far as it may be held. Resolves to whether to run it now. */
+  async #waitUntil(dueAt: number, { receivedAt, session }: Delivery): Promise<boolean> {
+    const until = Math.min(dueAt, receivedAt + this.#around.settings.holdMs);
+    await pause(Math.max(0, until - performance.now()), this.#draining.signal);
+    return until === dueAt && !this.#draining.signal.aborted && !session.isOver;
+  }
+
+  /** The wait for a handler that has timed out is cut short before the broker's consumer timeout. */
+  async #attempt({ message, attempt: number, receivedAt }: Delivery, cancellation: Cancellation): Promise<Outcome> {
+    let timer: NodeJS.Timeout | undefined;
+    const onTimeout = (): void => {
+      const leftMs = receivedAt + 0.9 * this.#around.settings.consumerTimeoutMs - performance.now();
+      timer = setTimeout(() => cancellation.cancel("RabbitMQ's consumer timeout is near."), Math.max(0, leftMs));
+    };
+    const outcome = await this.#consumer.attempt({ message, number, cancellation, onTimeout });
+    clearTimeout(timer);
+    return outcome;
   }
 }
 
 /** A message from another client may have no id of its own, and is then known by its body. */
-function isAgain({ message, isRedelivered, hasOwnId }: Delivery, { message: earlier }: Progress): boolean {
-  if (!isRedelivered) return false;
-  return hasOwnId ? message.id === earlier.id : (message.body as Buffer).equals(earlier.body as Buffer);
+function isAgain({ message, raw, hasOwnId }: Delivery, earlier: Delivery): boolean {
+  if (!raw.fields.redelivered) return false;
+  return hasOwnId ? message.id === earlier.message.id : raw.content.equals(earlier.raw.content);
 }
