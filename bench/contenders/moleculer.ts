@@ -8,10 +8,13 @@ type Options = { readonly url: string } | undefined;
 
 let started: ServiceBroker | undefined;
 
+/** As with Wirepact, requests wait in a quorum queue, and the caller's replies in a classic one. */
+const serverQueues = { durable: true, autoDelete: false, arguments: { "x-queue-type": "quorum" } };
+
 // Its built-in middleware and validator would only add work.
-function brokerFor(options: Options): ServiceBroker {
+function brokerFor(options: Options, queueOptions: object = {}): ServiceBroker {
   const transporter: BrokerOptions["transporter"] = options
-    ? { type: "AMQP", options: { url: options.url, prefetch: 256, socketOptions: { noDelay: true } } }
+    ? { type: "AMQP", options: { url: options.url, prefetch: 256, queueOptions, socketOptions: { noDelay: true } } }
     : null;
   return new ServiceBroker({
     transporter,
@@ -25,7 +28,7 @@ function brokerFor(options: Options): ServiceBroker {
 
 export async function server(desk: Desk, options: Options): Promise<string> {
   const place = (ctx: Context): Receipt => Receipt.parse(desk.place(Order.parse(ctx.params)));
-  started = brokerFor(options);
+  started = brokerFor(options, serverQueues);
   started.createService({ name: "orders", actions: { place } });
   await started.start();
   return "orders.place";

@@ -10,7 +10,7 @@ interface Options {
 
 const shared = {
   queue: "invoices",
-  queueOptions: { durable: true },
+  queueOptions: { durable: true, arguments: { "x-queue-type": "quorum" } },
   socketOptions: { connectionOptions: { noDelay: true } },
 };
 

@@ -18,7 +18,8 @@ type Options = { readonly port: number } | { readonly url: string };
 function settingsOf(options: Options): (TcpOptions & TcpClientOptions) | RmqOptions {
   if ("port" in options) return { transport: Transport.TCP, options: { host: "127.0.0.1", port: options.port } };
   const socketOptions = { connectionOptions: { noDelay: true } };
-  return { transport: Transport.RMQ, options: { urls: [options.url], queue: "feed", socketOptions } };
+  const queueOptions = { durable: true, arguments: { "x-queue-type": "quorum" } };
+  return { transport: Transport.RMQ, options: { urls: [options.url], queue: "feed", queueOptions, socketOptions } };
 }
 
 export async function server(desk: Desk, options: Options): Promise<string> {

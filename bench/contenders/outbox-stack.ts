@@ -46,7 +46,7 @@ async function lockWhenVisible(client: pg.PoolClient, query: pg.QueryConfig): Pr
 async function openChannel({ brokerUrl }: Database): Promise<ConfirmChannel> {
   const connection = await connect(brokerUrl as string, { noDelay: true });
   const channel = await connection.createConfirmChannel();
-  await channel.assertQueue(queue, { durable: true });
+  await channel.assertQueue(queue, { durable: true, arguments: { "x-queue-type": "quorum" } });
   return channel;
 }
 

@@ -2,7 +2,6 @@ import { createRecordsBatch, Reader, readRecordsBatch } from "@platformatic/kafk
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { json } from "wirepact";
-import amqp from "../../node_modules/amqplib/lib/frame.js";
 import { nestsBeyond } from "../../src/codec/nesting.ts";
 import { fromBroker, toBroker } from "../../src/durable/delivery/broker/wire.ts";
 import { seal, unseal } from "../../src/durable/outbox/envelope.ts";
@@ -13,8 +12,7 @@ import { encodeError, readAnswer, readError, readRequest, wrap, wrapError } from
 import { committedIn } from "../../src/transports/kafka/log.ts";
 import { messageOf, recordOf } from "../../src/transports/kafka/messages.ts";
 import { isMessageId, isPartitionKey } from "../../src/transports/port/message.ts";
-import { Frames } from "../../src/transports/rabbitmq/frames.ts";
-import { deliveryOf, parcelOf } from "../../src/transports/rabbitmq/wire.ts";
+import { deliveryOf, outgoingOf } from "../../src/transports/rabbitmq/wire.ts";
 import { problemType, readProblem, writeProblem } from "../../src/transports/rest/problem.ts";
 import { readingsOf } from "../../src/transports/rest/readings.ts";
 import { readQuery } from "../../src/transports/rest/target.ts";
@@ -182,22 +180,14 @@ describe("brokers", () => {
     return records.map((record) => messageOf(record, origin));
   }
   const deliver = (properties, content) =>
-    deliveryOf({ fields: { exchange: "x", routingKey: "noted" }, properties, content }, [json]).message;
+    deliveryOf({ fields: { exchange: "x", routingKey: "noted" }, properties, content }, undefined, [json]).message;
 
-  /** Wirepact writes the frames, and the driver's parser reads them. */
   function throughAmqp(own) {
-    const written = [];
-    const channels = [{ buffer: { writable: true, write: (chunk) => written.push(chunk) } }];
-    const frames = new Frames({ ch: 0, connection: { frameMax: 8192, channels }, pushConfirmCallback() {} });
-    frames.publish("x", "noted", parcelOf(own, true), () => {});
-    frames.flush();
-    const read = [];
-    for (let next = amqp.parseFrame(Buffer.concat(written)); next; next = amqp.parseFrame(next.rest))
-      read.push(amqp.decodeFrame(next));
-    return deliver(read[1].fields, Buffer.concat(read.slice(2).map(({ content }) => content)));
+    const { properties, body } = outgoingOf(own, {}, 65_536);
+    return deliver(properties, body);
   }
 
-  test("Kafka's records and RabbitMQ's frames carry any message", () => {
+  test("Kafka's records and RabbitMQ's properties carry any message", () => {
     holds(list(message), (messages) => {
       expect(throughKafka(messages)).toEqual(messages);
       expect(messages.map(throughAmqp)).toEqual(messages);

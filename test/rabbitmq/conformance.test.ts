@@ -9,10 +9,10 @@ const server = useServer();
 const { semantics } = rabbitmq({ url: "amqp://127.0.0.1" });
 
 describe.each([
-  ["classic", /./],
-  ["quorum", /^(competing|delivery|durability|ordering)/],
+  ["quorum", /./],
+  ["classic", /^(competing|delivery|durability|ordering)/],
 ] as const)("on %s queues", (queueType, topics) => {
-  const via = () => rabbitmq({ url: server().url, queueType });
+  const via = () => rabbitmq({ url: server().url, queueType, exchange: queueType });
   for (const { name, run } of transportSuite(semantics, () => ({ server: via, client: via })))
     if (topics.test(name)) test.concurrent(name, ({ expect }) => expect(run()).resolves.toBeUndefined());
 });

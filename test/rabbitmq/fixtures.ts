@@ -7,7 +7,7 @@ import { call, event, service } from "wirepact";
 import { rabbitmq } from "wirepact/rabbitmq";
 import { z } from "zod";
 import { type RabbitmqServer, startRabbitmq } from "../servers/rabbitmq.ts";
-import { testApp } from "../support/apps.ts";
+import { gate, testApp } from "../support/apps.ts";
 
 export const Note = z.object({ n: z.number(), text: z.string().optional() });
 export const Noted = event("noted", Note);
@@ -72,6 +72,18 @@ export async function operate(url, work) {
     await connection.close();
   }
 }
+
+/** Takes a queue's next message, and waits for it, since a running app may be holding it for a moment. */
+export const firstIn = (url, queue) =>
+  operate(url, async (channel) => {
+    await channel.prefetch(1);
+    const arrival = gate();
+    const { consumerTag } = await channel.consume(queue, arrival.open);
+    const message = await arrival.opened;
+    await channel.cancel(consumerTag);
+    channel.ack(message);
+    return message;
+  });
 
 export const isReady = (app) => async () => (await app.readiness()).ready;
 

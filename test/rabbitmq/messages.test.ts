@@ -10,11 +10,12 @@ import { freePort } from "../servers/free-port.ts";
 import { startRabbitmq } from "../servers/rabbitmq.ts";
 import { gate, recordingLogger, testApp } from "../support/apps.ts";
 import { selfSigned } from "../support/tls.ts";
-import { Desk, isReady, Note, Noted, operate, ordered, range, stage, useServer } from "./fixtures.ts";
+import { Desk, firstIn, isReady, Note, Noted, operate, ordered, range, stage, useServer } from "./fixtures.ts";
 
 const server = useServer({ settings: { max_message_size: 200_000 } });
 const broker = (work) => operate(server().url, work);
 const lengthOf = (queue) => async () => (await broker((channel) => channel.checkQueue(queue))).messageCount;
+const takeFrom = (queue) => firstIn(server().url, queue);
 const inject = (exchange, key, body, options?) =>
   broker((channel) => {
     channel.publish(exchange, key, Buffer.from(body), options);
@@ -135,7 +136,7 @@ describe("failures", () => {
     await broker((channel) => channel.deleteQueue(deadQueue));
     const id = await (await publisher()).publish({ n: 1 });
     await expect.poll(lengthOf(deadQueue)).toBe(1);
-    const { content, properties } = await broker((channel) => channel.get(deadQueue, { noAck: true }));
+    const { content, properties } = await takeFrom(deadQueue);
     expect(properties).toMatchObject({
       messageId: id,
       headers: { "wirepact-reason": "Not now.", "wirepact-channel": "noted", "wirepact-attempt": "2" },
@@ -151,7 +152,7 @@ describe("failures", () => {
     await inject(exchange, "noted", '{"n":2}');
     await expect.poll(() => handled).toEqual([2]);
     await expect.poll(lengthOf(deadQueue)).toBe(1);
-    expect(String((await broker((channel) => channel.get(deadQueue))).content)).toBe("{broken");
+    expect(String((await takeFrom(deadQueue)).content)).toBe("{broken");
   });
 
   test.each([{}, ordered])("a message with no id keeps the one it is given through retries, with %o", async (more) => {
@@ -184,7 +185,7 @@ describe("failures", () => {
     const more = { replyTo: "answers", type: "note", appId: "kiosk", timestamp: 1_700_000_000, priority: 3 };
     await inject(exchange, "noted", '{"n":1}', { ...said, ...more, userId: "guest", expiration: 60_000 });
     await expect.poll(lengthOf(deadQueue)).toBe(1);
-    const { content, properties } = await broker((channel) => channel.get(deadQueue, { noAck: true }));
+    const { content, properties } = await takeFrom(deadQueue);
     expect(properties).toMatchObject({ ...said, ...more, userId: undefined, expiration: undefined });
     await inject("", queue, content, properties);
     await expect.poll(() => handled).toEqual([1]);
@@ -199,7 +200,7 @@ describe("failures", () => {
     await shop.start();
     await publish({ n: 1 });
     await expect.poll(lengthOf(deadQueue)).toBe(1);
-    expect((await broker((channel) => channel.get(deadQueue))).properties).toMatchObject({
+    expect((await takeFrom(deadQueue)).properties).toMatchObject({
       contentType: codec.contentType,
       headers: { "wirepact-attempt": "2", "wirepact-reason": expect.stringContaining("no codec") },
     });
@@ -389,6 +390,8 @@ describe("connecting", () => {
   test.each([
     [{ url: "http://me:s3cret@127.0.0.1" }, "needs a url"],
     [{ url: "amqp://me:s3cret/x@127.0.0.1" }, "percent-encoded"],
+    [{ url: [] }, "empty list"],
+    [{ url: ["amqp://127.0.0.1", "me:s3cret"] }, "needs a url"],
     [{ url: "amqp://127.0.0.1", tls: {} }, "amqps"],
     [{ url: "amqp://127.0.0.1", prefetch: 0 }, "prefetch"],
   ])("%o is refused", (options, part) => {

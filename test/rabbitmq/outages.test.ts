@@ -180,3 +180,29 @@ test("an ordered retry may wait longer than the broker's consumer timeout", asyn
   expect(began).toEqual([1, 1, 2]);
   expect(app.logs.filter(({ level }) => level === "warn")).toEqual([]);
 });
+
+test("a handler that ignores its timeout is given up on before the broker's consumer timeout", async () => {
+  const settings = "[{consumer_timeout, 8000}, {channel_tick_interval, 100}]";
+  await server().control("eval", `application:set_env([{rabbit, ${settings}}]).`);
+  const { subscriber, publisher, deadQueue } = stage(server().url, { consumerTimeoutMs: 4000 });
+  const { began } = await subscriber(() => gate().opened, { timeoutMs: 100, retry: { maxAttempts: 1 } });
+  await (await publisher()).publish({ n: 1 });
+  await expect.poll(() => stateOf(deadQueue)).toMatchObject({ messageCount: 1 });
+  expect(began).toEqual([1]);
+});
+
+test("with a list of nodes, an app passes over those that are down or silent, and moves on from one it loses", async () => {
+  const [down, silent, first, second] = await Promise.all(range(4).map(() => wireTo(server().port)));
+  down.cut();
+  silent.freeze();
+  const urls = [down, silent, first, second].map(({ url }) => url);
+  const { subscriber, publisher } = stage(urls, { connectTimeoutMs: 1500 });
+  const [{ handled }, { app, publish }] = await Promise.all([subscriber(), publisher()]);
+  await publish({ n: 1 });
+  first.cut();
+  await expect.poll(() => app.logs.map(({ level }) => level)).toEqual(["warn", "info"]);
+  await publish({ n: 2 });
+  await expect.poll(() => handled).toContain(2);
+  const wrongPassword = [down.url, second.url.replace(":guest@", ":wrong@"), down.url];
+  await expect(publisher({}, { url: wrongPassword })).rejects.toMatchObject({ code: "unauthenticated" });
+});

@@ -14,6 +14,7 @@ const entryPoints = [
   "durable/postgres/index",
   "mesh/index",
   "transports/kafka/index",
+  "transports/rabbitmq/index",
 ];
 
 /** The path of the released library as one module, which is built from git's history on first use. */

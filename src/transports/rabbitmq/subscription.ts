@@ -71,15 +71,19 @@ export class Subscription {
     this.#pool.fill();
   }
 
-  readonly #takeSuspect = (given: Delivery): void => {
+  readonly #takeSuspect = async (given: Delivery): Promise<void> => {
     const { channel: event, group, retry } = this.#consumer;
     const deliveries = deliveriesOf(given.raw);
     const delivery = { ...given, attempt: Math.min(given.attempt + deliveries, retry.maxAttempts) };
     if (deliveries >= suspectDeliveries && given.attempt + deliveries > retry.maxAttempts) {
       const reason = "The process ended or lost its connection during every attempt.";
       this.#around.plan.logger.error({ event, group, messageId: given.message.id }, `${reason} It is a dead letter.`);
-      this.#forwarder.bury(delivery, this.#owner, reason);
-    } else this.#take(this.#suspects, delivery);
+      return this.#forwarder.bury(delivery, this.#owner, reason);
+    }
+    // A crash between a move's confirm and its ack would leave two copies, so those acks leave first.
+    await this.#forwarder.moving.idle();
+    await pause(0);
+    this.#take(this.#suspects, delivery);
   };
 
   /** A suspect goes first, so that it is not blamed for a crash while it waits. */
