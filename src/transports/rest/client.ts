@@ -90,6 +90,8 @@ export function restClient(options: RestClientOptions): RestClient {
   };
 }
 
+type Post = Omit<HttpRequest, "origin" | "path" | "method" | "maxResponseBytes">;
+
 class ClientLink implements Link {
   /** With a failover, only its base path counts. */
   readonly #address: Address;
@@ -135,20 +137,9 @@ class ClientLink implements Link {
   }
 
   #call(request: Request, streamed?: HttpRequest["streamed"]): Promise<Reply> {
-    const { origin, basePath } = this.#address;
-    return this.#send(
-      {
-        origin,
-        path: basePath + operationPath(request.operation),
-        method: "POST",
-        headers: headersOf(request, request.timeoutMs),
-        body: request.body,
-        maxResponseBytes: this.#maxResponseBytes,
-        cancel: request.cancellation,
-        streamed,
-      },
-      streamed?.contentType ?? request.contentType,
-    );
+    const { operation, timeoutMs, body, cancellation: cancel } = request;
+    const post = { headers: headersOf(request, timeoutMs), body, cancel, streamed };
+    return this.#post(operationPath(operation), post, streamed?.contentType ?? request.contentType);
   }
 
   #open(batch: Request): PackReader {
@@ -164,25 +155,15 @@ class ClientLink implements Link {
 
   /** One at a time, so that a failure leaves the later messages unsent. */
   async publish(messages: readonly Message[], { signal, timeoutMs }: PublishControl): Promise<void> {
-    const { origin, basePath } = this.#address;
     const deadline = performance.now() + timeoutMs;
     for (const message of messages) {
       const leftMs = Math.max(1, Math.ceil(deadline - performance.now()));
-      const { error } = await this.#send(
-        {
-          origin,
-          path: basePath + eventPath(message.channel),
-          method: "POST",
-          headers: { ...headersOf(message, leftMs), [idHeader]: message.id },
-          body: message.body,
-          maxResponseBytes: this.#maxResponseBytes,
-          timeoutMs: leftMs,
-          cancel: signal,
-        },
-        message.contentType,
-      ).catch((failure: unknown) => {
+      const { channel, id, body, contentType } = message;
+      const headers = { ...headersOf(message, leftMs), [idHeader]: id };
+      const post = { headers, body, timeoutMs: leftMs, cancel: signal };
+      const { error } = await this.#post(eventPath(channel), post, contentType).catch((failure: unknown) => {
         if (!signal?.aborted) throw failure;
-        throw new WirepactError("cancelled", `The publish of "${message.channel}" was cancelled by its signal.`, {
+        throw new WirepactError("cancelled", `The publish of "${channel}" was cancelled by its signal.`, {
           cause: signal.reason,
         });
       });
@@ -190,7 +171,10 @@ class ClientLink implements Link {
     }
   }
 
-  #send(request: HttpRequest, sentType: string): Promise<Reply> {
+  #post(path: string, post: Post, sentType: string): Promise<Reply> {
+    const { origin, basePath } = this.#address;
+    const maxResponseBytes = this.#maxResponseBytes;
+    const request = { origin, path: basePath + path, method: "POST", maxResponseBytes, ...post };
     const failover = this.#failover;
     return failover === undefined
       ? this.#http.send(request).then((outcome) => this.#read(request.origin, outcome, sentType))
