@@ -37,10 +37,14 @@ async function withFault(what, index, begin) {
   const burst = await replica(index);
   await burst();
   await begin();
-  // What is in flight to the lost node may fail. What follows may not.
-  await burst().catch(ignore);
-  await Promise.all([burst(), replica(index).then((late) => late())]);
-  await caughtUp(what);
+  // Publishes may fail until the queue has a new leader, but not for as long as the node stays away.
+  let failures = 0;
+  while (await burst().then(ignore, () => ++failures)) {
+    assert(failures < 20, `${what}, and publishes go on failing.`);
+    await sleep(500);
+  }
+  await (await replica(index))();
+  await caughtUp(`${what}, ${failures} bursts failed`);
 }
 
 try {

@@ -21,10 +21,10 @@ export interface Surroundings {
 /** An AMQP channel that is replaced whenever it closes. There is never more than one at a time. */
 export abstract class KeptChannel {
   protected readonly around: Surroundings;
+  protected isReleased = false;
   #channel: ConfirmChannel | undefined;
-  #loss: Error | undefined;
+  #loss: Error | "planned" | undefined;
   #loop: Loop | undefined;
-  #isReleased = false;
 
   constructor(around: Surroundings) {
     this.around = around;
@@ -38,19 +38,20 @@ export abstract class KeptChannel {
   /** Only the first attempt's failure is the caller's. */
   async start(): Promise<void> {
     await this.#establish();
-    if (!this.#isReleased) this.#loop = new Loop({ step: () => this.#mend(), outage: this.around.outage });
+    if (!this.isReleased) this.#loop = new Loop({ step: () => this.#mend(), outage: this.around.outage });
   }
 
-  replace(why: string): void {
+  /** With a reason, it is logged as an outage. */
+  replace(why?: string): void {
     if (this.#channel === undefined) return;
     this.leave(false);
-    this.#loss = new Error(why);
+    this.#loss = why === undefined ? "planned" : new Error(why);
     this.#channel.close().catch(ignore);
   }
 
   /** Keeps the channel that there is, and opens no other. */
   release(): void {
-    this.#isReleased = true;
+    this.isReleased = true;
     void this.#loop?.stop();
   }
 
@@ -65,7 +66,7 @@ export abstract class KeptChannel {
     const loss = this.#loss;
     if (this.#channel !== undefined) return maxTimerMs;
     this.#loss = undefined;
-    if (loss !== undefined) throw loss;
+    if (loss instanceof Error) throw loss;
     await this.#establish();
     return maxTimerMs;
   }
@@ -77,7 +78,7 @@ export abstract class KeptChannel {
     try {
       const channel = await model.createConfirmChannel();
       this.#watch(channel);
-      if (this.#isReleased) throw new WirepactError("not_running", "The app has stopped.");
+      if (this.isReleased) throw new WirepactError("not_running", "The app has stopped.");
       await this.setUp(channel);
     } catch (error) {
       await this.#channel?.close().catch(ignore);

@@ -117,7 +117,7 @@ export class RabbitmqLink implements Link {
   }
 
   #fault(): string | undefined {
-    if (Object.values(this.#senders).some(({ isUp }) => !isUp)) return "is not connected";
+    if (Object.values(this.#senders).some(({ channel }) => channel === undefined)) return "is not connected";
     if (this.#outward.blockedBy !== undefined) return `is blocking publishers (${this.#outward.blockedBy})`;
     const idle = this.#feeds.find(({ isConsuming }) => !isConsuming);
     return idle && `has no consumer for "${idle.name}"`;

@@ -10,6 +10,7 @@ export const forwardTimeoutMs = 60_000;
 const maxUnconfirmed = { count: 4096, bytes: 16 * 1024 * 1024 } as const;
 /** An operator may raise the broker's size limit, so what was learned of it is trusted only this long. */
 const limitAgeMs = 60_000;
+const lastConfirmsMs = 5000;
 const stopped = "The app stopped before RabbitMQ had confirmed the publish.";
 
 interface Flight extends Outgoing {
@@ -20,16 +21,18 @@ interface Flight extends Outgoing {
 
 /** Mandatory, confirmed publishing on one channel, in the order of the calls. Nothing is ever sent twice. */
 export class Sender extends KeptChannel {
+  /** Present while it can be published on. */
+  channel: ConfirmChannel | undefined;
   readonly #subject = this.around.settings.subject;
   readonly line: WaitingLine<Flight>;
   readonly #isHeld: () => boolean;
   /** A returned message has no delivery tag, so it is known by its id. One whose id is taken carries a ticket. */
   readonly #unconfirmed = new Map<string | number, { readonly flight: Flight; readonly publication: Publication }>();
-  #channel: ConfirmChannel | undefined;
   #ticket = 0;
   #bytes = 0;
   #limit = { bytes: 0, until: 0 };
-  #isStopped = false;
+  /** Set while a channel that has seen a refusal waits for its last confirms. */
+  #renewal: NodeJS.Timeout | undefined;
 
   constructor(around: Surroundings, isHeld: () => boolean = () => false) {
     super(around);
@@ -37,21 +40,17 @@ export class Sender extends KeptChannel {
     this.line = new WaitingLine(this.#subject, this.#offer, { awaitsConfirms: true, obstacle: () => this.obstacle });
   }
 
-  get isUp(): boolean {
-    return this.#channel !== undefined;
-  }
-
   /** Why a publish would have to wait. */
   get obstacle(): string | undefined {
     const { blockedBy } = this.around.connection;
-    if (!this.isUp || this.#isHeld()) return "It is away.";
+    if (this.channel === undefined || this.#isHeld()) return "It is away.";
     if (blockedBy !== undefined) return `It is blocking publishers (${blockedBy}).`;
     const isFull = this.#unconfirmed.size >= maxUnconfirmed.count || this.#bytes >= maxUnconfirmed.bytes;
-    return isFull ? "It is behind with its confirms." : undefined;
+    return isFull || this.#renewal ? "It is behind with its confirms." : undefined;
   }
 
   async send(exchange: string, key: string, messages: readonly Outgoing[], patience: Patience): Promise<void> {
-    if (this.#isStopped) throw new WirepactError("not_running", stopped);
+    if (this.isReleased) throw new WirepactError("not_running", stopped);
     const flights = messages.map(({ body, properties }) => ({ body, properties, exchange, key, isReturned: false }));
     // The broker confirms a message that it has returned, too.
     await this.line.send(flights, patience);
@@ -65,7 +64,6 @@ export class Sender extends KeptChannel {
   }
 
   stop(): void {
-    this.#isStopped = true;
     this.release();
     this.line.dismiss(new WirepactError("not_running", stopped));
   }
@@ -77,12 +75,14 @@ export class Sender extends KeptChannel {
       if (sent !== undefined) sent.flight.isReturned = true;
     });
     await channel.assertExchange(this.around.topology.exchange, "direct");
-    this.#channel = channel;
+    this.channel = channel;
     this.line.advance();
   }
 
   protected leave(isClosed: boolean, cause?: Error): void {
-    this.#channel = undefined;
+    this.channel = undefined;
+    clearTimeout(this.#renewal);
+    this.#renewal = undefined;
     if (!isClosed) return;
     // The broker tells its size limit only by closing the channel on a message that passes it.
     const bytes = Number(/larger than (?:configured )?max size (\d+)/.exec(cause?.message ?? "")?.[1]);
@@ -116,7 +116,7 @@ export class Sender extends KeptChannel {
     if (typeof ticket === "number")
       properties = { ...properties, headers: { ...properties.headers, [ticketHeader]: String(ticket) } };
     try {
-      this.#channel?.publish(exchange, key, body, properties, (nack) => this.#land(ticket, nack));
+      this.channel?.publish(exchange, key, body, properties, (nack) => this.#land(ticket, nack));
     } catch (cause) {
       // The driver has sent nothing: either the channel is closing, or a property does not fit its field.
       if ((cause as Error).name === "IllegalOperationError") return false;
@@ -135,7 +135,10 @@ export class Sender extends KeptChannel {
     if (nack) {
       const message = `${this.#subject} refused a message for "${sent.flight.key}": one of its queues is full or down.`;
       sent.publication.fail(markRefusal(new WirepactError("unavailable", message)));
+      // A channel that first meets a quorum queue while its leader is down goes on refusing, even after the election.
+      this.#renewal ??= setTimeout(() => this.replace(), lastConfirmsMs);
     } else sent.publication.confirm();
-    this.line.advance();
+    if (this.#renewal && this.#unconfirmed.size === 0) this.replace();
+    else this.line.advance();
   }
 }
