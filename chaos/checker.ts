@@ -1,67 +1,15 @@
 import { type Coverage, checkConduct, coverageOf } from "./conduct.ts";
 import { chargeOf, type Gap, gapOf } from "./gap.ts";
-import type { Deed } from "./journal.ts";
+import type { History, Named } from "./history.ts";
 import { checkStalls, type Step } from "./stalls.ts";
-import {
-  type AppName,
-  apps,
-  doomOf,
-  type Fate,
-  type LibraryName,
-  type Route,
-  routes,
-  type StoreKind,
-} from "./topology.ts";
-
-interface Named {
-  readonly origin: string;
-  readonly uid: string;
-}
-
-export interface Sent {
-  readonly uid: string;
-  readonly key: string;
-  /** Its place in its key's order. A delayed message has none. */
-  readonly seq: number | null;
-  readonly fate: Fate;
-  readonly sentAt: number;
-  readonly library: LibraryName;
-}
-
-export interface DeadLetter extends Named {
-  readonly reason: string;
-  readonly outcome: "failed" | "unknown";
-}
-
-export interface AppHistory {
-  readonly sent: readonly Sent[];
-  /** In the order of writing. */
-  readonly handled: readonly (Named & { readonly at: number; readonly library: LibraryName })[];
-  readonly faults: readonly (Named & { readonly subscriber: string; readonly at: number })[];
-  readonly deadLetters: readonly DeadLetter[];
-  /** What misbehaving handlers wrote or published on the side, and took effect. */
-  readonly asides: readonly { readonly uid: string }[];
-  readonly deeds: readonly Deed[];
-}
-
-export type History = Readonly<Record<AppName, AppHistory>>;
+import { type AppName, apps, doomOf, type Route, routes, type StoreKind } from "./topology.ts";
+import type { Note, ViolationKind } from "./violations.ts";
 
 /** What the run did, as far as it bears on what is right. */
 export interface Upsets {
   readonly gaps?: readonly Gap[];
   readonly steps?: readonly Step[];
 }
-
-export const violationKinds = [
-  "lost",
-  "ghosts",
-  "duplicated",
-  "reordered",
-  "misdirected",
-  "misjudged",
-  "stalled",
-] as const;
-export type ViolationKind = (typeof violationKinds)[number];
 
 export interface Findings extends Coverage {
   readonly committed: number;
@@ -72,8 +20,6 @@ export interface Findings extends Coverage {
   /** One sentence for each violation. */
   readonly violations: Readonly<Record<ViolationKind, readonly string[]>>;
 }
-
-export type Note = (kind: ViolationKind, sentence: string) => void;
 
 /** Judges the history of a system that has drained. */
 export function check(history: History, store: StoreKind, { gaps = [], steps = [] }: Upsets = {}): Findings {

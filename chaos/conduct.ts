@@ -1,5 +1,5 @@
-import type { History, Note } from "./checker.ts";
 import { chargeOf, type Gap, gapOf } from "./gap.ts";
+import type { History } from "./history.ts";
 import type { Deed } from "./journal.ts";
 import {
   type AppName,
@@ -12,6 +12,7 @@ import {
   routes,
   type StoreKind,
 } from "./topology.ts";
+import type { Note } from "./violations.ts";
 
 export interface Coverage {
   /** How many messages really met each misdeed. */

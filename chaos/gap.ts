@@ -1,4 +1,4 @@
-import type { AppHistory, Sent } from "./checker.ts";
+import type { AppHistory, Sent } from "./history.ts";
 import type { AppName } from "./topology.ts";
 
 /** What an app has taken on, and alone answers for: another's message, the fault of its own, or an aside. */

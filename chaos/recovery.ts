@@ -1,4 +1,4 @@
-import type { History } from "./checker.ts";
+import type { History } from "./history.ts";
 import { type AppName, routes } from "./topology.ts";
 
 export interface Kill {

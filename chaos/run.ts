@@ -1,10 +1,11 @@
-import { check, violationKinds } from "./checker.ts";
+import { check } from "./checker.ts";
 import { Injector } from "./injector.ts";
 import type { Options } from "./options.ts";
 import { type Kill, recoveriesMs } from "./recovery.ts";
 import { certainFaults } from "./schedule.ts";
 import { soak } from "./soak.ts";
 import type { System } from "./system.ts";
+import { violationKinds } from "./violations.ts";
 
 /** How many violations of one kind are printed. */
 const examples = 10;

@@ -1,5 +1,6 @@
-import type { History, Note } from "./checker.ts";
+import type { History } from "./history.ts";
 import { routes } from "./topology.ts";
+import type { Note } from "./violations.ts";
 
 /** A time during which a clock was set back. */
 export interface Step {

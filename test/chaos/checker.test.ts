@@ -1,8 +1,9 @@
 import { expect, test } from "vitest";
-import { check, violationKinds } from "../../chaos/checker.ts";
+import { check } from "../../chaos/checker.ts";
 import { recoveriesMs } from "../../chaos/recovery.ts";
 import { rounds } from "../../chaos/schedule.ts";
 import { trendOf } from "../../chaos/soak.ts";
+import { violationKinds } from "../../chaos/violations.ts";
 
 const sent = (uid, seq, fate = "ok") => ({ uid, key: "k", seq, fate, sentAt: 100 * seq });
 const handled = (uid, origin = "north", at = 1000) => ({ origin, uid, at });

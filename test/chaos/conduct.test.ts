@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
-import { check, violationKinds } from "../../chaos/checker.ts";
+import { check } from "../../chaos/checker.ts";
 import { librariesOn, misdeedsOn } from "../../chaos/topology.ts";
+import { violationKinds } from "../../chaos/violations.ts";
 
 const deaths = { commit: "unknown", rollback: "unknown", veto: "failed" };
 const row = (uid, origin = "north") => ({ origin, uid, at: 0 });

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
-import { check, violationKinds } from "../../chaos/checker.ts";
+import { check } from "../../chaos/checker.ts";
 import { chargeOf, gapBetween } from "../../chaos/gap.ts";
+import { violationKinds } from "../../chaos/violations.ts";
 
 const empty = () => ({ sent: [], handled: [], faults: [], deadLetters: [], asides: [], deeds: [], waiting: [] });
 const sent = (uid, seq, fate = "ok", sentAt = 0) => ({ uid, key: "k", seq, fate, sentAt });

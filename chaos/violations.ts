@@ -1,0 +1,12 @@
+export const violationKinds = [
+  "lost",
+  "ghosts",
+  "duplicated",
+  "reordered",
+  "misdirected",
+  "misjudged",
+  "stalled",
+] as const;
+export type ViolationKind = (typeof violationKinds)[number];
+
+export type Note = (kind: ViolationKind, sentence: string) => void;
