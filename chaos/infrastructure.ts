@@ -2,14 +2,17 @@ import { randomBytes } from "node:crypto";
 import { join } from "node:path";
 import { startConsul } from "../test/servers/consul.ts";
 import { freePort } from "../test/servers/free-port.ts";
-import { startKafka } from "../test/servers/kafka.ts";
+import { startKafka, startKafkaCluster } from "../test/servers/kafka.ts";
 import { type PostgresServer, startPostgres } from "../test/servers/postgres.ts";
-import { startRabbitmq } from "../test/servers/rabbitmq.ts";
+import { startRabbitmqCluster } from "../test/servers/rabbitmq.ts";
+import { type BrokerNode, Cluster } from "./cluster.ts";
 import type { Options } from "./options.ts";
 import { FaultyProxy } from "./proxy.ts";
 import type { RemoteAddress, StoreAddress } from "./replica/protocol.ts";
+import { rotated } from "./rotated.ts";
 import { connectSql } from "./sql.ts";
 import type { AppName } from "./topology.ts";
+import { isKafkaWhole, isRabbitmqWhole } from "./wholeness.ts";
 
 interface Server {
   kill(): Promise<void>;
@@ -23,11 +26,14 @@ type RegistryAddress = Extract<RemoteAddress, { kind: "mesh" }>["registry"];
 export class Infrastructure {
   readonly servers = new Map<string, Server>();
   readonly proxies: FaultyProxy[] = [];
+  /** The broker, if it has several nodes. A single one is among the servers. */
+  cluster: Cluster | undefined;
   /** Empties the registry, where there is one. */
   wipeRegistry: (() => Promise<void>) | undefined;
   readonly #options: Options;
   readonly #folder: string;
   readonly #ports = new Set<number>();
+  #stopCluster: (() => Promise<void>) | undefined;
   #postgres: { readonly server: PostgresServer; readonly port: number } | undefined;
 
   constructor(options: Options, folder: string) {
@@ -57,8 +63,10 @@ export class Infrastructure {
   async addRemote(): Promise<(replica: string) => Promise<RemoteAddress>> {
     const kind = this.#options.remote;
     if (kind !== "mesh") {
-      const at = await (kind === "kafka" ? this.#addKafka() : this.#addRabbitmq());
-      return async () => ({ kind, at });
+      const nodes = await (kind === "kafka" ? this.#addKafka() : this.#addRabbitmq());
+      let places = 0;
+      // Each place begins one node further on, so that all of them have clients.
+      return async () => ({ kind, nodes: rotated(nodes, places++) });
     }
     const registry = await this.#addRegistry();
     const key = randomBytes(32).toString("base64");
@@ -71,19 +79,54 @@ export class Infrastructure {
   async stop(): Promise<void> {
     for (const proxy of this.proxies) proxy.close();
     await Promise.all([...this.servers.values()].map((server) => server.stop()));
+    await this.#stopCluster?.();
   }
 
-  async #addKafka(): Promise<string> {
-    const proxyPort = await this.#reservePort();
-    const server = await startKafka({ proxyPort });
-    this.servers.set("kafka", server);
-    return `127.0.0.1:${await this.#front("kafka", server.proxiedPort, proxyPort)}`;
+  /** Like `#addRabbitmq`, it resolves to the address of each node's proxy. */
+  async #addKafka(): Promise<string[]> {
+    const proxyPorts: number[] = [];
+    while (proxyPorts.length < this.#options.nodes) proxyPorts.push(await this.#reservePort());
+    if (proxyPorts.length === 1) {
+      const server = await startKafka({ proxyPort: proxyPorts[0] });
+      this.servers.set("kafka", server);
+      await this.#front("kafka", server.proxiedPort, proxyPorts[0]);
+    } else {
+      const { nodes, stop } = await startKafkaCluster({ proxyPorts });
+      this.#addCluster(nodes, () => isKafkaWhole(nodes), stop);
+      for (const [index, { proxiedPort }] of nodes.entries()) {
+        await this.#front(this.#nodeName(index), proxiedPort, proxyPorts[index]);
+      }
+    }
+    return proxyPorts.map((port) => `127.0.0.1:${port}`);
   }
 
-  async #addRabbitmq(): Promise<string> {
-    const server = await startRabbitmq();
-    this.servers.set("rabbitmq", server);
-    return withPort(server.url, await this.#front("rabbitmq", server.port));
+  async #addRabbitmq(): Promise<string[]> {
+    const { nodes, stop } = await startRabbitmqCluster({}, this.#options.nodes);
+    if (nodes.length === 1) this.servers.set("rabbitmq", nodes[0] as Server);
+    else this.#addCluster(nodes, () => isRabbitmqWhole(nodes), stop);
+    const urls: string[] = [];
+    for (const { url, port } of nodes) urls.push(withPort(url, await this.#front(this.#nodeName(urls.length), port)));
+    return urls;
+  }
+
+  #addCluster(
+    servers: readonly Omit<BrokerNode, "name" | "isInUse">[],
+    isWhole: () => Promise<boolean>,
+    stop: () => Promise<void>,
+  ): void {
+    const nodes = servers.map((server, index) => {
+      const name = this.#nodeName(index);
+      const isInUse = async (): Promise<boolean> =>
+        this.proxies.find((proxy) => proxy.name === name)?.isInUse() ?? false;
+      return { ...server, name, isInUse };
+    });
+    this.cluster = new Cluster(nodes, isWhole);
+    this.#stopCluster = stop;
+  }
+
+  #nodeName(index: number): string {
+    const { remote, nodes } = this.#options;
+    return nodes === 1 ? remote : `${remote}-${index + 1}`;
   }
 
   async #addRegistry(): Promise<RegistryAddress> {

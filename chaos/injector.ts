@@ -32,6 +32,8 @@ export class Injector {
   /** Begins rounds until the time is up, and finishes the one that is under way. */
   async run(onRound: () => void): Promise<void> {
     const { seed, seconds } = this.#options;
+    // A look at a cluster takes seconds, which would put its first fault after the storm.
+    await this.#system.infrastructure.cluster?.calm();
     const endsAt = performance.now() + seconds * 1000;
     for (const { storm, restore, loneKill } of rounds(
       seed,
@@ -65,7 +67,7 @@ export class Injector {
 
   #targets(): Targets {
     const { infrastructure, replicas, visitors, clocks } = this.#system;
-    const { proxies, servers, wipeRegistry } = infrastructure;
+    const { proxies, servers, cluster, wipeRegistry } = infrastructure;
     return {
       replicas: replicas.map(({ name }) => name),
       apps,
@@ -74,6 +76,7 @@ export class Injector {
       freeClocks: this.#options.remote === "mesh" ? [everyone] : clocks.names,
       proxies: proxies.map(({ name }) => name).filter((name) => !visitors.some((visitor) => visitor.name === name)),
       servers: [...servers.keys()],
+      nodes: cluster?.nodes.map(({ name }) => name) ?? [],
       hasRegistry: wipeRegistry !== undefined,
     };
   }
@@ -131,6 +134,9 @@ export class Injector {
         return server?.restart();
       case "restart":
         return server?.restart();
+      case "killNode":
+      case "freezeNode":
+        return infrastructure.cluster?.strike(kind, target, ms, (line) => this.#system.log(line));
       case "wipe":
         // The registry may be down, or locked by a frozen process.
         return infrastructure.wipeRegistry?.().catch(() => false);

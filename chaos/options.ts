@@ -1,4 +1,5 @@
 import { parseArgs } from "node:util";
+import { nodeFaults } from "./cluster.ts";
 import { type FaultKind, faultKinds } from "./schedule.ts";
 import type { StoreKind } from "./topology.ts";
 
@@ -7,6 +8,8 @@ export interface Options {
   readonly seconds: number;
   readonly store: StoreKind;
   readonly remote: "mesh" | "rabbitmq" | "kafka";
+  /** How many the broker has. */
+  readonly nodes: number;
   /** Only the mesh has one. */
   readonly registry: "local" | "postgres" | "consul" | undefined;
   /** Orders a second, from all publishers together. */
@@ -17,7 +20,7 @@ export interface Options {
 }
 
 export const usage = `Usage: npm run chaos -- [--seed N] [--seconds S] [--rate N] [--soak] [--skip FAULT,...]
-  [--store sqlite|postgres] [--remote mesh|rabbitmq|kafka] [--registry local|postgres|consul]`;
+  [--store sqlite|postgres] [--remote mesh|rabbitmq|kafka] [--nodes 1|3] [--registry local|postgres|consul]`;
 
 export function optionsOf(args: readonly string[]): Options {
   const text = { type: "string" } as const;
@@ -29,6 +32,7 @@ export function optionsOf(args: readonly string[]): Options {
       rate: text,
       store: text,
       remote: text,
+      nodes: text,
       registry: text,
       skip: text,
       soak: { type: "boolean" },
@@ -38,6 +42,11 @@ export function optionsOf(args: readonly string[]): Options {
   const remote = choice("remote", values.remote, ["mesh", "rabbitmq", "kafka"]);
   if (remote !== "mesh" && values.registry !== undefined) throw new Error("--registry needs --remote mesh.");
   const skip = values.skip?.split(",").map((kind) => choice("skip", kind, faultKinds)) ?? [];
+  const nodes = Number(choice("nodes", values.nodes, ["1", "3"]));
+  if (nodes > 1 && remote === "mesh") throw new Error("--nodes 3 needs --remote rabbitmq or --remote kafka.");
+  if (nodes > 1 && nodeFaults.every((kind) => skip.includes(kind))) {
+    throw new Error(`--nodes 3 must strike a node, so --skip may have only one of ${nodeFaults.join(" and ")}.`);
+  }
   // A clock steps forward only to where it was.
   const steps = ["stepBack", "stepForward"] as const;
   return {
@@ -45,6 +54,7 @@ export function optionsOf(args: readonly string[]): Options {
     seconds: whole("seconds", values.seconds ?? (soak ? "1200" : "60"), 1),
     store: choice("store", values.store, ["sqlite", "postgres"]),
     remote,
+    nodes,
     registry: remote === "mesh" ? choice("registry", values.registry, ["local", "postgres", "consul"]) : undefined,
     rate: whole("rate", values.rate ?? "200", 1),
     soak,

@@ -64,11 +64,13 @@ export class Replica {
     this.#send("block");
   }
 
-  async measure(): Promise<Usage> {
-    if (this.#child === undefined) throw new Error(`${this.name} is not running.`);
-    this.#send("measure");
-    const [usage] = await once(this.#child, "message", { signal: AbortSignal.timeout(stopMs) });
-    return usage;
+  measure(): Promise<Usage> {
+    return this.#ask("measure");
+  }
+
+  /** An app starts even if its broker has not answered yet. */
+  async isConnected(): Promise<boolean> {
+    return (await this.#ask<{ isConnected: boolean }>("probe")).isConnected;
   }
 
   async freeze(ms: number): Promise<void> {
@@ -92,6 +94,13 @@ export class Replica {
     const [code] = await once(child, "exit", { signal: AbortSignal.timeout(stopMs) }).catch(() => ["no exit"]);
     if (code !== 0) this.#stage.onCrash(`${this.name} did not stop cleanly: ${code}`);
     await this.kill();
+  }
+
+  async #ask<Answer>(command: Command): Promise<Answer> {
+    if (this.#child === undefined) throw new Error(`${this.name} is not running.`);
+    this.#send(command);
+    const [answer] = await once(this.#child, "message", { signal: AbortSignal.timeout(stopMs) });
+    return answer;
   }
 
   #send(command: Command): void {

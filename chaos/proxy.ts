@@ -27,6 +27,11 @@ export class FaultyProxy {
     await once(this.#listener.listen(port, "127.0.0.1"), "listening");
   }
 
+  /** Says whether a client sends something in the time that a fault would wait. */
+  isInUse(): Promise<boolean> {
+    return this.#strike(() => {});
+  }
+
   /** Resets the next connection to send, before the server has what it sent. */
   cut(): Promise<boolean> {
     return this.#strike((connection) => this.#reset(connection));

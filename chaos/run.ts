@@ -27,7 +27,7 @@ export async function run(system: System, options: Options): Promise<{ readonly 
   const { committed, violations, ...findings } = check(history, options.store, { gaps, steps: injector.steps });
   const unstruck = options.soak
     ? []
-    : certainFaults.filter((kind) => !(kind in injector.counts) && !options.skip.includes(kind));
+    : certainFaults(options.nodes).filter((kind) => !(kind in injector.counts) && !options.skip.includes(kind));
   const untried = [...findings.untried, ...unstruck];
   const recoveries = (kills: readonly Kill[]): number[] => recoveriesMs(history, kills);
   const [lone, overlapped] = [recoveries(injector.loneKills), recoveries(injector.overlappedKills)];
@@ -36,6 +36,7 @@ export async function run(system: System, options: Options): Promise<{ readonly 
     ...violationKinds.flatMap((kind) => violations[kind].slice(0, examples)),
     ...untried.map((name) => `The run never tried "${name}".`),
     ...system.crashes,
+    ...[system.infrastructure.cluster?.problem ?? []].flat(),
     ...growing.map((name) => `The ${name} did not level off.`),
     ...(drained ? [] : ["The system did not drain."]),
     ...(committed > 0 ? [] : ["Nothing was committed."]),

@@ -1,3 +1,4 @@
+import { nodeFaults } from "./cluster.ts";
 import { Random } from "./random.ts";
 import { variants } from "./topology.ts";
 
@@ -15,17 +16,21 @@ export interface Targets {
   readonly freeClocks: readonly string[];
   readonly proxies: readonly string[];
   readonly servers: readonly string[];
+  /** Those of a broker that has several. It is then not among the servers. */
+  readonly nodes: readonly string[];
   readonly hasRegistry: boolean;
 }
 
 const processFaults = ["kill", "freeze", "deploy", "block", ...variants] as const;
 const clockFaults = ["skew", "stepBack", "stepForward"] as const;
-const serverFaults = ["crash", "restart", "wipe", "restore"] as const;
+const serverFaults = ["crash", "restart", "wipe", "restore", ...nodeFaults] as const;
 export const faultKinds = [...processFaults, ...clockFaults, ...serverFaults, "cut", "stall", "dropAck"] as const;
 export type FaultKind = (typeof faultKinds)[number];
 
 /** These wait for something to strike, so a run in which one never did has failed. */
-export const certainFaults: readonly FaultKind[] = [...variants, "block", "stepBack", "stepForward", "restore"];
+export function certainFaults(nodes: number): FaultKind[] {
+  return [...variants, "block", "stepBack", "stepForward", "restore", ...(nodes > 1 ? nodeFaults : [])];
+}
 
 export interface Fault {
   /** From the start of its storm. */
@@ -72,6 +77,13 @@ export function* rounds(seed: number, targets: Targets, stormMs: number): Genera
     if (targets.hasRegistry) storm.push(fault("wipe", ["registry"]));
     for (const server of targets.servers) {
       storm.push(fault(random.pick(["crash", "restart"] as const), [server], random.between(0, 2000), early));
+    }
+    if (targets.nodes.length > 0) {
+      storm.push(
+        fault("killNode", targets.nodes, random.between(0, 8000), early),
+        // Long enough for new leaders, and too short for RabbitMQ to split the cluster, which takes 45 s or more.
+        fault("freezeNode", targets.nodes, random.between(12_000, 30_000), early),
+      );
     }
     for (let count = 0; count < stormMs / 200; count++) {
       const kind = random.pick(["cut", "dropAck", "stall"] as const);

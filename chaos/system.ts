@@ -11,6 +11,7 @@ import { Infrastructure } from "./infrastructure.ts";
 import type { Options } from "./options.ts";
 import { Replica } from "./processes.ts";
 import { Random } from "./random.ts";
+import { rotated } from "./rotated.ts";
 import { type AppName, apps, librariesOn, routes, variants } from "./topology.ts";
 import { type Blow, timesWitnessed } from "./witness.ts";
 
@@ -74,13 +75,15 @@ export class System {
       for (const { host, ...place } of places) {
         const peers = place.variant === undefined ? this.replicas : this.visitors;
         // Each place begins one library further on, so that six of them use all five from the start.
-        const first = peers.length % order.length;
-        const libraries = [...order.slice(first), ...order.slice(0, first)];
+        const libraries = rotated(order, peers.length);
         const [remote, clock] = [await remoteOf(place.name), this.clocks.addressOf(app, host)];
         peers.push(new Replica({ ...common, ...place, app, store, libraries, journal, remote, clock }, stage));
       }
     }
     await Promise.all(this.replicas.map((replica) => replica.start()));
+    // RabbitMQ owes an app only what is published after it has subscribed.
+    const isConnected = await Promise.all(this.replicas.map((replica) => eventually(() => replica.isConnected())));
+    if (isConnected.includes(false)) throw new Error("A replica did not reach its remote before the load began.");
     const publishers = this.replicas.filter(({ app }) => app !== "hub");
     for (const replica of publishers) replica.set({ rate: rate / publishers.length });
     // An early kill would otherwise end a library's turn before it had done anything.

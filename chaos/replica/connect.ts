@@ -7,7 +7,7 @@ import type { RemoteAddress } from "./protocol.ts";
 
 export function remoteAt(address: RemoteAddress): DurableOptions["remote"] {
   if (address.kind !== "mesh") {
-    return address.kind === "kafka" ? kafka({ brokers: [address.at] }) : rabbitmq({ url: address.at });
+    return address.kind === "kafka" ? kafka({ brokers: address.nodes }) : rabbitmq({ url: address.nodes });
   }
   const { key, port, advertise, registry } = address;
   const open = { local: localRegistry, postgres: postgresRegistry, consul: (url: string) => consul({ url }) };

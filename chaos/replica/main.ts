@@ -47,6 +47,9 @@ process.on("message", async (command: Command) => {
     globalThis.gc?.();
     const handles = process.getActiveResourcesInfo().length;
     report({ heapBytes: process.memoryUsage().heapUsed, descriptors: readdirSync("/dev/fd").length, handles });
+  } else if (command === "probe") {
+    const { transports } = await app.readiness();
+    report({ isConnected: transports.every(({ state }) => state === "ready") });
   } else if (command === "block") load.addBlocker();
   else load.rate = command.rate;
 });

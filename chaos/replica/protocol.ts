@@ -3,7 +3,7 @@ import type { AppName, LibraryName, StoreKind, Variant } from "../topology.ts";
 export type StoreAddress = { readonly kind: StoreKind; readonly at: string };
 
 export type RemoteAddress =
-  | { readonly kind: "rabbitmq" | "kafka"; readonly at: string }
+  | { readonly kind: "rabbitmq" | "kafka"; readonly nodes: readonly string[] }
   | {
       readonly kind: "mesh";
       readonly key: string;
@@ -38,7 +38,7 @@ export interface ReplicaSettings extends Conditions {
   readonly dedupWindowMs: number | undefined;
 }
 
-export type Command = Conditions | "block" | "measure" | "stop";
+export type Command = Conditions | "block" | "measure" | "probe" | "stop";
 
 export interface Usage {
   readonly heapBytes: number;
@@ -48,7 +48,7 @@ export interface Usage {
   readonly handles: number;
 }
 
-export type Report = "ready" | Usage;
+export type Report = "ready" | Usage | { readonly isConnected: boolean };
 
 /** The exit code when `start()` rejects, as it does while the store is away. */
 export const refusedToStart = 75;

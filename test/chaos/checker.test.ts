@@ -78,6 +78,7 @@ test("a seed fixes the schedule", () => {
     freeClocks: ["a"],
     proxies: ["p"],
     servers: ["db"],
+    nodes: [],
     hasRegistry: true,
   };
   const first = (seed) => rounds(seed, targets, 5000).next().value;

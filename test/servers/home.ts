@@ -17,8 +17,8 @@ export interface HomeOptions {
 /** A temporary folder, and the one server process that lives in it at a time. */
 export interface Home {
   readonly folder: string;
-  /** Runs a command to its end, as the server's user. */
-  run(binary: string, args: readonly string[]): Promise<void>;
+  /** Runs a command to its end, as the server's user, and resolves to its output. */
+  run(binary: string, args: readonly string[]): Promise<string>;
   /** Starts the server and waits until it is ready. A failure carries its log. */
   start(binary: string, args: readonly string[], isReady: (log: string) => boolean | Promise<boolean>): Promise<void>;
   /** Signals the server, if it is running, and waits for its exit. The folder stays. */
@@ -66,7 +66,7 @@ export function createHome(name: string, { user, killSignal = "SIGKILL", env }: 
     end,
     signal: (signal) => void (running && process.kill(-running.pid, signal)),
     async run(binary, args) {
-      await promisify(execFile)(binary, args, { ...options, timeout: readyTimeoutMs });
+      return (await promisify(execFile)(binary, args, { ...options, timeout: readyTimeoutMs })).stdout;
     },
     async start(binary, args, isReady) {
       const log = openSync(logPath, "w");

@@ -43,6 +43,11 @@ export interface KafkaNode extends KafkaServer {
   thaw(): void;
 }
 
+export interface KafkaClusterOptions extends Pick<KafkaServerOptions, "settings"> {
+  /** Each node's `proxyPort`. */
+  readonly proxyPorts?: readonly number[];
+}
+
 export interface KafkaCluster {
   /** Each node's plain listener, in the order of `nodes`. */
   readonly brokers: string[];
@@ -77,12 +82,15 @@ export async function startKafka(options: KafkaServerOptions = {}): Promise<Kafk
 }
 
 /** Starts three such nodes, of which any one may be away. */
-export function startKafkaCluster({ settings }: Pick<KafkaServerOptions, "settings"> = {}): Promise<KafkaCluster> {
+export function startKafkaCluster({ settings, proxyPorts }: KafkaClusterOptions = {}): Promise<KafkaCluster> {
   const own = { "offsets.topic.num.partitions": 3, "min.insync.replicas": 2 };
-  return startNodes(3, { settings: { ...own, "num.io.threads": 2, "num.network.threads": 2, ...settings } });
+  return startNodes(3, {
+    settings: { ...own, "num.io.threads": 2, "num.network.threads": 2, ...settings },
+    proxyPorts,
+  });
 }
 
-async function startNodes(count: number, options: KafkaServerOptions): Promise<KafkaCluster> {
+async function startNodes(count: number, options: KafkaServerOptions & KafkaClusterOptions): Promise<KafkaCluster> {
   const java = binaryOf("kafka");
   if (!existsSync(kafkaJars)) throw new Error('Kafka is not installed. Run "node scripts/servers.mjs kafka".');
   const free = new Set<number>();
@@ -97,7 +105,9 @@ async function startNodes(count: number, options: KafkaServerOptions): Promise<K
     tls: take(),
   }));
   const clusterId = randomBytes(16).toString("base64url");
-  const nodes = ports.map((_, index) => createNode(java, clusterId, ports, index, options));
+  const nodes = ports.map((_, index) =>
+    createNode(java, clusterId, ports, index, { proxyPort: options.proxyPorts?.[index], ...options }),
+  );
   const stop = async (): Promise<void> => void (await Promise.all(nodes.map((node) => node.stop())));
   const results = await Promise.allSettled(nodes.map((node) => node.format().then(node.start)));
   const failure = results.find((result) => result.status === "rejected");

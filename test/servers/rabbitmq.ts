@@ -18,8 +18,8 @@ export interface RabbitmqServer {
   readonly port: number;
   /** The same over TLS, if that was asked for. */
   readonly tlsUrl: string | undefined;
-  /** Runs `rabbitmqctl` on this node. */
-  control(...args: string[]): Promise<void>;
+  /** Runs `rabbitmqctl` on this node, and resolves to its output. */
+  control(...args: string[]): Promise<string>;
   /** Crashes the server: connections break, and only what was on disk comes back with `restart()`. */
   kill(): Promise<void>;
   /** Hangs the server: its sockets stay open, and it answers nothing until `thaw()`. */
