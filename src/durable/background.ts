@@ -4,19 +4,21 @@ import { finishesBefore } from "../flow/waiting.ts";
 import type { Consumer } from "../transports/port/consumer.ts";
 import type { Plan, Readiness } from "../transports/port/transport.ts";
 import { Courier } from "./delivery/courier.ts";
+import { announceBy, announceForReplicas, untilAnnounced } from "./inbox/announcing.ts";
 import { receive } from "./inbox/ingress.ts";
 import { Quarantine } from "./inbox/quarantine.ts";
 import { laneOf, Worker } from "./inbox/worker.ts";
 import { Lease } from "./lease.ts";
 import { HoldLog } from "./operator/holds.ts";
 import { maxLabelBytes } from "./outbox/envelope.ts";
+import { OwedMap } from "./outbox/owed-map.ts";
 import { Rerouter } from "./outbox/rerouter.ts";
 import { idleMs, type Pipeline } from "./pipeline.ts";
 import type { Carrier, CarrierLink } from "./ports/carrier.ts";
 import type { Owed, RemoteHost } from "./ports/remote.ts";
 import type { Lane } from "./ports/rows.ts";
 import type { WorkStage } from "./ports/store.ts";
-import { upkeep } from "./upkeep.ts";
+import { declareRetention, upkeep } from "./upkeep.ts";
 
 const leaveMs = 250;
 const oldBatchMs = 500;
@@ -30,10 +32,11 @@ export class Background {
   readonly #remote: CarrierLink | undefined;
   readonly #couriers = new Map<string, Courier>();
   readonly #rerouter: Rerouter;
+  readonly #owed: OwedMap;
   readonly #quarantine = new Quarantine();
   readonly #workers: Worker[] = [];
   #unstarted: readonly Consumer[];
-  #loops: Record<"relay" | "destinations" | "upkeep" | "holds", Loop> | undefined;
+  #loops: Record<"relay" | "destinations" | "announcing" | "retention" | "upkeep" | "holds", Loop> | undefined;
   #isClosing = false;
 
   constructor(pipeline: Pipeline, plan: Plan, carrier: Carrier | undefined) {
@@ -45,24 +48,33 @@ export class Background {
     this.#lease = new Lease(pipeline, this.lanes, (change) => {
       for (const worker of this.#workers) worker.onLease(change);
     });
-    this.#rerouter = new Rerouter(pipeline, this.#lease, (unready) => this.#startWorkers(unready));
+    this.#rerouter = new Rerouter(pipeline, (unready) => this.#startWorkers(unready));
+    this.#owed = new OwedMap(
+      pipeline,
+      this.#lease,
+      () => this.#remote,
+      () => this.#rerouter.wake(),
+    );
     this.#remote = carrier?.link(this.#remoteHost(), { plan, pipeline, lease: this.#lease });
   }
 
-  async start(): Promise<void> {
+  async start(stopping: AbortSignal): Promise<void> {
     const pipeline = this.#pipeline;
     const { store, outage } = pipeline;
     await this.#lease.start();
     await store.routes.record(this.lanes);
-    await this.#remote?.start();
+    if (this.#remote !== undefined) await announceBy(pipeline, () => this.#remote?.start());
     await this.#rerouter.start();
     this.#loops = {
       relay: new Loop({ step: async () => Math.min(idleMs, await store.outbox.relay()), outage }),
       destinations: new Loop({ step: () => this.#findDestinations(), outage }),
+      announcing: new Loop({ step: () => announceForReplicas(pipeline, this.#remote), outage }),
+      retention: new Loop({ step: () => declareRetention(pipeline), outage }),
       upkeep: new Loop({ step: () => upkeep(pipeline), outage }),
       holds: new Loop({ step: () => this.#holds.look(), outage }),
     };
     store.watch((stage, lane) => this.#wake(stage, lane));
+    if (this.#remote === undefined && this.lanes.length > 0) await untilAnnounced(pipeline, stopping);
   }
 
   async announce(): Promise<void> {
@@ -82,7 +94,9 @@ export class Background {
   async close(deadline: AbortSignal): Promise<void> {
     this.#unstarted = [];
     const settled = Promise.allSettled(this.#workers.map((worker) => worker.stop()));
-    const stopped = Promise.all([this.#rerouter, ...Object.values(this.#loops ?? {})].map((loop) => loop.stop()));
+    const stopped = Promise.all(
+      [this.#rerouter, this.#owed, ...Object.values(this.#loops ?? {})].map((loop) => loop.stop()),
+    );
     if (this.#loops !== undefined) {
       const relayed = Promise.all([settled, stopped])
         .then(() => this.#pipeline.store.outbox.relay())
@@ -158,8 +172,7 @@ export class Background {
       receive: (origin, messages) => receive(pipeline, origin, messages),
       subscriptions: async () => (await store.routes.subscriptions()).filter(({ event }) => !isFaultName(event)),
       learn: async (owed) => {
-        await store.routes.learn(owed.filter(({ destination }) => destination !== app));
-        await this.#rerouter.informed();
+        await this.#owed.learn(owed);
         await this.#outwaitOldBatches(owed);
       },
       outbid: (event, revision) => store.routes.outbid(event, revision),

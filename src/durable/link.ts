@@ -65,7 +65,7 @@ export class DurableLink implements Link, Subject {
 
   async listen(): Promise<void> {
     this.#background = new Background(this.pipeline, this.#plan, this.#carrier);
-    await this.#background.start();
+    await this.#background.start(this.#closing.signal);
     this.#hasStarted = true;
   }
 

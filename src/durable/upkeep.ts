@@ -15,9 +15,20 @@ export async function sweep(pipeline: Pipeline, search: Search): Promise<boolean
   return true;
 }
 
+/** A process's windows count for `recentMs` after it last declared them, which outlasts a deploy or a night's stop. */
+const retention = { everyMs: 60_000, recentMs: 24 * 60 * 60 * 1000 } as const;
+
+/** Tells the store this process's windows. Resolves to the rest before the next time. */
+export async function declareRetention({ store, settings }: Pipeline): Promise<number> {
+  await store.instances.retain(settings, retention.recentMs);
+  return retention.everyMs;
+}
+
 /** One round of the background jobs that keep the tables from growing. Resolves to the rest before the next. */
 export async function upkeep(pipeline: Pipeline): Promise<number> {
-  const { dedupWindowMs, unroutedTtlMs } = pipeline.settings;
+  const longest = await pipeline.store.instances.retention();
+  const dedupWindowMs = Math.max(longest.dedupWindowMs, pipeline.settings.dedupWindowMs);
+  const unroutedTtlMs = Math.max(longest.unroutedTtlMs, pipeline.settings.unroutedTtlMs);
   // A sender starts counting the window after the receiver does, so the receiver remembers a little longer.
   const marginMs = Math.min(dedupWindowMs, 5 * 60_000);
   const found = await Promise.all([

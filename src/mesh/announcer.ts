@@ -3,7 +3,7 @@ import type { Subscription } from "../durable/ports/remote.ts";
 import { Loop } from "../flow/loop.ts";
 import { bounded } from "./bounded.ts";
 import { fromStore, type Membership, outbid, storeRetryMs } from "./membership.ts";
-import { merge, parseRecord, supersede } from "./record.ts";
+import { merge, parseRecord, renewed, supersede } from "./record.ts";
 
 export interface AnnouncerOptions {
   readonly intervalMs: number;
@@ -21,6 +21,7 @@ export class Announcer {
   readonly #loop: Loop;
   #waiting: (() => void)[] = [];
   #isKeepingUp = true;
+  #hasWritten = false;
 
   constructor(membership: Membership, options: AnnouncerOptions) {
     this.#membership = membership;
@@ -76,12 +77,15 @@ export class Announcer {
       let earlier: readonly Subscription[] = [];
       if (typeof record === "object") {
         if (record.store === host.storeId && !this.#options.isTrusted()) return [];
-        if (record.store === host.storeId) earlier = record.subscriptions;
+        if (record.store === host.storeId)
+          earlier = this.#hasWritten ? record.subscriptions : renewed(record.subscriptions);
         else if (record.store === this.#options.replaceStore) earlier = supersede(record.subscriptions, own);
         else return this.#conflictWith(record.store);
       }
       const text = JSON.stringify({ app: host.app, store: host.storeId, subscriptions: merge([...earlier, ...own]) });
-      if (text === stored?.text || (await session.swap(host.app, text, stored?.version, signal))) return earlier;
+      if (text !== stored?.text && !(await session.swap(host.app, text, stored?.version, signal))) continue;
+      this.#hasWritten = true;
+      return earlier;
     }
     throw new WirepactError("unavailable", `The record of app "${host.app}" changed under ten writes in a row.`);
   }

@@ -1,4 +1,4 @@
-import type { Owed, Subscription } from "../durable/ports/remote.ts";
+import { type Owed, type Subscription, vouchMs } from "../durable/ports/remote.ts";
 import { Loop } from "../flow/loop.ts";
 import { pause } from "../flow/waiting.ts";
 import { bounded } from "./bounded.ts";
@@ -147,7 +147,7 @@ export class Greeter {
     return true;
   }
 
-  /** An app that cannot be greeted may still be running, and then learns from the registry. */
+  /** An app that cannot be greeted may still be running, and then learns from the registry. If it died, its word runs out. */
   async #leaveToWatch(isUnversed: boolean, stopping: AbortSignal): Promise<void> {
     const { host } = this.#membership;
     const active = async (): Promise<Subscription[]> => (await host.subscriptions()).filter(({ isActive }) => isActive);
@@ -157,7 +157,8 @@ export class Greeter {
       await this.#options.announce();
       this.#hasRenewed = true;
     }
-    if ((await active()).some(({ revision }) => revision > Date.now() - newMs)) await pause(watchLagMs, stopping);
+    const isNew = (await active()).some(({ revision }) => revision > Date.now() - newMs);
+    if (isNew) await pause(watchLagMs + (isUnversed ? 0 : vouchMs), stopping);
   }
 
   /** Resolves to whether this app had to raise a revision. */

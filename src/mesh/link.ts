@@ -88,6 +88,14 @@ export class MeshLink implements RemoteLink {
     await this.#run?.presence?.announce();
   }
 
+  async introduce(): Promise<void> {
+    await this.#run?.presence?.introduce();
+  }
+
+  async catchUp(signal: AbortSignal): Promise<void> {
+    await this.#run?.presence?.catchUp(signal);
+  }
+
   async send(destination: string, messages: readonly RemoteMessage[], signal: AbortSignal): Promise<SendResult> {
     const sender = this.#run?.sender;
     if (sender === undefined) return { kind: "held", reason: notRunning };

@@ -16,7 +16,7 @@ export interface PresenceOptions {
 }
 
 /** How long a start waits for the registry, and then for other processes. */
-const waitMs = { registry: 2000, peers: 3000 } as const;
+const waitMs = { registry: 2000, peers: 3500 } as const;
 
 /*
  * A process's place in its cluster. It gets there in steps, each of which needs the one before:
@@ -124,6 +124,17 @@ export class Presence implements Desk {
   async announce(): Promise<void> {
     await this.#announcer.announce();
     if (this.#reached.has("announcing")) this.#greeter.greetAll();
+  }
+
+  async introduce(): Promise<void> {
+    await this.announce();
+    this.#reached.delete("greeted");
+    const isDone = await this.#until(() => this.#reached.has("greeted"), waitMs.peers);
+    if (!isDone && !this.#leaving.signal.aborted) await this.#warnOfGap();
+  }
+
+  catchUp(signal: AbortSignal): Promise<void> {
+    return this.#watcher.catchUp(signal);
   }
 
   compare(note: unknown): Promise<object | undefined> {

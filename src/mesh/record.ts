@@ -61,6 +61,13 @@ export function merge(subscriptions: readonly Subscription[]): Subscription[] {
   return [...latest.values()].sort((one, other) => (one.event < other.event ? -1 : 1));
 }
 
+/** The next revision of each active entry. It shows a publisher which retired the app that the app has run since. */
+export function renewed(subscriptions: readonly Subscription[]): Subscription[] {
+  return subscriptions.map((entry) =>
+    entry.isActive && entry.revision < maxRevision ? { ...entry, revision: entry.revision + 1 } : entry,
+  );
+}
+
 /** Entries that outbid those of a replaced store: tombstones, except for the events that the new store wants. */
 export function supersede(replaced: readonly Subscription[], own: readonly Subscription[]): Subscription[] {
   const wanted = new Set(own.filter(({ isActive }) => isActive).map(({ event }) => event));

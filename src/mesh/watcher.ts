@@ -1,6 +1,7 @@
 import { quote } from "../contract/errors.ts";
 import type { Owed } from "../durable/ports/remote.ts";
 import { Loop } from "../flow/loop.ts";
+import { bounded } from "./bounded.ts";
 import { fromStore, type Membership, storeRetryMs } from "./membership.ts";
 import { owedBy, parseRecord } from "./record.ts";
 import type { StoredRecord } from "./registry.ts";
@@ -31,6 +32,14 @@ export class Watcher {
     this.#loop = new Loop({ step: (signal) => this.#round(signal), outage: membership.registryOutage });
   }
 
+  /** Reads without waiting for the watch. If the registry is away, the watch says so, and delivery goes on. */
+  async catchUp(stopping: AbortSignal): Promise<void> {
+    const { session, host } = this.#membership;
+    const snapshot = await bounded(stopping, (signal) => session.watch(undefined, signal)).catch(() => undefined);
+    const owed = this.#newsIn(snapshot?.records ?? []);
+    if (owed.length > 0) await host.learn(owed);
+  }
+
   stop(): Promise<void> {
     return this.#loop.stop();
   }
@@ -42,9 +51,7 @@ export class Watcher {
     this.#cursor = undefined;
     const { records, cursor } = await session.watch(since, stopping);
     const before = this.#learned;
-    const owed = records
-      .filter(({ app, text }) => app !== host.app && text !== before?.get(app))
-      .flatMap((record) => this.#owedBy(record));
+    const owed = this.#newsIn(records);
     const hasNews = before === undefined || owed.length > 0;
     if (hasNews && !(await fromStore(this.#membership, this, () => host.learn(owed)))) return storeRetryMs;
     this.#cursor = cursor;
@@ -53,6 +60,12 @@ export class Watcher {
     if (own === undefined || own !== before?.get(host.app)) this.#options.onOwnRecord();
     this.#options.onLoad();
     return restMs;
+  }
+
+  #newsIn(records: readonly StoredRecord[]): Owed[] {
+    return records
+      .filter(({ app, text }) => app !== this.#membership.host.app && text !== this.#learned?.get(app))
+      .flatMap((record) => this.#owedBy(record));
   }
 
   #owedBy(stored: StoredRecord): Owed[] {

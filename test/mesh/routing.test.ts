@@ -41,11 +41,11 @@ test("a process with no remote holds what other apps may be owed, for one that h
 test("an app that retires its remote holds nothing more", async () => {
   const cluster = testCluster();
   await (await start(cluster, "shop", { remote: cluster.remote() })).app.stop();
-  const shop = await start(cluster, "shop", { handles: [Cancelled] });
-  await shop.cancelled.publish({ n: 0 });
+  const shop = await start(cluster, "shop", { handles: [Created] });
+  await shop.created.publish({ n: 0 });
   await expect.poll(shop.held).toHaveLength(1);
   await shop.bus.retireRemote();
-  await shop.cancelled.publish({ n: 1 });
+  await shop.created.publish({ n: 1 });
   await shop.bus.flush();
   expect(shop.seen).toEqual([0, 1]);
   expect(await shop.bus.status()).toMatchObject({ unrouted: [], destinations: [], holds: [] });

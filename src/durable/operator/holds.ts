@@ -9,7 +9,7 @@ import type { HoldRow } from "../ports/rows.ts";
  */
 
 export const holdLimits = {
-  /** A destination's courier gets this long to appear. */
+  /** The relay, or a destination's courier, gets this long to appear. */
   unsentMs: 2000,
   /** A count of drops ends once none has been added for this long. */
   dropsKeptMs: 24 * 60 * 60 * 1000,
@@ -75,6 +75,13 @@ function explained(row: HoldRow): Hold {
 
 function wordsOf({ kind, lane, event, detail }: HoldRow): [cause: string, remedy: string] {
   switch (kind) {
+    case "no-worker":
+      return ["Messages wait in the outbox. No live process has workers.", "Run a replica without workers: false."];
+    case "silent":
+      return [
+        `Every process that handles ${event} in group ${lane} is past its lease. Its event loop is blocked, or it has died.`,
+        "A blocked one goes on by itself. Otherwise, start a replica.",
+      ];
     case "destination":
       return [
         `Deliveries to ${lane} are held. ${detail}`,
@@ -91,10 +98,16 @@ function wordsOf({ kind, lane, event, detail }: HoldRow): [cause: string, remedy
         `Run code that subscribes to it, or end the subscription with retire(${quote(lane)}, { event: ${quote(event)} }).`,
       ];
     case "unrouted":
+      if (lane !== undefined) {
+        return [
+          `Messages of ${event} were replayed for group ${lane}, which does not subscribe to it. No other group gets them.`,
+          "Run that group again before unroutedTtlMs makes dead letters of them.",
+        ];
+      }
       return [`Nobody subscribes to ${event}.`, "Start a subscriber before unroutedTtlMs makes dead letters of them."];
     case "registry":
       return [
-        `Messages of ${event} are held for other apps, since no live process of this app has read the registry.`,
+        `Messages of ${event} are held for other apps, since no live process of this app is following the registry.`,
         "Run a replica that has the mesh, and mend the registry. If the mesh is gone for good, call retireRemote().",
       ];
     case "dropped":

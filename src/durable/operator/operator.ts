@@ -55,7 +55,7 @@ export interface Operator {
   retire(group: string, options?: { readonly event?: string }): Promise<void>;
   /** Stops owing anything to an app that is gone for good. What waits for it becomes dead letters. */
   retireDestination(app: string): Promise<void>;
-  /** For an app that has given up its `remote` for good. Deliveries that still wait become dead letters. */
+  /** For an app that has given up its `remote` for good. What still waits for other apps becomes dead letters. */
   retireRemote(): Promise<void>;
   /**
    * Resolves when what was due at the call has been acked by its destinations and attempted by this process's
@@ -205,12 +205,17 @@ async function retireDestination({ pipeline }: Subject, destination: string): Pr
 
 async function retireRemote({ pipeline }: Subject): Promise<void> {
   const { app, store, settings } = pipeline;
+  const through = await store.reports.lastSeq("outbox");
+  while (!settings.hasRemote && (await store.reports.isPending("outbox", [], through))) await store.outbox.relay();
   if (settings.hasRemote || !(await store.routes.retireReach())) {
     throw new WirepactError(
       "conflict",
       `A live process of "${app}" still has a remote. Deploy without it, then retire it.`,
     );
   }
+  // What was held goes to the apps known to be owed it, and only then can those be forgotten.
+  for (let hasMore = true; hasMore; ) ({ hasMore } = await store.routes.reroute());
+  await store.routes.retireReach();
   for (const destination of await store.deliveries.destinations()) {
     await sweepAll(pipeline, { kind: "destination", destination, onlyExpired: false });
   }

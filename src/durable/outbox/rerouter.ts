@@ -1,5 +1,4 @@
 import { Loop } from "../../flow/loop.ts";
-import type { Lease } from "../lease.ts";
 import { idleMs, type Pipeline } from "../pipeline.ts";
 import type { Carrier } from "../ports/carrier.ts";
 import type { Reach } from "../ports/store.ts";
@@ -15,15 +14,12 @@ export function reachOf({ address }: Carrier): Reach {
 /** Gives unrouted messages to their first subscribers, and held ones to other apps, in batches beside the relay. */
 export class Rerouter {
   readonly #pipeline: Pipeline;
-  readonly #lease: Lease;
   readonly #onRound: (unready: readonly string[]) => void;
   #loop: Loop | undefined;
-  #isInformed = false;
 
   /** `onRound` is told which groups still lack some of their unrouted messages. */
-  constructor(pipeline: Pipeline, lease: Lease, onRound: (unready: readonly string[]) => void) {
+  constructor(pipeline: Pipeline, onRound: (unready: readonly string[]) => void) {
     this.#pipeline = pipeline;
-    this.#lease = lease;
     this.#onRound = onRound;
   }
 
@@ -33,10 +29,7 @@ export class Rerouter {
     this.#loop = new Loop({ step: () => this.#round(), outage: this.#pipeline.outage });
   }
 
-  /** The store has just learned all that the remote knows. */
-  async informed(): Promise<void> {
-    this.#isInformed = true;
-    await this.#vouch();
+  wake(): void {
     this.#loop?.wake();
   }
 
@@ -44,13 +37,7 @@ export class Rerouter {
     await this.#loop?.stop();
   }
 
-  /** It is said again in each round, since an instance that was reaped joins anew. */
-  async #vouch(): Promise<void> {
-    if (this.#isInformed) await this.#pipeline.store.routes.vouch(this.#lease.owner);
-  }
-
   async #round(): Promise<number> {
-    await this.#vouch();
     const { hasMore, groups } = await this.#pipeline.store.routes.reroute();
     this.#onRound(groups);
     return hasMore ? 0 : idleMs;

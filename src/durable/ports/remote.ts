@@ -74,6 +74,10 @@ export interface RemoteLink {
   start(): Promise<void>;
   /** The app's subscriptions have changed. Tells the cluster now if it can; it never rejects. */
   announce(): Promise<void>;
+  /** A replica with no remote has subscribed. Announces it, and waits as `start` does for others to learn it. */
+  introduce?(): Promise<void>;
+  /** This process has been silent, and may have missed news. Learns afresh all that it can. */
+  catchUp?(signal: AbortSignal): Promise<void>;
   /**
    * Sends one batch, in order, within a bounded time. It never rejects, and ends promptly when the signal aborts.
    * A destination has one batch in flight. A batch is at most `maxBatch.count` messages, and ends with the message
@@ -86,5 +90,8 @@ export interface RemoteLink {
   /** Frees everything. It is also called, after `drain`, when `start` failed or never ran. */
   close(): Promise<void>;
 }
+
+/** The owed map counts as current for this long after a process that keeps it was last heard from. */
+export const vouchMs = 2000;
 
 export const maxBatch = { count: 1000, bytes: 1024 * 1024 } as const;

@@ -8,12 +8,16 @@ export interface Status extends Counts {
 }
 
 export type HoldKind =
+  /** Messages wait in the outbox, and no process that has workers is running. */
+  | "no-worker"
   /** Sends to a destination are failing. */
   | "destination"
   /** No live process is sending a destination's deliveries. */
   | "no-sender"
   /** A group has messages of an event that no live process handles. */
   | "unhandled"
+  /** The same, but a process that does has only fallen silent: it is blocked, or has died. */
+  | "silent"
   | "unrouted"
   /** Other apps may be owed them, and no live process has read the registry. */
   | "registry"

@@ -65,7 +65,7 @@ export type WorkStage = Exclude<Stage, "unrouted">;
 export interface Reach {
   /** They are owed every message that is not directed. A broker is one. */
   readonly destinations: readonly string[];
-  /** The owed map comes from a registry, and is stale unless a live instance has read that. */
+  /** The owed map comes from a registry, and is stale unless a live instance vouches for it. */
   readonly hasRegistry: boolean;
 }
 
@@ -79,9 +79,8 @@ export interface Outbox {
   appendIn(tx: unknown, messages: readonly Outgoing[], isRelaying?: boolean): void | Promise<void>;
   /**
    * Moves delayed messages that are due to the tail, then fans out a batch from the head: a delivery for each
-   * destination owed, and `Inbox.receive` if a local group wants it. A message for nobody becomes unrouted. In an app
-   * with no reach, only a directed message makes deliveries. While the owed map is stale, local groups get their
-   * messages, and what other apps may be owed is held as unrouted.
+   * destination owed, and `Inbox.receive` if a local group wants it. A message for nobody becomes unrouted. While the
+   * owed map is stale, local groups get their messages, and what other apps may be owed is held as unrouted.
    * Resolves to the wait until there is more: 0 if there may be now, Infinity if none is known.
    */
   relay(): Promise<number>;
@@ -158,13 +157,20 @@ export interface Rerouting {
   readonly groups: readonly string[];
 }
 
+/** Whether other apps know the recorded lanes, and if not, whether a live instance that has vouched can tell them. */
+export type Announcing = "done" | "due" | "no-remote";
+
 export interface Routes {
   /** It writes only a change. */
   setReach(reach: Reach): Promise<void>;
-  /** Forgets the reach and the owed map, unless a live instance has vouched. Resolves to whether it did. */
+  /** Forgets the reach, and the owed map if nothing is held for it. False, with no change, if a live instance has vouched. */
   retireReach(): Promise<boolean>;
-  /** Notes that an instance keeps the owed map up to date, for as long as it lives. */
-  vouch(owner: string): Promise<void>;
+  /** Notes that the owed map counts as current for this long, while the instance lives. */
+  vouch(owner: string, forMs: number): Promise<void>;
+  /** It is `done` for an app with no registry. */
+  announcing(): Promise<Announcing>;
+  /** Other apps know the subscriptions up to this revision. */
+  setAnnounced(revision: number): Promise<void>;
   /**
    * Gives a bounded batch of unrouted messages to whoever now wants them. Each takes the place in a lane, and in its
    * key's order in a group, that it would have had at first. Only a row that has been claimed stays ahead of it.
@@ -189,7 +195,16 @@ export interface Routes {
   setEndpoints(destination: string, endpoints: readonly string[]): Promise<void>;
 }
 
+export interface Retention {
+  readonly dedupWindowMs: number;
+  readonly unroutedTtlMs: number;
+}
+
 export interface Instances {
+  /** Notes what a process asks for, and forgets what none has asked for within `recentMs`. */
+  retain(retention: Retention, recentMs: number): Promise<void>;
+  /** The longest of each that is noted, or 0. */
+  retention(): Promise<Retention>;
   join(owner: string, lanes: readonly Lane[], leaseMs: number): Promise<void>;
   /**
    * Extends the lease, even a lapsed one, and resolves to false if the instance has been reaped. Then reaps other

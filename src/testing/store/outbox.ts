@@ -50,12 +50,12 @@ export const outboxScenarios: StoreScenarios = {
     assert.deepEqual(await shop.view.deliveries.destinations(), ["tax"]);
     assert.equal(await shop.drain(), "b");
   },
-  async "with no reach, owed and named apps are ignored"(shop) {
+  async "with no reach, a message waits for the apps that it names"(shop) {
     await shop.join(placed);
     await shop.view.routes.learn([owed("mail")]);
     await shop.view.routes.retireReach();
     await shop.publish(messages("a", toBilling));
-    assert.deepEqual(await shop.places("a"), ["inbox waiting"]);
+    assert.deepEqual([await shop.view.deliveries.destinations(), await shop.drain()], [["billing"], "a"]);
   },
   async "local delivery drops a repeated id"(shop) {
     await shop.join(placed);

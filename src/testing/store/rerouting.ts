@@ -112,7 +112,7 @@ export const reroutingScenarios: StoreScenarios = {
     assert.deepEqual(await deadLetters.stranded({ kind: "unrouted", olderThanMs: -hour }), []);
 
     await routes.learn([owed("billing")]);
-    await routes.vouch((await meshed.join()).owner);
+    await routes.vouch((await meshed.join()).owner, hour);
     await shop.publish(ofKey("d"));
     assert.equal(ids(await shop.batch()), "");
     await shop.reroute();
@@ -134,16 +134,23 @@ export const reroutingScenarios: StoreScenarios = {
     await shop.publish([message("b", { dropUnrouted: true }), message("x", { event: "other", dropUnrouted: true })]);
     assert.equal(await (await shop.join(placed)).drain(), "ab");
     await routes.learn([owed("billing")]);
-    await routes.vouch(shop.owner);
+    await routes.vouch(shop.owner, hour);
     await shop.reroute();
     assert.deepEqual([ids(await shop.batch()), await shop.drain(), await shop.places("x")], ["ab", "", []]);
   },
-  async "an app that gives up its reach holds nothing more"(shop) {
+  async "an app that gives up its reach releases what was held to the apps that it knew"(shop) {
     await shop.view.routes.setReach(meshReach);
-    await (await shop.join(placed)).publish(messages("a", toBilling));
+    await shop.view.routes.learn([owed("billing")]);
+    await (await shop.join(placed)).publish(messages("a"));
     assert.equal(await shop.view.routes.retireReach(), true);
     await shop.reroute();
-    assert.deepEqual([await shop.drain(), await shop.places("a")], ["a", []]);
+    assert.deepEqual([await shop.drain(), ids(await shop.batch())], ["a", "a"]);
+  },
+  async "the owed map is stale once the word of a live instance has run out"(shop) {
+    await shop.view.routes.setReach(meshReach);
+    await shop.view.routes.vouch((await shop.join()).owner, -1);
+    await shop.publish(messages("a"));
+    assert.deepEqual([await awaitingRegistry(shop), await shop.view.routes.retireReach()], [1, false]);
   },
   async "the destinations of the reach get all that is not directed, whichever replica relays"(shop, open) {
     await (await shop.join()).view.routes.setReach({ destinations: ["broker"], hasRegistry: false });

@@ -1,11 +1,12 @@
 import { rerouteBatch } from "../../outbox/rerouter.ts";
-import type { Rerouting, Routes } from "../../ports/store.ts";
+import type { Announcing, Rerouting, Routes } from "../../ports/store.ts";
 import type { Session } from "./connection/session.ts";
 
 const subscriptionsSql =
   "SELECT event, bool_or(is_active), max(revision) FROM wirepact.lanes WHERE app = $1 GROUP BY event ORDER BY event";
 const owedSql = "SELECT destination, event, is_active, revision FROM wirepact.owed WHERE app = $1";
-const vouchSql = "UPDATE wirepact.instances SET is_informed = true WHERE app = $1 AND owner = $2 AND NOT is_informed";
+const vouchSql = "UPDATE wirepact.instances SET informed_until = wirepact.now_ms() + $3 WHERE app = $1 AND owner = $2";
+const announcedSql = "UPDATE wirepact.reaches SET announced = $2 WHERE app = $1 AND announced < $2";
 const endpointsSql = "SELECT endpoints FROM wirepact.destinations WHERE app = $1 AND destination = $2";
 const setEndpointsSql = `INSERT INTO wirepact.destinations (app, destination, endpoints) VALUES ($1, $2, $3)
   ON CONFLICT (app, destination) DO UPDATE SET endpoints = excluded.endpoints`;
@@ -16,9 +17,11 @@ export function routesOf(session: Session): Routes {
 
     retireReach: async () => (await session.call("retire_reach", []))[0] === "t",
 
-    async vouch(owner): Promise<void> {
-      await session.query(vouchSql, [owner]);
-    },
+    vouch: async (owner, forMs) => void (await session.query(vouchSql, [owner, forMs])),
+
+    announcing: async () => (await session.rows("announcing"))[0]?.[0] as Announcing,
+
+    setAnnounced: async (revision) => void (await session.query(announcedSql, [revision])),
 
     async reroute(): Promise<Rerouting> {
       const [hasMore, groups] = await session.call("reroute", [rerouteBatch.count, rerouteBatch.bytes]);

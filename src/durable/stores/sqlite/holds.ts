@@ -1,6 +1,6 @@
 import { holdLimits } from "../../operator/holds.ts";
 import type { HoldKind } from "../../ports/reports.ts";
-import type { HoldRow, SetAside } from "../../ports/rows.ts";
+import type { HoldRow, Lane, SetAside } from "../../ports/rows.ts";
 import type { Holds } from "../../ports/store.ts";
 import { insertInto, messageValues, type Session } from "./connection/session.ts";
 import { countDrops } from "./inbox/drops.ts";
@@ -25,6 +25,9 @@ const unroutedSql = (isHeld: number): string =>
   tally(
     `SELECT 1 AS count, created_at FROM wirepact_unrouted WHERE app = :app AND event = :name AND is_held = ${isHeld}`,
   );
+const replayedForSql = `SELECT grp FROM wirepact_unrouted WHERE app = ? AND event = ? AND is_held = 0 ORDER BY created_at LIMIT 1`;
+const outboxSql = tally(`SELECT 1 AS count, max(created_at, available_at) AS created_at FROM wirepact_outbox
+  WHERE app = :app AND available_at <= :name`);
 const lanesSql = "SELECT id, grp, event FROM wirepact_lanes WHERE app = ? AND is_subscribed ORDER BY grp, event";
 const heads = `wirepact_inbox INDEXED BY wirepact_inbox_due WHERE lane = :name AND ${is.claimable}`;
 const inboxSql = tally(`SELECT 1 AS count, created_at FROM ${heads}
@@ -59,18 +62,24 @@ function* list(session: Session, limit: number): Iterable<HoldRow> {
       yield { kind: "no-sender", lane, ...waiting(deliveriesSql, lane) };
     } else if (detail !== null) yield { kind: "destination", lane, detail, ...waiting(deliveriesSql, lane) };
   }
-  const handled = liveLanes(session).flat();
+  const live = liveLanes(session);
+  const unrelayed = live.length === 0 ? waiting(outboxSql, now) : undefined;
+  if (unrelayed !== undefined && unrelayed.ageMs >= holdLimits.unsentMs) yield { kind: "no-worker", ...unrelayed };
+  const [handled, joined] = [live.flat(), liveLanes(session, 0).flat()];
   for (const [name, lane, event] of sql.rows<[number, string, string]>(lanesSql, app)) {
-    if (handled.some((live) => live.group === lane && live.event === event)) continue;
+    const isLane = (each: Lane): boolean => each.group === lane && each.event === event;
+    if (handled.some(isLane)) continue;
     const found = waiting(inboxSql, name);
     if (found.count === 0) continue;
-    yield { kind: "unhandled", lane, event, ...found, blockedKeys: sql.value(blockedKeysSql, { name, limit }) };
+    const kind = joined.some(isLane) ? "silent" : "unhandled";
+    yield { kind, lane, event, ...found, blockedKeys: sql.value(blockedKeysSql, { name, limit }) };
   }
   const leaving = takenUp(session);
   for (const [event] of sql.rows<[string]>(eventsSql, { app })) {
     for (const [isHeld, kind] of (["unrouted", "registry"] as const).entries()) {
       const found = waiting(unroutedSql(isHeld), event);
-      if (found.count > 0 && (isHeld || !leaving.includes(event))) yield { kind, event, ...found };
+      const lane = isHeld ? undefined : (sql.value<string>(replayedForSql, app, event) ?? undefined);
+      if (found.count > 0 && (isHeld || !leaving.includes(event))) yield { kind, lane, event, ...found };
     }
   }
   const drops = sql.rows<[HoldKind, string, number, number, string]>(dropsSql, app, now - holdLimits.dropsKeptMs);

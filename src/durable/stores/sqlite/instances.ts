@@ -10,6 +10,7 @@ import { is } from "./states.ts";
 const joinSql = `INSERT INTO wirepact_instances (owner, app, lanes, renewed_at, expires_at, schema_version) VALUES (?, ?, ?, ?, ?, 2)
   ON CONFLICT DO UPDATE SET expires_at = excluded.expires_at`;
 const renewSql = "UPDATE wirepact_instances SET renewed_at = ?, expires_at = ? WHERE owner = ?";
+const retentionSql = "SELECT max(dedup_ms), max(unrouted_ms) FROM wirepact_retentions WHERE app = ? GROUP BY app";
 const hasSql = "SELECT 1 FROM wirepact_instances WHERE app = ? AND owner = ?";
 /** A lease that begins in the future is from before the clock stepped back. It begins again now. */
 const rewindSql = `UPDATE wirepact_instances SET renewed_at = :now, expires_at = :now + expires_at - renewed_at
@@ -52,6 +53,24 @@ export function instancesOf(session: Session): Instances {
         return true;
       }, "renewal"),
 
+    retain: ({ dedupWindowMs, unroutedTtlMs }, recentMs) =>
+      commits.write(() => {
+        sql.run(
+          "INSERT OR REPLACE INTO wirepact_retentions VALUES (?, ?, ?, ?)",
+          app,
+          dedupWindowMs,
+          unroutedTtlMs,
+          Date.now(),
+        );
+        sql.run("DELETE FROM wirepact_retentions WHERE app = ? AND said_at < ?", app, Date.now() - recentMs);
+      }),
+
+    retention: () =>
+      commits.read(() => {
+        const [dedupWindowMs = 0, unroutedTtlMs = 0] = sql.rows<[number, number]>(retentionSql, app)[0] ?? [];
+        return { dedupWindowMs, unroutedTtlMs };
+      }),
+
     has: (owner) => commits.read(() => sql.value(hasSql, app, owner) !== undefined),
 
     pardon: (owner, { clearsCrash, leaseMs }) =>
@@ -64,9 +83,9 @@ export function instancesOf(session: Session): Instances {
   };
 }
 
-/** What each live instance handles. */
-export function liveLanes({ app, sql }: Session): Lane[][] {
-  return sql.rows<[string]>(liveSql, app, Date.now()).map(([lanes]) => JSON.parse(lanes));
+/** What each instance handles whose lease reaches that time. */
+export function liveLanes({ app, sql }: Session, at = Date.now()): Lane[][] {
+  return sql.rows<[string]>(liveSql, app, at).map(([lanes]) => JSON.parse(lanes));
 }
 
 function reap(session: Session, instance: number, renewedAt: number, expiresAt: number): void {

@@ -1,12 +1,17 @@
-import type { Reach } from "../../ports/store.ts";
+import type { Announcing, Reach } from "../../ports/store.ts";
 import { remember, type Session, splitNames } from "./connection/session.ts";
 
-const hasInformed = "EXISTS (SELECT 1 FROM wirepact_instances WHERE app = :app AND is_informed AND expires_at >= :now)";
-const reachSql = `SELECT destinations, has_registry AND NOT ${hasInformed} FROM wirepact_reaches WHERE app = :app`;
+const informed = "SELECT 1 FROM wirepact_instances WHERE app = :app AND expires_at >= :now AND informed_until";
+const hasRemote = `EXISTS (${informed} > 0)`;
+const reachSql = `SELECT destinations, has_registry AND NOT EXISTS (${informed} >= :now) FROM wirepact_reaches WHERE app = :app`;
+const announcingSql = `SELECT iif(${hasRemote}, 'due', 'no-remote') FROM wirepact_reaches JOIN wirepact_lanes USING (app)
+  WHERE app = :app AND has_registry AND is_subscribed AND revision > announced`;
+const forgetOwedSql = `DELETE FROM wirepact_owed WHERE app = :app
+  AND NOT EXISTS (SELECT 1 FROM wirepact_unrouted WHERE app = :app AND is_held)`;
 const isSetSql = "SELECT 1 FROM wirepact_reaches WHERE app = ? AND destinations = ? AND has_registry = ?";
-const setSql = "INSERT OR REPLACE INTO wirepact_reaches VALUES (?, ?, ?)";
+const setSql = "INSERT OR REPLACE INTO wirepact_reaches VALUES (?, ?, ?, 0)";
 const owedSql = "SELECT destination FROM wirepact_owed WHERE app = ? AND event = ? AND is_active";
-const uninformed = "owner = ? AND NOT is_informed";
+const vouchSql = "UPDATE wirepact_instances SET informed_until = ? WHERE owner = ?";
 
 function reachRow(session: Session): [destinations: string, isStale: number] | undefined {
   const { app, sql } = session;
@@ -21,10 +26,8 @@ export function isStale(session: Session): boolean {
 /** The other apps that a message is owed to, given those that it names. */
 export function destinationsOf(session: Session, event: string, named: readonly string[]): readonly string[] {
   const { app, sql } = session;
-  const reach = reachRow(session);
-  if (reach === undefined) return [];
   const owed = remember(session, `owed ${app} ${event}`, () => [
-    ...new Set([...sql.rows<[string]>(owedSql, app, event).flat(), ...splitNames(reach[0])]),
+    ...new Set([...sql.rows<[string]>(owedSql, app, event).flat(), ...splitNames(reachRow(session)?.[0] ?? "")]),
   ]);
   return named.length === 0 ? owed : [...new Set([...owed, ...named])].filter((name) => name !== app);
 }
@@ -39,15 +42,20 @@ export async function setReach({ app, sql, commits }: Session, reach: Reach): Pr
 }
 
 export function retireReach({ app, sql }: Session): boolean {
-  if (sql.value(`SELECT ${hasInformed}`, { app, now: Date.now() })) return false;
-  for (const table of ["reaches", "owed"]) sql.run(`DELETE FROM wirepact_${table} WHERE app = ?`, app);
+  if (sql.value(`SELECT ${hasRemote}`, { app, now: Date.now() })) return false;
+  sql.run("DELETE FROM wirepact_reaches WHERE app = ?", app);
+  sql.run(forgetOwedSql, { app });
   return true;
 }
 
-export async function vouch({ sql, commits }: Session, owner: string): Promise<void> {
-  if (!(await commits.read(() => sql.value(`SELECT 1 FROM wirepact_instances WHERE ${uninformed}`, owner)))) return;
-  await commits.write(() => {
-    sql.run(`UPDATE wirepact_instances SET is_informed = 1 WHERE ${uninformed}`, owner);
+export function vouch({ sql, commits }: Session, owner: string, forMs: number): Promise<void> {
+  const until = Date.now() + forMs;
+  return commits.write(() => {
+    sql.run(vouchSql, until, owner);
     commits.memo?.clear();
-  });
+  }, "renewal");
+}
+
+export function announcing({ app, sql }: Session): Announcing {
+  return sql.value<Announcing>(announcingSql, { app, now: Date.now() }) ?? "done";
 }

@@ -3,7 +3,7 @@ import type { Lane } from "../../ports/rows.ts";
 import type { Routes } from "../../ports/store.ts";
 import type { Session } from "./connection/session.ts";
 import { liveLanes } from "./instances.ts";
-import { retireReach, setReach, vouch } from "./reach.ts";
+import { announcing, retireReach, setReach, vouch } from "./reach.ts";
 import { isRerouting, reroute } from "./unrouted.ts";
 
 const lastRevisionSql = "SELECT max(revision) FROM wirepact_lanes WHERE app = ?";
@@ -16,6 +16,7 @@ const retireSql = "UPDATE wirepact_lanes SET is_subscribed = 0, revision = ? WHE
 const learnSql = `INSERT INTO wirepact_owed (app, event, destination, is_active, revision) VALUES (?, ?, ?, ?, ?)
   ON CONFLICT DO UPDATE SET is_active = excluded.is_active, revision = excluded.revision WHERE excluded.revision > revision`;
 const outbidSql = "UPDATE wirepact_lanes SET revision = ? WHERE app = ? AND event = ?";
+const announcedSql = "UPDATE wirepact_reaches SET announced = max(announced, ?) WHERE app = ?";
 const owedSql = "SELECT destination, event, is_active, revision FROM wirepact_owed WHERE app = ?";
 const retireOwedSql = "UPDATE wirepact_owed SET is_active = 0 WHERE app = ? AND destination = ?";
 const hasDeliveriesSql = "SELECT 1 FROM wirepact_deliveries WHERE app = ? AND destination = ?";
@@ -35,7 +36,9 @@ export function routesOf(session: Session): Routes {
   return {
     setReach: (reach) => setReach(session, reach),
     retireReach: () => change(() => retireReach(session)),
-    vouch: (owner) => vouch(session, owner),
+    vouch: (owner, forMs) => vouch(session, owner, forMs),
+    announcing: () => commits.read(() => announcing(session)),
+    setAnnounced: (revision) => commits.write(() => void sql.run(announcedSql, revision, app)),
     reroute: () => reroute(session),
     isRerouting: () => commits.read(() => isRerouting(session)),
     record: (lanes) => change(() => record(session, lanes)),

@@ -1,5 +1,5 @@
 import { holdLimits } from "../../../operator/holds.ts";
-import { is } from "../states.ts";
+import { is, outboxQueues } from "../states.ts";
 import { entry, messageColumns } from "./basics.ts";
 import { laneBundles } from "./inbox-bundles.ts";
 import { fingerprintOf, ingressName } from "./ingress.ts";
@@ -11,6 +11,10 @@ const tally = (rows: string, limit = "p_limit"): string =>
 
 const deliveries =
   "SELECT count, created_at FROM deliveries WHERE app = p_app AND destination = v_name ORDER BY queue, seq + 0";
+const outbox = `SELECT count, created_at FROM outbox WHERE app = p_app AND queue = ${outboxQueues.due}
+  UNION ALL SELECT count, available_at FROM outbox WHERE app = p_app AND available_at <= v_now`;
+const handlers = `SELECT FROM instances i WHERE i.app = p_app
+  AND i.lanes @> jsonb_build_array(jsonb_build_object('group', grp, 'event', event))`;
 const heads = `inbox WHERE lane = l.id AND NOT ${is.blocked} AND NOT ${is.settled}`;
 /** Blocked rows have no index by lane, so only a full count reads them. */
 const inbox = `SELECT 1 AS count, created_at FROM ${heads} UNION ALL SELECT count, created_at FROM ${laneBundles("l.id")}
@@ -25,6 +29,11 @@ DECLARE
   v_reason text;
   v_is_unsent boolean;
 BEGIN
+  IF NOT EXISTS (SELECT FROM instances WHERE app = p_app AND expires_at >= v_now) THEN
+    RETURN QUERY SELECT 'no-worker', NULL::text, NULL::text, w.count, w.age, NULL::bigint, NULL::text
+    FROM ${tally(outbox)} WHERE w.count > 0 AND w.age >= ${holdLimits.unsentMs};
+  END IF;
+
   FOR v_name IN SELECT o_destination FROM waiting_destinations(p_app) LOOP
     SELECT held_because, w.age >= ${holdLimits.unsentMs} AND NOT EXISTS (SELECT FROM instances WHERE id = d.owner AND expires_at >= v_now)
     INTO v_reason, v_is_unsent FROM ${tally(deliveries, "1")} LEFT JOIN destinations d ON app = p_app AND destination = v_name;
@@ -33,14 +42,11 @@ BEGIN
       NULL::bigint, CASE WHEN NOT v_is_unsent THEN v_reason END FROM ${tally(deliveries)} WHERE w.count > 0;
   END LOOP;
 
-  RETURN QUERY SELECT 'unhandled', l.grp, l.event, w.count, w.age, (
+  RETURN QUERY SELECT CASE WHEN EXISTS (${handlers}) THEN 'silent' ELSE 'unhandled' END, l.grp, l.event, w.count, w.age, (
     SELECT count(*) FROM (SELECT chain FROM ${heads} LIMIT least(p_limit, ${holdLimits.keys})) h,
       LATERAL (SELECT FROM inbox WHERE chain = h.chain AND lane <> l.id AND ${is.blocked} LIMIT 1) behind
   ), NULL::text FROM (
-    SELECT * FROM lanes WHERE app = p_app AND is_active AND NOT EXISTS (
-      SELECT FROM instances i WHERE i.app = p_app AND i.expires_at >= v_now
-        AND i.lanes @> jsonb_build_array(jsonb_build_object('group', grp, 'event', event))
-    ) OFFSET 0
+    SELECT * FROM lanes WHERE app = p_app AND is_active AND NOT EXISTS (${handlers} AND i.expires_at >= v_now) OFFSET 0
   ) l, ${tally(inbox)} WHERE w.count > 0 ORDER BY l.grp, l.event;
 
   -- The index starts with the event, so this steps through the events of every app.
@@ -48,7 +54,8 @@ BEGIN
   LOOP
     SELECT event INTO v_name FROM unrouted WHERE event > v_name ORDER BY event LIMIT 1;
     EXIT WHEN NOT FOUND;
-    RETURN QUERY SELECT CASE WHEN v.is_held THEN 'registry' ELSE 'unrouted' END, NULL::text, v_name, w.count, w.age, NULL::bigint, NULL::text
+    RETURN QUERY SELECT CASE WHEN v.is_held THEN 'registry' ELSE 'unrouted' END,
+      (SELECT grp FROM unrouted u WHERE event = v_name AND app = p_app AND u.is_held = v.is_held LIMIT 1), v_name, w.count, w.age, NULL::bigint, NULL::text
     FROM (VALUES (false), (true)) v (is_held),
       ${tally("SELECT 1 AS count, created_at FROM unrouted u WHERE event = v_name AND app = p_app AND u.is_held = v.is_held")}
     WHERE w.count > 0 AND (v.is_held OR NOT ${isTakenUp("v_name")});

@@ -184,7 +184,7 @@ BEGIN
     SELECT o, ROW((o).seq, (o).count, (o).expires_at, (o).lines)::bundle AS whole, ${mayDrop} AS may_drop,
       v_is_stale AND NOT ${isDirected} AS is_held,
       CASE WHEN ${isDirected} THEN v_name = ANY (${named}) ELSE ${event} = ANY (v_local_events) END AS is_local,
-      CASE WHEN ${isDirected} THEN ${named} <> '{}' WHEN v_is_stale OR v_always IS NULL THEN false
+      CASE WHEN ${isDirected} THEN ${named} <> '{}' WHEN v_is_stale THEN false
         ELSE ${event} = ANY (v_owed_events) OR v_name <> ANY (${named} || v_always) END AS is_remote
     FROM (SELECT o, ${lineOf("(o).lines", 1)} AS shared FROM head ORDER BY (o).seq) sorted
   ) SELECT coalesce(sum((o).count), 0), array_agg(whole) FILTER (WHERE is_local), array_agg(whole) FILTER (WHERE is_remote),

@@ -1,5 +1,5 @@
 import { entry } from "./basics.ts";
-import { hasInformed } from "./unrouted.ts";
+import { hasRemote } from "./unrouted.ts";
 
 const nextRevision = "greatest(now_ms(), (SELECT max(revision) + 1 FROM lanes WHERE app = p_app))";
 
@@ -16,10 +16,16 @@ END $$;
 CREATE FUNCTION retire_reach(p_app integer) RETURNS boolean ${entry} AS $$
 BEGIN
   PERFORM lock_app(p_app);
-  IF ${hasInformed} THEN RETURN false; END IF;
+  IF ${hasRemote} THEN RETURN false; END IF;
   DELETE FROM reaches WHERE app = p_app;
-  DELETE FROM owed WHERE app = p_app;
+  DELETE FROM owed WHERE app = p_app AND NOT EXISTS (SELECT FROM unrouted WHERE app + 0 = p_app AND is_held);
   RETURN true;
+END $$;
+
+CREATE FUNCTION announcing(p_app integer) RETURNS text ${entry} AS $$
+BEGIN
+  PERFORM FROM reaches JOIN lanes USING (app) WHERE app = p_app AND has_registry AND is_active AND revision > announced;
+  RETURN CASE WHEN NOT FOUND THEN 'done' WHEN ${hasRemote} THEN 'due' ELSE 'no-remote' END;
 END $$;
 
 CREATE FUNCTION record_lanes(p_app integer, p_lanes jsonb) RETURNS void ${entry} AS $$

@@ -4,10 +4,10 @@ import { asBatchRow, chainOf, entry, messageColumns, within } from "./basics.ts"
 import { opening } from "./inbox-bundles.ts";
 import { fingerprintOf, ingressName, wanting } from "./ingress.ts";
 
-export const hasInformed =
-  "EXISTS (SELECT FROM instances WHERE app = p_app AND is_informed AND expires_at >= now_ms())";
+const informed = "SELECT FROM instances WHERE app = p_app AND expires_at >= now_ms() AND informed_until";
+export const hasRemote = `EXISTS (${informed} > 0)`;
 /** Whether the reach `r` has an owed map that nobody keeps up to date. */
-export const isStale = `r.has_registry AND NOT ${hasInformed}`;
+export const isStale = `r.has_registry AND NOT EXISTS (${informed} >= now_ms())`;
 
 /** The unrouted rows, oldest first, that are held; that the lane `l` wants; and that the entry `o` is owed. */
 const held = "unrouted WHERE app + 0 = p_app AND is_held ORDER BY delivery_seq + 0";
@@ -138,7 +138,7 @@ BEGIN
       DELETE FROM unrouted WHERE seq = ANY (v_served) AND delivery_seq IS NULL;
       UPDATE unrouted SET inbox_seq = NULL, is_held = true WHERE seq = ANY (v_served);
     ELSE
-      IF v_always IS NOT NULL THEN v_served := v_served || reroute_to_destinations(p_app, v_always, v_batch); END IF;
+      v_served := v_served || reroute_to_destinations(p_app, v_always, v_batch);
       PERFORM count_drops(p_app, 'dropped', ARRAY(SELECT ${asBatchRow} FROM unnest(v_batch)
         WHERE may_drop AND inbox_seq IS NOT NULL AND seq NOT IN (SELECT unnest(v_served))));
       DELETE FROM unrouted WHERE seq = ANY (v_seqs) AND (inbox_seq IS NULL OR may_drop OR seq IN (SELECT unnest(v_served)));

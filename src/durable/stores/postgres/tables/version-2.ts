@@ -28,14 +28,17 @@ CREATE TABLE drops (
   PRIMARY KEY (app, kind, event)
 );
 
--- How each app reaches others. One that has never had a remote has no row.
-CREATE TABLE reaches (app integer PRIMARY KEY, destinations text[] NOT NULL, has_registry boolean NOT NULL);
+-- How each app reaches others. One that has never had a remote has no row. They know its lanes up to the revision announced.
+CREATE TABLE reaches (app integer PRIMARY KEY, destinations text[] NOT NULL, has_registry boolean NOT NULL, announced bigint NOT NULL DEFAULT 0);
 INSERT INTO reaches
 SELECT app, CASE WHEN bool_or(destination = 'wirepact-broker') THEN '{wirepact-broker}'::text[] ELSE '{}' END,
   NOT bool_or(destination = 'wirepact-broker')
 FROM (SELECT app, destination FROM owed UNION ALL SELECT app, destination FROM destinations) known
 WHERE destination = 'wirepact-broker' OR app IN (SELECT app FROM owed) GROUP BY app;
-ALTER TABLE instances ADD is_informed boolean NOT NULL DEFAULT false;
+ALTER TABLE instances ADD informed_until bigint NOT NULL DEFAULT 0;
+
+-- The dedupWindowMs and unroutedTtlMs that each app's processes have, and when one last said so.
+CREATE TABLE retentions (app integer, dedup_ms bigint, unrouted_ms bigint, said_at bigint NOT NULL, PRIMARY KEY (app, dedup_ms, unrouted_ms));
 
 -- A head numbered up to this may have rerouted rows of its key below it.
 ALTER TABLE apps ADD rerouted_through bigint NOT NULL DEFAULT 0;

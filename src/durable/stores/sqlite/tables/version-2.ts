@@ -28,12 +28,15 @@ CREATE TABLE wirepact_drops (
   PRIMARY KEY (app, kind, event)
 ) WITHOUT ROWID;
 
--- How each app reaches others. One that has never had a remote has no row.
-CREATE TABLE wirepact_reaches (app TEXT PRIMARY KEY, destinations TEXT NOT NULL, has_registry INTEGER NOT NULL) WITHOUT ROWID;
-INSERT INTO wirepact_reaches SELECT app, destination, 0 FROM wirepact_destinations WHERE destination = 'wirepact-broker';
-INSERT OR IGNORE INTO wirepact_reaches SELECT app, '', 1 FROM wirepact_owed;
-ALTER TABLE wirepact_instances ADD is_informed INTEGER NOT NULL DEFAULT 0;
+-- How each app reaches others. One that has never had a remote has no row. They know its lanes up to the revision announced.
+CREATE TABLE wirepact_reaches (app TEXT PRIMARY KEY, destinations TEXT NOT NULL, has_registry INTEGER NOT NULL, announced INTEGER NOT NULL) WITHOUT ROWID;
+INSERT INTO wirepact_reaches SELECT app, destination, 0, 0 FROM wirepact_destinations WHERE destination = 'wirepact-broker';
+INSERT OR IGNORE INTO wirepact_reaches SELECT app, '', 1, 0 FROM wirepact_owed;
+ALTER TABLE wirepact_instances ADD informed_until INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE wirepact_outbox ADD may_drop INTEGER NOT NULL DEFAULT 0;
+
+-- The dedupWindowMs and unroutedTtlMs that each app's processes have, and when one last said so.
+CREATE TABLE wirepact_retentions (app TEXT, dedup_ms INTEGER, unrouted_ms INTEGER, said_at INTEGER NOT NULL, PRIMARY KEY (app, dedup_ms, unrouted_ms)) WITHOUT ROWID;
 
 -- An unrouted message keeps its place: 512 numbers from inbox_seq are for its groups, and as many from delivery_seq for
 -- its destinations. Either is NULL if it has no more to do there. is_held means that it waits for the owed map.
