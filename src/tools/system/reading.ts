@@ -80,7 +80,7 @@ export function queuesOf({ outbox, unrouted, destinations, groups, holds }: Stat
     ...groups.map(({ group, instances, running, retrying, blocked, ...backlog }) => ({
       ...{ place: placeOf({ stage: "inbox", lane: group }), ...backlog },
       note: [...(instances === 0 ? ["no live instance"] : []), ...counts({ running, retrying, blocked })].join(", "),
-      needsAttention: instances === 0 || retrying > 0 || isHeld(group, "unhandled"),
+      needsAttention: instances === 0 || retrying > 0 || isHeld(group, "unhandled", "silent"),
     })),
   ];
 }
