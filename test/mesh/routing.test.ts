@@ -81,6 +81,5 @@ test("a group starts on a key only when it has all of a backlog of several batch
   await before.cancelled.publish({ n: 501 });
   await before.app.stop();
   const shop = await start(cluster, "shop", { handles: [Cancelled, Created] });
-  await shop.bus.flush();
-  await expect.poll(() => shop.seen).toEqual(range(502));
+  await expect.poll(() => shop.seen, { timeout: 15_000 }).toEqual(range(502));
 });

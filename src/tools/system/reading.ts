@@ -58,7 +58,14 @@ export function queuesOf({ outbox, unrouted, destinations, groups, holds }: Stat
     Object.entries(named).flatMap(([name, count]) => (count > 0 ? `${figure(count)} ${name}` : []));
   const { waiting, oldestAgeMs, delayed } = outbox;
   return [
-    { place: "outbox", waiting, oldestAgeMs, events: [], note: counts({ delayed }).join(), needsAttention: false },
+    {
+      place: "outbox",
+      waiting,
+      oldestAgeMs,
+      events: [],
+      note: counts({ delayed }).join(),
+      needsAttention: holds.some(({ kind }) => kind === "no-worker"),
+    },
     ...unrouted.map(({ event, ...backlog }) => ({
       ...{ place: `unrouted ${event}`, ...backlog, events: [] },
       ...{
