@@ -11,13 +11,13 @@ const [Created, Cancelled] = ["created", "cancelled"].map(keyed);
 const range = (count) => Array.from({ length: count }, (_, n) => n);
 
 /** A process of an app. Another of the same name shares its store. */
-async function start(cluster, name, { handles = [], ...options } = {}) {
+async function start(cluster, name, { handles = [], names = ["billing"], ...options } = {}) {
   const bus = durable({ store: sqlite(cluster.file(`${name}.db`)), ...options });
   const app = testApp(name);
   const seen = [];
   for (const source of handles) app.subscribe(source, ({ n }) => void seen.push(n), { via: bus, group: "main" });
   const created = app.publisher(Created, { via: bus });
-  const cancelled = app.publisher(Cancelled, { via: bus, expect: ["billing"] });
+  const cancelled = app.publisher(Cancelled, { via: bus, expect: names });
   await app.start();
   const held = async () => (await bus.status()).holds.filter(({ kind }) => kind === "registry");
   return { app, bus, seen, created, cancelled, held };
@@ -76,10 +76,11 @@ test("a first subscriber gets unrouted messages before their key's later one tha
 
 test("a group starts on a key only when it has all of a backlog of several batches", async () => {
   const cluster = testCluster();
-  const before = await start(cluster, "shop");
+  const before = await start(cluster, "shop", { names: [] });
   await before.created.publishMany(range(501).map((n) => ({ n })));
   await before.cancelled.publish({ n: 501 });
   await before.app.stop();
   const shop = await start(cluster, "shop", { handles: [Cancelled, Created] });
-  await expect.poll(() => shop.seen, { timeout: 15_000 }).toEqual(range(502));
+  await shop.bus.flush();
+  await expect.poll(() => shop.seen).toEqual(range(502));
 });
