@@ -1,8 +1,8 @@
-// Takes each of three brokers away in another way while apps publish, read and start. It runs for about two minutes.
+// Takes one of three brokers away in three ways, while apps publish, read and start. It runs for a few minutes.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Admin } from "@platformatic/kafka";
+import { Admin, describeQuorumV2 } from "@platformatic/kafka";
 import { createApp, event } from "wirepact";
 import { kafka } from "wirepact/kafka";
 import { z } from "zod";
@@ -26,9 +26,19 @@ async function partitionsOf(broker, topic) {
   return topics.get(topic).partitions;
 }
 
+/** The node whose loss is the hardest, since the others must first elect another. */
+async function controllerOf({ brokers, nodes }) {
+  const admin = new Admin({ clientId: "test", bootstrapBrokers: brokers });
+  const connection = await admin.connections.get({ host: "127.0.0.1", port: nodes[0].port });
+  const asked = [{ topicName: "__cluster_metadata", partitions: [{ partitionIndex: 0 }] }];
+  const { topics } = await describeQuorumV2.api.async(connection, asked).finally(() => admin.close());
+  return topics[0].partitions[0].leaderId - 1;
+}
+
 const cluster = await startKafkaCluster();
-for (const [index, [fault, begin, end]] of faults.entries()) {
+for (const [fault, begin, end] of faults) {
   await test(`one ${fault} broker of three fails no publish or start`, { timeout: 180_000 }, async (context) => {
+    const index = await controllerOf(cluster);
     const [node, other] = [cluster.nodes[index], cluster.brokers[(index + 1) % 3]];
     const via = kafka({ brokers: [cluster.brokers[index], other] });
     const eventOf = (name) => event(`${fault}.${name}`, z.number(), { partitionKey: (n) => `key-${n % keys}` });
@@ -48,6 +58,7 @@ for (const [index, [fault, begin, end]] of faults.entries()) {
     const goOn = (count = sent.length + 100) => until(() => new Set(handled).size > count, context.signal);
     await goOn();
     await begin(node);
+    context.after(() => node.thaw());
     await Promise.all([late.start(), goOn()]);
     await lately.publish(1);
     await until(() => copied.length > 0, context.signal);
@@ -57,7 +68,10 @@ for (const [index, [fault, begin, end]] of faults.entries()) {
     await goOn();
     clearInterval(timer);
 
-    assert.deepEqual((await Promise.all(sent)).filter(Boolean), []);
+    assert.deepEqual(
+      (await Promise.all(sent)).filter((result) => result instanceof Error),
+      [],
+    );
     for (const { replicas } of await partitionsOf(other, Late.name)) assert.equal(replicas.length, 3);
     // A new group reads the log as it is, so a repeat that it sees was appended twice.
     const [audit, logged] = [createApp({ name: "audit", logger }), []];

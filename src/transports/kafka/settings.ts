@@ -38,7 +38,7 @@ export interface KafkaOptions {
   readonly replyRetentionMs?: number | undefined;
   /** How long a silent member of a group keeps its partitions. Default: 6 s. */
   readonly sessionTimeoutMs?: number | undefined;
-  /** How long each stage of `start()` may take: to connect, to make topics, and to subscribe. Default: 30 s. */
+  /** How long each stage of `start()` may take: to connect, to make topics, and to subscribe. Default: 60 s. */
   readonly startTimeoutMs?: number | undefined;
   /** The largest body. Default: 1,000,000, which a broker accepts by default. */
   readonly maxMessageBytes?: number | undefined;
@@ -87,7 +87,8 @@ export function settingsOf(options: KafkaOptions): Settings {
     compression,
     replyRetentionMs: wholeNumber("replyRetentionMs", options.replyRetentionMs ?? 300_000, { min: 1000 }),
     sessionTimeoutMs: wholeNumber("sessionTimeoutMs", options.sessionTimeoutMs ?? 6000, { min: 1000, max: 3_600_000 }),
-    startTimeoutMs: wholeNumber("startTimeoutMs", options.startTimeoutMs ?? 30_000, { max: maxTimerMs }),
+    // A broker that passes a new topic on to a hung controller waits 30 s before it tries the next.
+    startTimeoutMs: wholeNumber("startTimeoutMs", options.startTimeoutMs ?? 60_000, { max: maxTimerMs }),
     maxMessageBytes: wholeNumber("maxMessageBytes", options.maxMessageBytes ?? defaultMessageBytes, { max: 2 ** 26 }),
   };
 }
