@@ -85,7 +85,7 @@ function wordsOf({ kind, lane, event, detail }: HoldRow): [cause: string, remedy
     case "destination":
       return [
         `Deliveries to ${lane} are held. ${detail}`,
-        "They are sent once that is mended. If an app is gone for good, retire its destination.",
+        "They are sent once that is mended. If the destination is an app that is gone for good, retire it.",
       ];
     case "no-sender":
       return [
