@@ -5,6 +5,7 @@
 export class InFlight<Key, Value> {
   #entries = new Map<Key, Value>();
   #deletions = 0;
+  readonly #onEmpty: (() => void)[] = [];
 
   get size(): number {
     return this.#entries.size;
@@ -20,9 +21,15 @@ export class InFlight<Key, Value> {
 
   delete(key: Key): void {
     this.#entries.delete(key);
+    if (this.#onEmpty.length > 0 && this.size === 0) for (const resolve of this.#onEmpty.splice(0)) resolve();
     if (++this.#deletions < 1024 + 4 * this.#entries.size) return;
     this.#deletions = 0;
     this.#entries = new Map(this.#entries);
+  }
+
+  /** Resolves when it has no entries. */
+  emptied(): Promise<void> {
+    return this.size === 0 ? Promise.resolve() : new Promise((resolve) => this.#onEmpty.push(resolve));
   }
 
   /** A copy, so entries may be deleted while it is gone through. */

@@ -5,7 +5,6 @@ import { finishesBefore } from "../../flow/waiting.ts";
 /** The handlers that a transport has running, so that a drain can wait for them and then interrupt them. */
 export class Running {
   readonly #cancellations = new InFlight<Cancellation, Cancellation>();
-  #onIdle: (() => void)[] = [];
 
   get size(): number {
     return this.#cancellations.size;
@@ -18,12 +17,10 @@ export class Running {
 
   end(cancellation: Cancellation): void {
     this.#cancellations.delete(cancellation);
-    if (this.#cancellations.size === 0 && this.#onIdle.length > 0)
-      for (const resolve of this.#onIdle.splice(0)) resolve();
   }
 
   idle(): Promise<void> {
-    return this.size === 0 ? Promise.resolve() : new Promise((resolve) => this.#onIdle.push(resolve));
+    return this.#cancellations.emptied();
   }
 
   interrupt(reason: unknown): void {

@@ -42,7 +42,6 @@ export class WaitingLine<Item> {
   /** Those with items that have not been taken. */
   readonly #queue = new Fifo<Waiter<Item>>();
   readonly #unfinished = new InFlight<Waiter<Item>, true>();
-  #onIdle: (() => void)[] = [];
 
   /** `offer` takes an item, or returns false if there is no room. If it throws, that publish rejects. */
   constructor(subject: string, offer: (item: Item, publication: Publication) => boolean, options: LineOptions = {}) {
@@ -96,7 +95,7 @@ export class WaitingLine<Item> {
 
   /** Resolves when no publish is unfinished. */
   idle(): Promise<void> {
-    return this.#unfinished.size === 0 ? done : new Promise((resolve) => this.#onIdle.push(resolve));
+    return this.#unfinished.emptied();
   }
 
   #wait(items: readonly Item[], taken: number, { signal, timeoutMs }: Patience, sender: unknown): Promise<void> {
@@ -107,7 +106,6 @@ export class WaitingLine<Item> {
         clearTimeout(timer);
         stopListening?.();
         this.#unfinished.delete(waiter);
-        if (this.#unfinished.size === 0) for (const tell of this.#onIdle.splice(0)) tell();
       };
       const confirm = (): void => {
         if (waiter.isOver || --unconfirmed > 0) return;

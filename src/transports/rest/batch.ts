@@ -1,4 +1,3 @@
-import { PassThrough } from "node:stream";
 import type { Body } from "../../codec/codec.ts";
 import { json } from "../../codec/json.ts";
 import { WirepactError } from "../../contract/errors.ts";
@@ -6,13 +5,16 @@ import { bufferOf } from "../../flow/bytes.ts";
 import { malformedPack } from "../kit/batching/packing.ts";
 import type { ItemSource } from "../port/calls.ts";
 import type { Headers } from "../port/message.ts";
-import type { Mount } from "./mounts.ts";
 
 /* A batch's request is JSON, an array of its pack in base64, so that every framework's body parser lets it through. */
 
 export const packsType = "application/vnd.wirepact.packs";
 /** The last two keep a compressor and nginx from holding quick answers back until the slowest. */
-const packsHeaders: Headers = { "content-type": packsType, "cache-control": "no-transform", "x-accel-buffering": "no" };
+export const packsHeaders: Headers = {
+  "content-type": packsType,
+  "cache-control": "no-transform",
+  "x-accel-buffering": "no",
+};
 
 export function writeBatch(packed: Body): string {
   return `["${bufferOf(packed).toString("base64")}"]`;
@@ -22,44 +24,6 @@ export function readBatch(body: Body): Buffer {
   const value = json.decode(body);
   if (!Array.isArray(value) || typeof value[0] !== "string") throw malformedPack();
   return Buffer.from(value[0], "base64");
-}
-
-/** A server's answers to a batch. The response begins with the first. */
-export class PackWriter {
-  readonly #mount: Mount;
-  readonly #cors: Headers | undefined;
-  #stream: PassThrough | undefined;
-  #hasEnded = false;
-
-  constructor(mount: Mount, cors: Headers | undefined) {
-    this.#mount = mount;
-    this.#cors = cors;
-  }
-
-  get hasAnswers(): boolean {
-    return this.#stream !== undefined;
-  }
-
-  write(packed: Body): undefined {
-    if (!this.#hasEnded && !this.#mount.response.writableEnded) this.#open().write(packed);
-  }
-
-  /** Later answers are dropped. A framework may not have written the response that takes their place yet. */
-  discard(): void {
-    this.#hasEnded = true;
-  }
-
-  end(): void {
-    this.discard();
-    this.#open().end();
-  }
-
-  #open(): PassThrough {
-    if (this.#stream !== undefined) return this.#stream;
-    this.#stream = new PassThrough();
-    this.#mount.stream({ ...this.#cors, ...packsHeaders }, this.#stream);
-    return this.#stream;
-  }
 }
 
 /** A client's side: cuts a response into packs as it arrives. */

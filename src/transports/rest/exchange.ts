@@ -1,7 +1,9 @@
 import { STATUS_CODES } from "node:http";
+import { PassThrough } from "node:stream";
 import type { Body } from "../../codec/codec.ts";
 import { WirepactError } from "../../contract/errors.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
+import type { InFlight } from "../../flow/in-flight.ts";
 import type { Logger } from "../../flow/logger.ts";
 import { type BodyLimits, checkLength, readBody } from "../../http/body.ts";
 import { maxBatchBytes } from "../kit/batching/packing.ts";
@@ -11,7 +13,7 @@ import type { Incoming, Reply } from "../port/calls.ts";
 import type { Headers } from "../port/message.ts";
 import { internalError, toWireError, type WireError } from "../port/wire-error.ts";
 import { assemblerOf } from "./assemble.ts";
-import { PackWriter, readBatch } from "./batch.ts";
+import { packsHeaders, readBatch } from "./batch.ts";
 import type { Mount } from "./mounts.ts";
 import { problemType, statusOf, writeProblem } from "./problem.ts";
 import {
@@ -32,8 +34,8 @@ export interface Site {
   /** The codecs' content types. The first is for a request that names none. */
   readonly contentTypes: readonly string[];
   readonly batches: BatchRunner;
-  /** It is called once for each exchange that was run. */
-  ended(exchange: Exchange): void;
+  /** An exchange is here from its `run` until it has ended. */
+  readonly running: InFlight<Exchange, true>;
 }
 
 /** A request's endpoint, and the parts of its URL that parameters come from. */
@@ -63,7 +65,8 @@ export class Exchange {
   readonly #cors: Headers | undefined;
   readonly #cancellation = new Cancellation();
   #contentType = "";
-  #packs: PackWriter | undefined;
+  /** A batch's answers. The response begins with the first. */
+  #packs: PassThrough | undefined;
   #isOver = false;
 
   constructor(site: Site, mount: Mount, match: Match, cors: Headers | undefined) {
@@ -74,6 +77,7 @@ export class Exchange {
   }
 
   run(): void {
+    this.#site.running.set(this, true);
     const { request } = this.#mount;
     try {
       this.#contentType = contentTypeOf(request, this.#site.contentTypes);
@@ -147,10 +151,20 @@ export class Exchange {
     if (!contentTypes.includes(calls.contentType)) {
       throw new UnsupportedMedia("malformed", `A batch's Accept header must be ${contentTypes.join(" or ")}.`);
     }
-    this.#packs = new PackWriter(this.#mount, this.#cors);
+    const write = (packed: Body): undefined => {
+      // Later answers are dropped. A framework may not have written the response that takes their place yet.
+      if (!this.#isOver && !this.#mount.response.writableEnded) this.#openPacks().write(packed);
+    };
     return batches
-      .run(this.#match.endpoint.target, calls, this.#packs)
+      .run(this.#match.endpoint.target, calls, { write })
       .then((error) => (error ? { error } : { error, body: "" }));
+  }
+
+  #openPacks(): PassThrough {
+    if (this.#packs !== undefined) return this.#packs;
+    this.#packs = new PassThrough();
+    this.#mount.stream({ ...this.#cors, ...packsHeaders }, this.#packs);
+    return this.#packs;
   }
 
   #abandon(): void {
@@ -159,17 +173,15 @@ export class Exchange {
 
   #answer({ error, body }: Reply): void {
     if (error !== undefined) this.#fail(statusOf(error, this.#match.endpoint.target.operation), error);
-    else if (this.#end()) {
-      try {
-        if (this.#packs !== undefined) this.#packs.end();
-        else if (body.length === 0) this.#mount.send(204, this.#cors ?? {}, body);
-        else {
-          const headers = headersFor(this.#contentType, body);
-          this.#mount.send(200, this.#cors === undefined ? headers : { ...this.#cors, ...headers }, body);
-        }
-      } catch (err) {
-        this.#cutOff(err);
-      }
+    else this.#end(() => this.#succeed(body));
+  }
+
+  #succeed(body: Body): void {
+    if (this.#isBatch()) this.#openPacks().end();
+    else if (body.length === 0) this.#mount.send(204, this.#cors ?? {}, body);
+    else {
+      const headers = headersFor(this.#contentType, body);
+      this.#mount.send(200, this.#cors === undefined ? headers : { ...this.#cors, ...headers }, body);
     }
   }
 
@@ -186,28 +198,19 @@ export class Exchange {
   }
 
   #fail(status: number, error: WireError): void {
-    try {
-      if (!this.#end()) return;
-      if (this.#packs?.hasAnswers) this.#packs.end();
-      else {
-        this.#packs?.discard();
-        sendProblem(this.#mount, status, error, this.#cors);
-      }
-    } catch (err) {
-      this.#cutOff(err);
-    }
+    this.#end(() => (this.#packs ? this.#packs.end() : sendProblem(this.#mount, status, error, this.#cors)));
   }
 
-  #cutOff(err: unknown): void {
-    this.#site.logger.error({ err, path: this.#match.endpoint.path }, "An answer could not be written.");
-    this.#mount.response.destroy();
-  }
-
-  /** Returns whether the answer is still to be sent. */
-  #end(): boolean {
-    if (this.#isOver) return false;
+  /** Only the first answer is sent. */
+  #end(send: () => void): void {
+    if (this.#isOver) return;
     this.#isOver = true;
-    this.#site.ended(this);
-    return true;
+    this.#site.running.delete(this);
+    try {
+      send();
+    } catch (err) {
+      this.#site.logger.error({ err, path: this.#match.endpoint.path }, "An answer could not be written.");
+      this.#mount.response.destroy();
+    }
   }
 }

@@ -2,7 +2,7 @@ import { quote } from "../../contract/errors.ts";
 import { addresseeHeader, misdirected } from "../port/discovery.ts";
 import type { Headers } from "../port/message.ts";
 import { type Cors, preflightHeaders } from "./cors.ts";
-import { sendProblem } from "./exchange.ts";
+import { Exchange, sendProblem } from "./exchange.ts";
 import type { Mount } from "./mounts.ts";
 import { notRunHeader } from "./protocol.ts";
 import type { ServerLink } from "./server-link.ts";
@@ -54,7 +54,7 @@ export class Reception {
       const allow = [...new Set(methods)].join(", ");
       const message = `${path()} takes ${allow}, not ${method}.`;
       sendProblem(mount, 405, { code: "not_found", message }, { ...cors, allow });
-    } else link.run(mount, { endpoint, segments, query }, cors);
+    } else new Exchange(link, mount, { endpoint, segments, query }, cors).run();
   }
 
   /** A base path may follow the framework's prefix, or include it. */

@@ -1,4 +1,5 @@
 import { json } from "../../codec/json.ts";
+import { InFlight } from "../../flow/in-flight.ts";
 import type { Logger } from "../../flow/logger.ts";
 import { finishesBefore } from "../../flow/waiting.ts";
 import { Arrivals } from "../../http/arrivals.ts";
@@ -6,9 +7,8 @@ import type { BodyLimits } from "../../http/body.ts";
 import { type Listener, type ListenOptions, listen } from "../../http/listener.ts";
 import { BatchRunner } from "../kit/batching/runner.ts";
 import { type AdvertiseOptions, addresseeOf, type Listing } from "../port/discovery.ts";
-import type { Headers } from "../port/message.ts";
 import type { Link, Plan, Readiness } from "../port/transport.ts";
-import { Exchange, type Match, type Site } from "./exchange.ts";
+import type { Exchange, Site } from "./exchange.ts";
 import { type Mount, NodeMount } from "./mounts.ts";
 import { Router } from "./router.ts";
 import { answerUnparsable } from "./unparsable.ts";
@@ -29,16 +29,15 @@ export class ServerLink implements Link, Site {
   readonly logger: Logger;
   readonly limits: BodyLimits;
   readonly batches: BatchRunner;
+  readonly running = new InFlight<Exchange, true>();
   readonly contentTypes: readonly string[];
   /** What clients that found it through discovery call it. */
   readonly addressee: string | undefined;
   phase: "starting" | "serving" | "draining" | "closed" = "starting";
   listener: Listener | undefined;
   readonly #owner: Owner;
-  readonly #running = new Set<Exchange>();
   readonly #app: string;
   #listing: Listing | undefined;
-  #onIdle: (() => void) | undefined;
 
   constructor(plan: Plan, owner: Owner) {
     this.router = new Router(plan);
@@ -78,17 +77,6 @@ export class ServerLink implements Link, Site {
     return { state: "not-ready", detail: "It is not mounted. Give it listen, or mount its handler in a server." };
   }
 
-  run(mount: Mount, match: Match, cors: Headers | undefined): void {
-    const exchange = new Exchange(this, mount, match, cors);
-    this.#running.add(exchange);
-    exchange.run();
-  }
-
-  ended(exchange: Exchange): void {
-    this.#running.delete(exchange);
-    if (this.#running.size === 0) this.#onIdle?.();
-  }
-
   async drain(deadline: AbortSignal): Promise<void> {
     if (this.#listing !== undefined) await this.#listing.withdraw(deadline);
     this.phase = "draining";
@@ -97,9 +85,8 @@ export class ServerLink implements Link, Site {
     const closeListener = (): Promise<void> | undefined => this.listener?.drain(cutOff.signal);
     // A client that still has the address gets a refusal, which it can act on, and not a connection that breaks.
     const drained = this.#listing?.forgotten(deadline).then(closeListener) ?? closeListener();
-    const idle = this.#running.size > 0 && new Promise<void>((resolve) => (this.#onIdle = resolve));
-    await finishesBefore(Promise.all([idle, drained]), deadline);
-    for (const exchange of this.#running) exchange.interrupt(deadline.reason);
+    await finishesBefore(Promise.all([this.running.emptied(), drained]), deadline);
+    for (const exchange of this.running.keys()) exchange.interrupt(deadline.reason);
     cutOff.abort();
     await drained;
   }
