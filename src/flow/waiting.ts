@@ -1,17 +1,24 @@
 import { maxTimerMs } from "../contract/numbers.ts";
+import { onAbort } from "./shared-signal.ts";
 
 /** Resolves after the given time, or as soon as the signal aborts. It never rejects. */
 export function pause(ms: number, signal?: AbortSignal): Promise<void> {
   return new Wakeup().wait(ms, signal);
 }
 
-/** Waits for some work, but no longer than until the signal aborts. Resolves to whether the work finished. */
-export function finishesBefore(work: Promise<unknown>, signal: AbortSignal): Promise<boolean> {
+/** Waits for some work, but no longer than until the signal aborts, or `ms`. Resolves to whether the work finished. */
+export function finishesBefore(work: Promise<unknown>, signal: AbortSignal, ms?: number): Promise<boolean> {
   return new Promise((resolve, reject) => {
-    const giveUp = (): void => resolve(false);
-    if (signal.aborted) giveUp();
-    else signal.addEventListener("abort", giveUp, { once: true });
-    work.then(() => resolve(true), reject).finally(() => signal.removeEventListener("abort", giveUp));
+    const end = (hasFinished: boolean): void => {
+      clearTimeout(timer);
+      stopListening();
+      resolve(hasFinished);
+    };
+    const timer = ms === undefined ? undefined : setTimeout(end, ms, false);
+    const stopListening = onAbort(signal, () => end(false));
+    if (signal.aborted) end(false);
+    // After a rejection, `end` only frees the timer and the listener.
+    work.then(() => end(true), reject).finally(() => end(false));
   });
 }
 

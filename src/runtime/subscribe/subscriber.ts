@@ -6,7 +6,7 @@ import { parse } from "../../contract/schema.ts";
 import { permanent } from "../../contract/verdicts.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
 import { andThen, isAsyncFunction, isThenable, type MaybePromise, recover, step } from "../../flow/maybe.ts";
-import type { Isolation } from "../../transports/port/consumer.ts";
+import { finishesBefore } from "../../flow/waiting.ts";
 import {
   type Attempt,
   alreadyHandled,
@@ -14,6 +14,7 @@ import {
   defaultRetry,
   type Failure,
   handled,
+  type Isolation,
   type Outcome,
   once,
   type RetryPolicy,
@@ -34,7 +35,6 @@ import { supervise } from "../handler/supervise.ts";
 import { checkIsolation, transactInScope } from "../handler/transaction-scope.ts";
 import { wrapHandler } from "../handler/wrapping.ts";
 import type { ServeSettings } from "../serve/types.ts";
-import { outwait, overrunMs } from "./overrun.ts";
 import type { Subscribable } from "./types.ts";
 
 export interface SubscriberSettings extends Demands, Pick<ServeSettings, "authenticate"> {
@@ -63,6 +63,7 @@ interface Run {
 }
 
 const defaultTimeoutMs = 5 * 60_000;
+const minOverrunMs = 60_000;
 
 /** Runs single attempts of one event handler: decode, parse, middleware, then the handler. */
 export class EventSubscriber implements Consumer {
@@ -190,11 +191,13 @@ export class EventSubscriber implements Consumer {
     });
   }
 
+  /** Waits for a handler that has timed out, so that neither its retry nor its key's next message runs beside it. */
   async #overrun(error: unknown, work: Promise<unknown>, attempt: Attempt): Promise<Failure> {
     const failure = this.#fail(error, attempt, true);
     attempt.onTimeout?.(failure);
-    const waitedMs = overrunMs(this.timeoutMs);
-    if (await outwait(work, attempt.cancellation, waitedMs)) return failure;
+    const waitedMs = Math.max(minOverrunMs, this.timeoutMs);
+    const { signal } = attempt.cancellation;
+    if ((await finishesBefore(work, signal, waitedMs)) || signal.aborted) return failure;
     this.#host.logger.warn(
       { event: this.channel, group: this.group, messageId: attempt.message.id, waitedMs },
       "A handler is still running long after its timeout, and others now run beside it. Make it obey ctx.signal.",

@@ -6,7 +6,7 @@ import type { Readiness } from "../port/transport.ts";
 import { Batcher, pack, unpack } from "./framing.ts";
 import type { Settings } from "./options.ts";
 import { type FromHub, frameSlackBytes, largestMessageBytes, type ToHub, type Wire, type WireEnd } from "./protocol.ts";
-import { briefly, driverFor, receiveAll, socketOptions } from "./socket.ts";
+import { driverFor, farewellMs, receiveAll, socketOptions } from "./socket.ts";
 
 const greetMs = 50;
 
@@ -25,7 +25,8 @@ export class Dealer implements Wire {
   #state: "away" | "greeting" | "joined" | "closed" = "away";
   #session = 0;
   #retry: NodeJS.Timeout | undefined;
-  #onParted: (() => void) | undefined;
+  /** Present once this end has said bye. */
+  #parted: Wakeup | undefined;
 
   constructor(settings: Settings, logger: Logger) {
     this.#settings = settings;
@@ -76,12 +77,10 @@ export class Dealer implements Wire {
 
   async close(deadline: AbortSignal): Promise<void> {
     if (this.#state === "joined") {
-      const parted = new Promise<void>((resolve) => {
-        this.#onParted = resolve;
-      });
+      this.#parted = new Wakeup();
       this.send({ op: "bye" });
       this.#outgoing.flush();
-      await briefly(parted, deadline);
+      await this.#parted.wait(farewellMs, deadline);
     }
     this.#state = "closed";
     this.#changed.wake();
@@ -110,8 +109,8 @@ export class Dealer implements Wire {
     this.#retry = setTimeout(() => this.#greet(), greetMs);
     if (!wasJoined) return;
     this.#end?.lost();
-    if (this.#onParted === undefined) this.#outage.failed(this, "The connection has ended.");
-    else this.#onParted();
+    if (this.#parted === undefined) this.#outage.failed(this, "The connection has ended.");
+    else this.#parted.wake();
   }
 
   #receive([frame]: Buffer[]): void {
@@ -132,7 +131,7 @@ export class Dealer implements Wire {
       this.#changed.wake();
     } else if (command.op === "bye" || command.op === "reset") {
       if (this.#state !== "joined") return;
-      if (command.op === "bye" && this.#onParted === undefined) this.#write([{ op: "bye" }]);
+      if (command.op === "bye" && this.#parted === undefined) this.#write([{ op: "bye" }]);
       this.#part();
     } else if (command.op === "error")
       this.#logger.warn({ reason: command.message }, "The ZeroMQ hub refused a command.");

@@ -1,13 +1,13 @@
 import type * as Zmq from "zeromq";
 import { WirepactError } from "../../contract/errors.ts";
 import type { Logger } from "../../flow/logger.ts";
-import { pause } from "../../flow/waiting.ts";
+import { finishesBefore, pause } from "../../flow/waiting.ts";
 import { Batcher, type Fields, fromPlain, isPacked, pack, toPlain, unpack } from "./framing.ts";
 import type { Peer } from "./group.ts";
 import { Hub } from "./hub.ts";
 import type { Settings } from "./options.ts";
 import { type FromHub, faultIn, frameSlackBytes, type ToHub } from "./protocol.ts";
-import { briefly, driverFor, receiveAll, socketOptions } from "./socket.ts";
+import { driverFor, farewellMs, receiveAll, socketOptions } from "./socket.ts";
 
 /** A peer on the socket. It is answered in the form that it first used. */
 interface Remote extends Peer {
@@ -99,7 +99,7 @@ export class Router {
     }
   }
 
-  #tellAll(op: "closing" | "bye", deadline: AbortSignal): Promise<boolean> {
+  async #tellAll(op: "closing" | "bye", deadline: AbortSignal): Promise<boolean> {
     this.hub.flush();
     const answers = [...this.#remotes.values()].map(
       (remote) =>
@@ -110,7 +110,7 @@ export class Router {
           if (!remote.isPacked) resolve();
         }),
     );
-    return briefly(Promise.all(answers), deadline);
+    return answers.length === 0 || finishesBefore(Promise.all(answers), deadline, farewellMs);
   }
 
   #probe(): void {

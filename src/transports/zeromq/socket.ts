@@ -1,7 +1,6 @@
 import type * as Zmq from "zeromq";
 import { WirepactError } from "../../contract/errors.ts";
 import { loadDriver } from "../../flow/driver.ts";
-import { finishesBefore } from "../../flow/waiting.ts";
 import type { Settings } from "./options.ts";
 
 export function driverFor({ curveKey }: Settings): typeof Zmq {
@@ -37,14 +36,5 @@ export async function receiveAll(socket: Zmq.Dealer | Zmq.Router, take: (frames:
   }
 }
 
-/** Waits for the other end to answer a farewell, which a live one does at once. Resolves to whether it did. */
-export async function briefly(answered: Promise<unknown>, deadline: AbortSignal): Promise<boolean> {
-  let hasAnswered = false;
-  let timer: NodeJS.Timeout | undefined;
-  const late = new Promise((resolve) => {
-    timer = setTimeout(resolve, 1000);
-  });
-  await finishesBefore(Promise.race([answered.then(() => (hasAnswered = true)), late]), deadline);
-  clearTimeout(timer);
-  return hasAnswered;
-}
+/** How long the other end gets to answer a farewell, which a live one does at once. */
+export const farewellMs = 1000;
