@@ -7,15 +7,8 @@ import { type Line, methodsOf } from "../runtime/call/caller.ts";
 import type { Client, ClientSettings } from "../runtime/call/types.ts";
 import { Encoding } from "../runtime/handler/encoding.ts";
 import { noHeaders } from "../runtime/handler/headers.ts";
-import type { Reply, Request } from "../transports/port/calls.ts";
-import {
-  addressOf,
-  answerBytesOf,
-  headersOf,
-  messageBytesOf,
-  operationPath,
-  replyOf,
-} from "../transports/rest/protocol.ts";
+import { operationPath, type Reply, type Request } from "../transports/port/calls.ts";
+import { addressOf, answerBytesOf, headersOf, messageBytesOf, replyOf } from "../transports/rest/protocol.ts";
 
 export interface FetchClientOptions extends ClientSettings {
   /** The server's URL, with its base path if it has one. In a browser it may be relative to the page. */

@@ -4,6 +4,7 @@ import type { Agent, Dispatcher } from "undici";
 import { WirepactError } from "../contract/errors.ts";
 import { Cancellation } from "../flow/cancellation.ts";
 import { Semaphore, type Taker } from "../flow/semaphore.ts";
+import { onAbort } from "../flow/shared-signal.ts";
 
 export interface HttpClientOptions {
   /** What to trust (`ca`) and to present (`key`, `cert`) over HTTPS. */
@@ -129,6 +130,7 @@ class Exchange implements Dispatcher.DispatchHandler, Taker {
   /** Present from the moment that the request is written. */
   #controller: Dispatcher.DispatchController | undefined;
   #timer: NodeJS.Timeout | undefined;
+  #stopListening: (() => void) | undefined;
   #status = 0;
   #headers: IncomingHttpHeaders | undefined;
   #chunks: Buffer[] = [];
@@ -150,7 +152,7 @@ class Exchange implements Dispatcher.DispatchHandler, Taker {
     const { cancel, timeoutMs } = this.#request;
     if (cancel instanceof Cancellation) cancel.onCancel((reason) => this.#abandon(reason));
     else if (cancel?.aborted) this.#abandon(cancel.reason);
-    else cancel?.addEventListener("abort", this);
+    else this.#stopListening = cancel && onAbort(cancel, () => this.#abandon(cancel.reason));
     if (this.#resolve === undefined) return;
     if (timeoutMs !== undefined) {
       const expire = (): void => this.#abandon(new WirepactError("timeout", `No answer came within ${timeoutMs} ms.`));
@@ -164,11 +166,6 @@ class Exchange implements Dispatcher.DispatchHandler, Taker {
     this.#hasConnection = true;
     if (this.#resolve === undefined) this.#freeConnection();
     else this.#dispatcher.dispatch({ origin, path, method, headers, body }, this);
-  }
-
-  /** The signal has aborted. */
-  handleEvent(): void {
-    this.#abandon(this.#request.cancel?.reason);
   }
 
   onRequestStart(controller: Dispatcher.DispatchController): void {
@@ -220,8 +217,7 @@ class Exchange implements Dispatcher.DispatchHandler, Taker {
   }
 
   #settle(outcome: HttpOutcome): void {
-    const { cancel } = this.#request;
-    if (cancel instanceof AbortSignal) cancel.removeEventListener("abort", this);
+    this.#stopListening?.();
     clearTimeout(this.#timer);
     this.#resolve?.(outcome);
     this.#resolve = undefined;

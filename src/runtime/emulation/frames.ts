@@ -49,10 +49,6 @@ export interface Frame {
   readonly body: Body;
 }
 
-function newAddress(app: string): string {
-  return `wirepact.reply.${app}.${randomUUID()}`;
-}
-
 /** A request must not be able to make its server publish to an event's channel. */
 export function addressIn({ headers }: Message): string | undefined {
   const address = headers[frameHeaders.replyTo];
@@ -88,7 +84,7 @@ export class Port {
   readonly #link: () => Link;
 
   constructor(app: string, link: () => Link) {
-    this.address = newAddress(app);
+    this.address = `wirepact.reply.${app}.${randomUUID()}`;
     this.#link = link;
   }
 

@@ -1,8 +1,7 @@
 import { WirepactError } from "../../contract/errors.ts";
 import { newId } from "../../flow/ids.ts";
 import { InFlight } from "../../flow/in-flight.ts";
-import type { ItemSource, Reply, Request } from "../../transports/port/calls.ts";
-import { serviceChannel } from "../../transports/port/calls.ts";
+import { type ItemSource, type Reply, type Request, serviceChannel } from "../../transports/port/calls.ts";
 import { errorIn, type Frame, frameHeaders, type Port } from "./frames.ts";
 import { RemoteStream } from "./remote-stream.ts";
 

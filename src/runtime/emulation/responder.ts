@@ -5,8 +5,7 @@ import { InFlight } from "../../flow/in-flight.ts";
 import type { Logger } from "../../flow/logger.ts";
 import { done, isThenable } from "../../flow/maybe.ts";
 import { finishesBefore } from "../../flow/waiting.ts";
-import type { Reply, Route, Served } from "../../transports/port/calls.ts";
-import { serviceChannel } from "../../transports/port/calls.ts";
+import { type Reply, type Route, type Served, serviceChannel } from "../../transports/port/calls.ts";
 import {
   type Attempt,
   alreadyHandled,

@@ -2,8 +2,8 @@ import { json } from "../../codec/json.ts";
 import { tagKey } from "../../codec/values.ts";
 import { WirepactError } from "../../contract/errors.ts";
 import type { Operation } from "../../contract/service.ts";
+import { operationPath } from "../../transports/port/calls.ts";
 import { problemType, statusOf } from "../../transports/rest/problem.ts";
-import { operationPath } from "../../transports/rest/protocol.ts";
 import type { Contracts, Info } from "./contracts.ts";
 import { isNothing, type Json, Schemas } from "./schemas.ts";
 

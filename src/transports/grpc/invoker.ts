@@ -7,9 +7,10 @@ import type {
   StatusObject,
 } from "@grpc/grpc-js";
 import type { Operation } from "../../contract/service.ts";
+import { operationPath } from "../port/calls.ts";
 import type { Readiness } from "../port/transport.ts";
 import type { Driver } from "./settings.ts";
-import { asIs, pathOf } from "./wire.ts";
+import { asIs } from "./wire.ts";
 
 /** Any grpc-js client, or anything that makes calls as one does. */
 export type SuppliedClient = Pick<Client, "makeUnaryRequest" | "makeServerStreamRequest"> &
@@ -60,7 +61,7 @@ export function channelInvoker(grpc: Driver, channel: Channel): Invoker {
         return call;
       };
       const options = { deadline, interceptors: [take] };
-      const stream = client.makeServerStreamRequest(pathOf(operation), asIs, asIs, message, metadata, options);
+      const stream = client.makeServerStreamRequest(operationPath(operation), asIs, asIs, message, metadata, options);
       call.startRead();
       return { read: () => call.startRead(), cancel: () => stream.cancel() };
     },
@@ -83,18 +84,25 @@ export function clientInvoker(grpc: Driver, client: SuppliedClient): Invoker {
 
 function unary(client: SuppliedClient, outgoing: Outgoing, listener: CallListener): StartedCall {
   const { operation, metadata, deadline, message } = outgoing;
-  const call = client.makeUnaryRequest(pathOf(operation), asIs, asIs, message, metadata, { deadline }, (error, reply) =>
-    queueMicrotask(() => {
-      if (reply) listener.onReceiveMessage(reply);
-      listener.onReceiveStatus(error ?? { code: 0, details: "", metadata });
-    }),
+  const call = client.makeUnaryRequest(
+    operationPath(operation),
+    asIs,
+    asIs,
+    message,
+    metadata,
+    { deadline },
+    (error, reply) =>
+      queueMicrotask(() => {
+        if (reply) listener.onReceiveMessage(reply);
+        listener.onReceiveStatus(error ?? { code: 0, details: "", metadata });
+      }),
   );
   return { read(): void {}, cancel: () => call.cancel() };
 }
 
 function streaming(client: SuppliedClient, outgoing: Outgoing, listener: CallListener): StartedCall {
   const { operation, metadata, deadline, message } = outgoing;
-  const call = client.makeServerStreamRequest(pathOf(operation), asIs, asIs, message, metadata, { deadline });
+  const call = client.makeServerStreamRequest(operationPath(operation), asIs, asIs, message, metadata, { deadline });
   call.on("metadata", () => listener.onReceiveMetadata());
   call.on("data", (items: Buffer) => {
     call.pause();

@@ -2,6 +2,7 @@ import { WirepactError } from "../../contract/errors.ts";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
 import { Arrivals } from "../../http/arrivals.ts";
 import type { ListenOptions } from "../../http/listener.ts";
+import { operationPath } from "../port/calls.ts";
 import { type AdvertiseOptions, addresseeOf, checkAdvertiseOptions, type Listing } from "../port/discovery.ts";
 import type { Link, Plan, Readiness, Transport } from "../port/transport.ts";
 import { Dispatcher } from "./dispatcher.ts";
@@ -9,7 +10,6 @@ import type { Desk } from "./exchange.ts";
 import { Health } from "./health.ts";
 import { type GrpcListener, listen } from "./listener.ts";
 import { type GrpcOptions, type Settings, semantics, settingsOf } from "./settings.ts";
-import { pathOf } from "./wire.ts";
 
 export interface GrpcServerOptions extends GrpcOptions, AdvertiseOptions {
   /** Default: 127.0.0.1 and a free port, without TLS. */
@@ -89,7 +89,9 @@ class ServerLink implements Link {
   async listen(): Promise<void> {
     const methods = new Map(this.#health.methods());
     for (const route of this.#plan.served.flatMap(({ routes }) => routes)) {
-      methods.set(pathOf(route.operation), (exchange, request) => this.#dispatcher.dispatch(route, exchange, request));
+      methods.set(operationPath(route.operation), (exchange, request) =>
+        this.#dispatcher.dispatch(route, exchange, request),
+      );
     }
     this.#listener = await listen(this.#options.listen ?? {}, this.#settings, methods);
     this.#readiness = { state: "ready" };

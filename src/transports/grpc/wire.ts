@@ -2,7 +2,6 @@ import protobuf from "protobufjs";
 import type { Body } from "../../codec/codec.ts";
 import { json } from "../../codec/json.ts";
 import type { Issue } from "../../contract/errors.ts";
-import type { Operation } from "../../contract/service.ts";
 import { bufferOf } from "../../flow/bytes.ts";
 import { packageFile } from "../../flow/package-file.ts";
 import { readWireError, type WireError } from "../port/wire-error.ts";
@@ -39,10 +38,6 @@ export const schema = protobuf.loadSync(["grpc", "grpc-health"].map((name) => pa
 const RequestType = schema.lookupType("wirepact.grpc.Request");
 const ItemsType = schema.lookupType("wirepact.grpc.Items");
 const ErrorType = schema.lookupType("wirepact.grpc.Error");
-
-export function pathOf({ service, name }: Operation): string {
-  return `/${service}/${name}`;
-}
 
 /** Makes a Request, a Reply or an Items. */
 export function wrap(bodies: readonly Body[]): Buffer {

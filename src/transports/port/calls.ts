@@ -79,6 +79,11 @@ export interface Served {
   readonly isOrdered: boolean;
 }
 
+/** Where an operation is served, over REST and gRPC alike. */
+export function operationPath({ service, name }: Operation): string {
+  return `/${service}/${name}`;
+}
+
 /** Where a service's requests go when calls are emulated. It is also the name of its servers' pool. */
 export function serviceChannel(service: string): string {
   return `wirepact.service.${service}`;

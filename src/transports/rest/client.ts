@@ -7,7 +7,7 @@ import { HttpClient, type HttpClientOptions, type HttpOutcome, type HttpRequest 
 import { checkClientTls } from "../../http/tls.ts";
 import { Batcher } from "../kit/batching/batcher.ts";
 import { Failover } from "../kit/failover.ts";
-import type { Reply, Request } from "../port/calls.ts";
+import { operationPath, type Reply, type Request } from "../port/calls.ts";
 import { type FindOptions, findOptionsOf } from "../port/discovery.ts";
 import type { Message } from "../port/message.ts";
 import type { Link, PublishControl, Readiness, Transport } from "../port/transport.ts";
@@ -23,7 +23,6 @@ import {
   headersOf,
   idHeader,
   messageBytesOf,
-  operationPath,
   replyOf,
 } from "./protocol.ts";
 import { restSemantics } from "./semantics.ts";

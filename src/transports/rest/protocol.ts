@@ -1,7 +1,6 @@
 import type { Body } from "../../codec/codec.ts";
 import { quote, WirepactError } from "../../contract/errors.ts";
 import { wholeNumber } from "../../contract/numbers.ts";
-import type { OperationName } from "../../contract/service.ts";
 import { hasMediaType, mediaTypeOf } from "../../http/media-type.ts";
 import type { Reply } from "../port/calls.ts";
 import { type Headers, limits } from "../port/message.ts";
@@ -14,10 +13,6 @@ export const timeoutHeader = "wirepact-timeout-ms";
 export const idHeader = "wirepact-id";
 /** On a refusal: the request was not run, so another instance may be given it. */
 export const notRunHeader = "wirepact-not-run";
-
-export function operationPath({ service, name }: OperationName): string {
-  return `/${service}/${name}`;
-}
 
 /** It has one segment, so no operation can have the same path. */
 export function eventPath(channel: string): string {

@@ -1,8 +1,8 @@
 import { type Problem, quote } from "../../contract/errors.ts";
-import type { Route } from "../port/calls.ts";
+import { operationPath, type Route } from "../port/calls.ts";
 import type { Plan } from "../port/transport.ts";
 import { EventGate } from "./event-gate.ts";
-import { eventPath, operationPath } from "./protocol.ts";
+import { eventPath } from "./protocol.ts";
 import { foldSegment, segmentsOf } from "./target.ts";
 
 /** One method and path. */

@@ -2,6 +2,7 @@ import { json } from "../../codec/json.ts";
 import { bufferOf } from "../../flow/bytes.ts";
 import { Gather } from "../../flow/gather.ts";
 import { newId } from "../../flow/ids.ts";
+import { mediaTypeOf } from "../../http/media-type.ts";
 import { isMessageId, isPartitionKey, type Message } from "../port/message.ts";
 import { packetOf, prefixBytes, sectionsOf, weightOf, writeHead } from "./packet.ts";
 import { bounds, type Command } from "./protocol.ts";
@@ -108,6 +109,6 @@ function messageOf(fields: Fields, body: Buffer): Message {
     name.toLowerCase(),
     typeof value === "string" ? value : JSON.stringify(value),
   ]);
-  const mediaType = contentType.replace(/;.*/s, "").trim().toLowerCase();
+  const mediaType = mediaTypeOf(contentType);
   return { id, channel: channel as string, key, headers: Object.fromEntries(texts), contentType: mediaType, body };
 }

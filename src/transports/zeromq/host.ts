@@ -23,10 +23,11 @@ export class Host {
     let seat: { readonly router: Router; readonly peer: Peer } | undefined;
     return {
       open: async (end) => {
-        const { router, opened } = this.#start(logger);
+        const router = this.#running?.router ?? new Router(this.#settings, logger);
+        this.#running ??= { router, opened: router.open() };
         seat = { router, peer: { send: (command) => void Promise.resolve().then(() => end.take(command)) } };
         this.#peers.add(seat.peer);
-        await opened;
+        await this.#running.opened;
         end.joined(router.hub.maxMessageBytes);
       },
       send: (command) => seat?.router.hub.take(seat.peer, command),
@@ -48,13 +49,5 @@ export class Host {
         await router.close(deadline);
       },
     };
-  }
-
-  #start(logger: Logger): { readonly router: Router; readonly opened: Promise<void> } {
-    if (this.#running === undefined) {
-      const router = new Router(this.#settings, logger);
-      this.#running = { router, opened: router.open() };
-    }
-    return this.#running;
   }
 }
