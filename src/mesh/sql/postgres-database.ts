@@ -1,8 +1,8 @@
 import type Pg from "pg";
 import { messageOf, WirepactError } from "../../contract/errors.ts";
+import { ignore, type OwnPool } from "../../flow/pg-pools.ts";
 import { finishesBefore, pause } from "../../flow/waiting.ts";
 import { bounded, registryTimeoutMs } from "../bounded.ts";
-import { type HeldPool, ignore } from "./postgres-pool.ts";
 import type { Database, Dialect } from "./session.ts";
 
 const dialect: Dialect = {
@@ -51,10 +51,10 @@ const undefinedTable = "42P01";
 /** The registry's tables in PostgreSQL. They are made when they are missed, so processes meet again after a wipe. */
 export class PostgresDatabase implements Database {
   readonly dialect = dialect;
-  readonly #held: HeldPool;
+  readonly #held: OwnPool;
   #abandoned = 0;
 
-  constructor(held: HeldPool) {
+  constructor(held: OwnPool) {
     this.#held = held;
   }
 
@@ -76,7 +76,7 @@ export class PostgresDatabase implements Database {
   }
 
   close(): Promise<void> {
-    return this.#held.release();
+    return this.#held.close();
   }
 
   async #run(statement: string, values: object, signal: AbortSignal): Promise<Pg.QueryResult> {

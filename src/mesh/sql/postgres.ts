@@ -1,10 +1,11 @@
 import type Pg from "pg";
 import { WirepactError } from "../../contract/errors.ts";
 import { loadDriver } from "../../flow/driver.ts";
+import { ignoreErrors, type OwnPool, openPool } from "../../flow/pg-pools.ts";
 import { isLoopback } from "../../http/addresses.ts";
+import { registryTimeoutMs } from "../bounded.ts";
 import type { Registry } from "../registry.ts";
 import { PostgresDatabase } from "./postgres-database.ts";
-import { ownPool, suppliedPool } from "./postgres-pool.ts";
 import { SqlSession } from "./session.ts";
 
 /**
@@ -19,9 +20,18 @@ export function postgresRegistry(source: string | Pg.Pool): Registry {
   return {
     name: "postgres",
     isLocal: host.startsWith("/") || isLoopback(host),
-    open: (cluster) =>
-      new SqlSession(new PostgresDatabase(isUrl ? ownPool(driver, source.trim()) : suppliedPool(source)), cluster),
+    open: (cluster) => new SqlSession(new PostgresDatabase(poolOf(source)), cluster),
   };
+}
+
+function poolOf(source: string | Pg.Pool): OwnPool {
+  if (typeof source === "string") {
+    const limits = { max: 2, connectionTimeoutMillis: registryTimeoutMs };
+    return openPool({ connectionString: source.trim(), fallback_application_name: "wirepact-registry", ...limits });
+  }
+  // pg ends the process unless something listens. A broken connection is dropped, and a call reports the outage.
+  ignoreErrors(source);
+  return { pool: source, close: () => Promise.resolve() };
 }
 
 /** A client that never connects works the host out as the pool's will, from the URL, its query and `PGHOST`. */

@@ -1,6 +1,7 @@
 import type { Pool, PoolClient } from "pg";
 import { WirepactError } from "../../../contract/errors.ts";
 import type { Logger } from "../../../flow/logger.ts";
+import { guard, type OwnPool, openPool } from "../../../flow/pg-pools.ts";
 import { finishesBefore } from "../../../flow/waiting.ts";
 import { currentScope } from "../../../runtime/handler/scope.ts";
 import { storeTransaction, type TransactionOptions } from "../../../runtime/handler/transaction-scope.ts";
@@ -9,7 +10,6 @@ import type { Adapter } from "./adapters/adapter.ts";
 import { pgAdapter } from "./adapters/pg.ts";
 import { Commits } from "./connection/commits.ts";
 import { Connections, longAnswerMs } from "./connection/connections.ts";
-import { guard, type OwnPool, openPool } from "./connection/pools.ts";
 import { type Enrolment, Session } from "./connection/session.ts";
 import { checkSettings } from "./connection/settings.ts";
 import { Wakes } from "./connection/wakes.ts";

@@ -1,7 +1,7 @@
 import type { Pool, PoolClient } from "pg";
 import { messageOf, WirepactError } from "../../../../contract/errors.ts";
+import { cut, type OwnPool, poolBeside } from "../../../../flow/pg-pools.ts";
 import { sqlStateOf } from "./failures.ts";
-import { cut, type OwnPool, poolBeside } from "./pools.ts";
 
 /** A row as the server wrote it, whatever type parsers the user has given pg. */
 export type Values = readonly (string | null)[];

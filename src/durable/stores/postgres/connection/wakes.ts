@@ -1,8 +1,8 @@
 import type { Pool, PoolClient } from "pg";
+import { type OwnPool, poolBeside } from "../../../../flow/pg-pools.ts";
 import { pause, Wakeup } from "../../../../flow/waiting.ts";
 import { bounded, isWritable, runOn } from "./connections.ts";
 import { isPooled } from "./pooler.ts";
-import { type OwnPool, poolBeside } from "./pools.ts";
 import type { Session } from "./session.ts";
 
 const everything = "outbox\ndelivery\ninbox";

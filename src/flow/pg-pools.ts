@@ -1,6 +1,7 @@
+import type { EventEmitter } from "node:events";
 import type { Client, Pool, PoolClient, PoolConfig } from "pg";
-import { loadDriver } from "../../../../flow/driver.ts";
-import { finishesBefore } from "../../../../flow/waiting.ts";
+import { loadDriver } from "./driver.ts";
+import { finishesBefore } from "./waiting.ts";
 
 /** The longest wait for a connection, whether it is being made or is in use. */
 export const connectMs = 10_000;
@@ -8,7 +9,7 @@ export const connectMs = 10_000;
 const closeMs = 250;
 
 const guarded = new WeakSet<Pool>();
-const ignore = (): void => {};
+export const ignore = (): void => {};
 
 export function loadPg(): typeof import("pg") {
   return loadDriver("pg", "postgres()");
@@ -18,11 +19,11 @@ export function loadPg(): typeof import("pg") {
 export function guard(pool: Pool): Pool {
   if (guarded.has(pool)) return pool;
   guarded.add(pool);
-  return pool.on("error", ignore).on("acquire", guardClient);
+  return pool.on("error", ignore).on("acquire", ignoreErrors);
 }
 
-export function guardClient(client: Client | PoolClient): void {
-  if (!client.listeners("error").includes(ignore)) client.on("error", ignore);
+export function ignoreErrors(emitter: EventEmitter): void {
+  if (!emitter.listeners("error").includes(ignore)) emitter.on("error", ignore);
 }
 
 /** Drops a connection without a word to the server, which may not be answering. Its queries fail. */
