@@ -88,7 +88,7 @@ async function choose(
   async function add(selection: Selection): Promise<boolean> {
     let hasFound = false;
     for (const [index, member] of members.entries()) {
-      for await (const { message } of deadLettersOf(member, { ...filters, ...selection })) {
+      for await (const message of deadLettersOf(member, { ...filters, ...selection })) {
         const { id = "", messageId, stage, lane } = message;
         const sample = chosen.size < maxSamples ? message : undefined;
         chosen.set(`${index} ${id}`, { member, id, messageId, stage, lane, sample, isNamed: "id" in selection });

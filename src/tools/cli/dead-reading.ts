@@ -35,16 +35,19 @@ export const deadShow: Command = {
   },
 };
 
-function read(line: CommandLine, defaultLimit: number, show: (letters: readonly Shown[]) => void): Promise<Shown[]> {
+function read(
+  line: CommandLine,
+  defaultLimit: number,
+  show: (letters: readonly Shown[]) => void,
+): Promise<readonly Shown[]> {
   const { own, databases } = argumentsOf(line);
   const selection = { ...filtersOf(line), search: oneText(own) };
   const limit = line.number("limit", defaultLimit, { max: 100_000 });
   return withApps(line, databases, async (members) => {
     const { found, isComplete } = await withProgress("Searching", () => newestDead(members, selection, limit));
-    const deadLetters = found.map(({ message }) => message);
-    if (line.has("json")) printJson({ deadLetters, isComplete });
-    else show(deadLetters);
+    if (line.has("json")) printJson({ deadLetters: found, isComplete });
+    else show(found);
     if (!isComplete) tell(`These are the newest ${figure(limit)}. For more, raise --limit or add a filter.`);
-    return deadLetters;
+    return found;
   });
 }

@@ -33,11 +33,10 @@ export const inspect: Command = {
     if (text === undefined) throw new Failure("usage", "Give one text to find, such as an order id.");
     const limit = line.number("limit", 20, { max: 1000 });
     await withApps(line, isLone ? [] : databases, async (members) => {
-      const [{ found, isComplete }, received] = await withProgress(
+      const [{ found: messages, isComplete }, received] = await withProgress(
         "Searching",
         async () => [await search(members, text, limit), await receiptsOf(members, text.trim())] as const,
       );
-      const messages = found.map(({ message }) => message);
       if (line.has("json")) printJson({ messages, received, isComplete });
       else if (messages.length + received.length > 0) print(describe(line, messages, received));
       if (!isComplete) tell("There may be more. Raise --limit, or give a more exact text.");

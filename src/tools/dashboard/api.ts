@@ -24,7 +24,7 @@ export async function listMessages(watches: readonly Watch[], query: URLSearchPa
     try {
       const some = await find(member, text);
       isComplete &&= some.isComplete;
-      for (const { message } of some.found) {
+      for (const message of some.found) {
         const { data: _data, bodyBase64: _body, ...facts } = message;
         messages.push({ ...facts, appKey, payload: shortened(payloadOf(message)) });
       }
@@ -48,7 +48,7 @@ async function find(member: StoredApp, text: string | undefined): Promise<Some> 
   const mentions = await search([member], text, listLimit);
   if (mentions.found.length > 0 || !/\p{L}/u.test(text)) return mentions;
   const { found, isComplete } = await newestDead([member], { reason: text }, listLimit);
-  return { found: found.map((held) => ({ ...held, message: { ...held.message, matchedIn: "reason" } })), isComplete };
+  return { found: found.map((letter) => ({ ...letter, matchedIn: "reason" })), isComplete };
 }
 
 function shortened(payload: string): string {

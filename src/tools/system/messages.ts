@@ -6,54 +6,47 @@ import type { Shown } from "./reading.ts";
 
 export type Selection = Omit<DeadLetterQuery, "limit" | "cursor">;
 
-export interface Held {
-  readonly member: StoredApp;
-  readonly message: Shown;
-}
-
 export interface Some {
-  readonly found: readonly Held[];
+  readonly found: readonly Shown[];
   /** False if there may be more. */
   readonly isComplete: boolean;
 }
 
 /** An app's dead letters, newest first. One that dies meanwhile is not among them. */
-export async function* deadLettersOf(member: StoredApp, selection: Selection, perPage = 1000): AsyncGenerator<Held> {
+export async function* deadLettersOf(member: StoredApp, selection: Selection, perPage = 1000): AsyncGenerator<Shown> {
   const { deadLetters } = member.operator;
   let cursor: string | undefined;
   do {
     const page = await deadLetters.list({ ...selection, limit: perPage, cursor });
-    for (const letter of page.items) yield { member, message: showDead(member, letter) };
+    for (const letter of page.items) yield showDead(member, letter);
     cursor = page.cursor;
   } while (cursor !== undefined);
 }
 
 /** The newest dead letters of several apps. */
 export async function newestDead(members: readonly StoredApp[], selection: Selection, limit: number): Promise<Some> {
-  const found: Held[] = [];
+  const found: Shown[] = [];
   for (const member of members) {
     let count = 0;
-    for await (const held of deadLettersOf(member, selection, Math.min(limit + 1, 1000))) {
-      found.push(held);
+    for await (const letter of deadLettersOf(member, selection, Math.min(limit + 1, 1000))) {
+      found.push(letter);
       if (++count > limit) break;
     }
   }
-  found.sort((first, second) => Date.parse(second.message.since) - Date.parse(first.message.since));
+  found.sort((first, second) => Date.parse(second.since) - Date.parse(first.since));
   return { found: found.slice(0, limit), isComplete: found.length <= limit };
 }
 
 /** Everything that mentions a text and has not been handled: dead letters first, then what waits. `limit` is of each. */
 export async function search(members: readonly StoredApp[], text: string, limit: number): Promise<Some> {
   const dead = await newestDead(members, { search: text }, limit);
-  const waiting: Held[] = [];
+  const waiting: Shown[] = [];
   let { isComplete } = dead;
-  for (const member of members) {
-    const { app, database, operator } = member;
+  for (const { app, database, operator } of members) {
     const findings = await operator.search(text, { limit });
     isComplete &&= findings.isComplete;
     for (const { since, body, data, ...facts } of findings.items) {
-      const message = { app, database, ...facts, since: since.toISOString(), ...plainBody({ body, data }) };
-      waiting.push({ member, message });
+      waiting.push({ app, database, ...facts, since: since.toISOString(), ...plainBody({ body, data }) });
     }
   }
   return { found: [...dead.found, ...waiting.slice(0, limit)], isComplete: isComplete && waiting.length <= limit };
