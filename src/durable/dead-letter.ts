@@ -2,7 +2,7 @@ import type { Fault } from "../contract/event.ts";
 import { faultNameOf, isFaultName } from "../contract/event.ts";
 import { newId } from "../flow/ids.ts";
 import { type Headers, headerNames, isMessageId } from "../transports/port/message.ts";
-import { type Envelope, rankOf, salvage, seal } from "./outbox/envelope.ts";
+import { type Envelope, plainOutgoing, salvage, seal } from "./outbox/envelope.ts";
 import type { Stage } from "./ports/reports.ts";
 import type { NewDeadLetter, Outgoing, Row } from "./ports/rows.ts";
 
@@ -78,16 +78,12 @@ function faultFor(
     [headerNames.fault]: JSON.stringify(details),
   };
   return {
+    ...plainOutgoing,
     origin: app,
     event: faultNameOf(row.event),
     id: newId(),
-    key: undefined,
-    priority: rankOf("normal"),
     group: label.faultsTo,
-    ttlMs: undefined,
     envelope: seal({ contentType: label.contentType, headers, group: label.faultsTo }, body),
-    delayMs: undefined,
-    availableAt: undefined,
     destinations: [row.origin],
     isDirected: true,
   };

@@ -6,7 +6,14 @@ import type { Message } from "../../transports/port/message.ts";
 import { deadLetterOf, expiredReason, storable, withLastError } from "../dead-letter.ts";
 import { unseal } from "../outbox/envelope.ts";
 import type { Pipeline } from "../pipeline.ts";
-import { type Held, type InboxRow, type Lane, type Settlement, suspectCrashes } from "../ports/rows.ts";
+import {
+  type Held,
+  type InboxRow,
+  type Lane,
+  type Settlement,
+  type StoredMessage,
+  suspectCrashes,
+} from "../ports/rows.ts";
 import { type TransactedOutcome, Transacting } from "./transacting.ts";
 
 /** How many times a suspect may be running when its process dies, before it is taken to be the cause. */
@@ -98,7 +105,7 @@ export class Handling {
   }
 }
 
-function toMessage({ id, event, key, envelope }: InboxRow): Message {
+export function toMessage({ id, event, key, envelope }: StoredMessage): Message {
   const { label, body } = unseal(envelope);
   return {
     id,

@@ -86,6 +86,18 @@ export function rankOf(priority: Priority = "normal"): number {
   return priorities.indexOf(priority);
 }
 
+/** What a message has when nothing is asked for it: no key, no time, and nobody named. */
+export const plainOutgoing = {
+  key: undefined,
+  priority: rankOf(),
+  group: undefined,
+  ttlMs: undefined,
+  delayMs: undefined,
+  availableAt: undefined,
+  destinations: [],
+  isDirected: false,
+} as const;
+
 /** Whether a content type or a group can stand in a label. */
 export function fitsLabel(value: unknown): boolean {
   return isText(value) && /^[ -~]{1,100}$/.test(value);

@@ -1,4 +1,4 @@
-import { rankOf, seal } from "../../durable/outbox/envelope.ts";
+import { plainOutgoing, seal } from "../../durable/outbox/envelope.ts";
 import type { AppStore } from "../../durable/ports/store.ts";
 import { newId } from "../../flow/ids.ts";
 
@@ -20,17 +20,8 @@ export class CommitMarkers {
   /** A synchronous store returns and throws synchronously. */
   after(tx: unknown, onCommit: () => void): void | Promise<void> {
     const id = newId();
-    const marker = {
-      origin: this.#app,
-      event: "wirepact.marker",
-      id,
-      key: undefined,
-      priority: rankOf(),
-      group: undefined,
-      ttlMs: undefined,
-    };
-    const route = { delayMs: undefined, availableAt: undefined, destinations: [], isDirected: false };
-    const written = this.#store.outbox.appendIn(tx, [{ ...marker, ...route, envelope: seal({}, "") }], undefined);
+    const marker = { ...plainOutgoing, origin: this.#app, event: "wirepact.marker", id, envelope: seal({}, "") };
+    const written = this.#store.outbox.appendIn(tx, [marker], undefined);
     this.#waiting.set(id, onCommit);
     return written;
   }

@@ -1,6 +1,6 @@
-import { json } from "../../codec/json.ts";
 import { deadLetterOf } from "../../durable/dead-letter.ts";
-import { rankOf, seal, unseal } from "../../durable/outbox/envelope.ts";
+import { toMessage } from "../../durable/inbox/handling.ts";
+import { plainOutgoing, seal } from "../../durable/outbox/envelope.ts";
 import { plainDispatch } from "../../runtime/publish/dispatch-options.ts";
 import type { Death, Sent } from "./exchange.ts";
 
@@ -9,18 +9,7 @@ export function faultFor({ sent, member, reason, attempts, isUnknown }: Death): 
   const { origin, dispatch } = sent;
   const { id, channel: event, key, headers, contentType, body } = sent.message;
   const envelope = seal({ key, headers, contentType, faultsTo: dispatch.faultsTo }, body);
-  const row = {
-    seq: 0,
-    origin,
-    event,
-    id,
-    key,
-    priority: rankOf(),
-    group: undefined,
-    ttlMs: undefined,
-    attempts,
-    envelope,
-  };
+  const row = { ...plainOutgoing, seq: 0, origin, event, id, key, attempts, envelope };
   const { fault } = deadLetterOf(member.app, row, {
     stage: "inbox",
     lane: member.consumer.group,
@@ -29,19 +18,11 @@ export function faultFor({ sent, member, reason, attempts, isUnknown }: Death): 
     isUnknown,
   });
   if (fault === undefined) return undefined;
-  const { label } = unseal(fault.envelope);
   return {
     origin: member.app,
     purpose: "event",
     dispatch: plainDispatch,
     pool: `${origin}.${fault.group}`,
-    message: {
-      id: fault.id,
-      channel: fault.event,
-      key: undefined,
-      headers: label.headers ?? {},
-      contentType: label.contentType ?? json.contentType,
-      body,
-    },
+    message: toMessage(fault),
   };
 }

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { plainOutgoing } from "../../durable/outbox/envelope.ts";
 import type { Stage } from "../../durable/ports/reports.ts";
 import type { Lane, NewDeadLetter, Outgoing } from "../../durable/ports/rows.ts";
 import type { Reach } from "../../durable/ports/store.ts";
@@ -15,21 +16,8 @@ export const audit: Lane = { group: "audit", event: "placed" };
 export const toBilling = { destinations: ["billing"] };
 
 export function message(id: string, changes: Partial<Outgoing> = {}): Outgoing {
-  return {
-    origin: "shop",
-    event: "placed",
-    id,
-    key: undefined,
-    priority: 1,
-    group: undefined,
-    ttlMs: undefined,
-    envelope: Buffer.from(`{}\nbody of ${id}`),
-    delayMs: undefined,
-    availableAt: undefined,
-    destinations: [],
-    isDirected: false,
-    ...changes,
-  };
+  const envelope = Buffer.from(`{}\nbody of ${id}`);
+  return { ...plainOutgoing, origin: "shop", event: "placed", id, envelope, ...changes };
 }
 
 /** One message for each letter. */
