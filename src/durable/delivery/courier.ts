@@ -108,19 +108,22 @@ export class Courier {
     const letters: NewDeadLetter[] = [];
     for (const delivery of batch) {
       const reason = whyOverdue(delivery, this.#pipeline.settings);
-      if (reason !== undefined)
-        letters.push(this.#deadLetterOf(delivery, reason, 0, delivery.unknownForMs !== undefined));
+      if (reason !== undefined) letters.push(letterOf(this.#pipeline, this.#destination, delivery, reason));
     }
     await this.#bury(letters);
     return letters.length > 0;
   }
 
   async #settle(batch: readonly Delivery[], receipt: Receipt): Promise<void> {
+    const destination = this.#destination;
     const letters: NewDeadLetter[] = [];
     batch.forEach((delivery, index) => {
       const rejection = receipt[index];
       if (rejection === undefined) this.#acked.push(delivery.seq);
-      else letters.push(this.#deadLetterOf(delivery, `"${this.#destination}" rejected it. ${rejection}`, 1, false));
+      else {
+        const answered = { ...delivery, attempts: delivery.attempts + 1, unknownForMs: undefined };
+        letters.push(letterOf(this.#pipeline, destination, answered, `"${destination}" rejected it. ${rejection}`));
+      }
     });
     await this.#bury(letters);
   }
@@ -135,23 +138,18 @@ export class Courier {
     else this.#sweptAt = performance.now();
   }
 
-  #deadLetterOf(delivery: Delivery, reason: string, sends: number, isUnknown: boolean): NewDeadLetter {
-    const attempts = delivery.attempts + sends;
-    return deadLetterOf(this.#pipeline.app, delivery, {
-      stage: "delivery",
-      lane: this.#destination,
-      reason,
-      attempts,
-      isUnknown,
-    });
-  }
-
   async #bury(letters: readonly NewDeadLetter[]): Promise<void> {
     if (letters.length === 0) return;
     await this.#pipeline.store.deadLetters.bury(letters);
     const fields = { destination: this.#destination, count: letters.length, reason: letters[0]?.reason };
     this.#pipeline.logger.error(fields, "Deliveries became dead letters.");
   }
+}
+
+/** The dead letter of a delivery to a lane. */
+export function letterOf({ app }: Pipeline, lane: string, delivery: Delivery, reason: string): NewDeadLetter {
+  const isUnknown = delivery.unknownForMs !== undefined;
+  return deadLetterOf(app, delivery, { stage: "delivery", lane, reason, attempts: delivery.attempts, isUnknown });
 }
 
 /** Why a delivery must not be sent any more, if so. */

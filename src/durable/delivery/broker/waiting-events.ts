@@ -1,11 +1,11 @@
 import { WirepactError } from "../../../contract/errors.ts";
-import { deadLetterOf, storable } from "../../dead-letter.ts";
+import { storable } from "../../dead-letter.ts";
 import type { Lease } from "../../lease.ts";
 import type { Pipeline } from "../../pipeline.ts";
 import { maxBatch } from "../../ports/remote.ts";
 import type { Delivery, NewDeadLetter } from "../../ports/rows.ts";
 import { sweep } from "../../upkeep.ts";
-import { whyOverdue } from "../courier.ts";
+import { letterOf, whyOverdue } from "../courier.ts";
 import { Refusals } from "./refusals.ts";
 import type { Obstacle, Shipment } from "./shipment.ts";
 import { brokerDestination, toBroker } from "./wire.ts";
@@ -115,7 +115,7 @@ export class WaitingEvents {
       for (const row of await this.#next(lane, [], expiryBatch)) {
         const since = (await store.reports.find(row.id)).find((sighting) => sighting.lane === lane)?.since;
         if (since === undefined || Date.now() - since.getTime() < settings.unroutedTtlMs) break;
-        letters.push({ ...this.#deadLetterOf(row, reason), fault: undefined });
+        letters.push({ ...letterOf(this.#pipeline, brokerDestination, row, reason), fault: undefined });
       }
     }
     await this.#bury(letters);
@@ -128,7 +128,7 @@ export class WaitingEvents {
     const letters: NewDeadLetter[] = [];
     const live = rows.filter((row) => {
       const reason = whyOverdue(row, settings);
-      if (reason !== undefined) letters.push(this.#deadLetterOf(row, reason));
+      if (reason !== undefined) letters.push(letterOf(this.#pipeline, brokerDestination, row, reason));
       return reason === undefined;
     });
     const pairs = live.sort((one, other) => one.seq - other.seq).map((row) => ({ row, message: toBroker(app, row) }));
@@ -142,7 +142,7 @@ export class WaitingEvents {
     const confirmed: Delivery[] = [];
     for (const { row, message } of pairs) {
       const rejection = shipment.rejected.get(message);
-      if (rejection !== undefined) letters.push(this.#deadLetterOf(row, rejection));
+      if (rejection !== undefined) letters.push(letterOf(this.#pipeline, brokerDestination, row, rejection));
       else if (!shipment.left.has(message)) confirmed.push(row);
     }
     await this.#bury(letters);
@@ -183,17 +183,6 @@ export class WaitingEvents {
     if (page !== undefined) return page;
     this.#owners.clear();
     throw new WirepactError("conflict", `Another replica has taken over the deliveries to "${lane}".`);
-  }
-
-  #deadLetterOf(row: Delivery, reason: string): NewDeadLetter {
-    const isUnknown = row.unknownForMs !== undefined;
-    return deadLetterOf(this.#pipeline.app, row, {
-      ...row,
-      stage: "delivery",
-      lane: brokerDestination,
-      reason,
-      isUnknown,
-    });
   }
 
   async #bury(letters: readonly NewDeadLetter[]): Promise<void> {
