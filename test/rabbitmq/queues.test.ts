@@ -1,8 +1,7 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
+import { setImmediate } from "node:timers/promises";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { permanent, retryAfter } from "wirepact";
-import { recordingLogger } from "../support/apps.ts";
+import { gate, recordingLogger } from "../support/apps.ts";
 import { releasedLibrary } from "../upgrade/release.ts";
 import { firstIn, Note, operate, ordered, range, stage, useServer } from "./fixtures.ts";
 
@@ -15,7 +14,7 @@ test("new queues are quorum queues, with a delivery limit that is never reached"
   const { subscriber, queue, deadQueue } = stage(server().url);
   expect(warningsOf(await subscriber())).toEqual([]);
   const wanted = { arguments: { "x-queue-type": "quorum", "x-delivery-limit": 2 ** 31 - 1 } };
-  for (const name of [queue, `${queue}:suspects`, deadQueue]) {
+  for (const name of [queue, deadQueue]) {
     await broker((channel) => channel.checkQueue(name).then(() => channel.assertQueue(name, wanted)));
   }
 });
@@ -59,25 +58,26 @@ test("retries and dead letters outlive an idle-queue policy and a delivery limit
   expect([String(content), properties.headers["wirepact-reason"]]).toEqual(['{"n":2}', "Never."]);
 }, 120_000);
 
-test("a message that kills its process becomes a dead letter, and its neighbours do not", async () => {
-  const { subscriber, publisher, exchange, deadQueue } = stage(server().url);
+test("clean restarts in the middle of a backlog lose and repeat nothing", async () => {
+  const { subscriber, publisher } = stage(server().url);
   await (await subscriber()).app.stop();
-  await (await publisher()).publishMany(range(5).map((n) => ({ n })));
-  let output = "";
-  for (let code = null, lives = 0; code !== 0 && lives < 20; lives++) {
-    const child = spawn(process.execPath, ["--import", "tsx", "test/rabbitmq/doomed-app.ts", server().url, exchange]);
-    onTestFinished(() => void child.kill());
-    child.stdout.on("data", (text) => {
-      output += text;
+  await (await publisher()).publishMany(range(600).map((n) => ({ n })));
+  const handled = [];
+  for (const _ of range(5)) {
+    const [started, stopped] = [gate(), gate()];
+    let count = 0;
+    const { app } = await subscriber(async ({ n }) => {
+      await started.opened;
+      await setImmediate();
+      handled.push(n);
+      if (++count === 10) stopped.open(app.stop());
     });
-    [code] = await once(child, "close");
+    started.open();
+    await stopped.opened;
   }
-  const { handled } = await subscriber();
-  await expect.poll(() => new Set([...output.match(/\d(?=:)/g).map(Number), ...handled])).toEqual(new Set(range(5)));
-  expect(output.match(/(?<=1:)\d/g).slice(-3)).toEqual(["1", "2", "3"]);
-  await expect.poll(lengthOf(deadQueue)).toBe(1);
-  expect(String((await firstIn(server().url, deadQueue)).content)).toBe('{"n":1}');
-}, 180_000);
+  await subscriber(({ n }) => void handled.push(n));
+  await expect.poll(() => handled.toSorted((a, b) => a - b)).toEqual(range(600));
+});
 
 describe("beside the released version", () => {
   const failOnce = (_, { attempt }) => {

@@ -40,7 +40,11 @@ export class Forwarder {
     const { session } = delivery;
     const delayMs = Math.min(Math.ceil(wantedDelayMs), maxDelayMs);
     const tierMs = tiers.find((ms) => ms >= delayMs) as number;
-    const headers = { ...headersOf(delivery, delivery.attempt + 1), [dueHeader]: String(Date.now() + delayMs) };
+    const headers = {
+      [brokerHeaders.attempt]: String(delivery.attempt + 1),
+      [brokerHeaders.channel]: delivery.message.channel,
+      [dueHeader]: String(Date.now() + delayMs),
+    };
     void this.#move(delivery, headers, async (isMissing) => {
       const known = isMissing ? undefined : session.tiers.get(tierMs);
       const tier = known ?? this.#around.topology.declareTier(session.queue, tierMs, isPrivate);
@@ -48,11 +52,6 @@ export class Forwarder {
       this.#visits.keep(await tier);
       return ["", await tier];
     });
-  }
-
-  /** Spends no attempt. The queue's own consumer declares it. */
-  transfer(delivery: Delivery, queue: string): void {
-    void this.#move(delivery, headersOf(delivery, delivery.attempt), async () => ["", queue]);
   }
 
   bury(delivery: Delivery, owner: string, reason: string): void {
@@ -80,8 +79,4 @@ export class Forwarder {
     await finishesBefore(forward({ outage: this.#around.outage, signal, isMoot: () => session.isOver, send }), signal);
     this.moving.end(cancellation);
   }
-}
-
-function headersOf({ message }: Delivery, attempt: number): Headers {
-  return { [brokerHeaders.attempt]: String(attempt), [brokerHeaders.channel]: message.channel };
 }

@@ -10,7 +10,7 @@ import type { Delivery } from "./wire.ts";
 
 /** One queue for all of a pool's channels, with a single active consumer, so one order holds across them. */
 export class IntakeQueue {
-  readonly feeds: readonly [Feed];
+  readonly feed: Feed;
   readonly #intake: Intake;
   readonly #forwarder: Forwarder;
   #loop: Loop | undefined;
@@ -39,14 +39,14 @@ export class IntakeQueue {
         forwarder.keepQueues(pool);
       },
     });
-    this.feeds = [feed];
+    this.feed = feed;
   }
 
   async drain(deadline: AbortSignal): Promise<void> {
-    this.feeds[0].release();
+    this.feed.release();
     if (this.#loop !== undefined) await finishesBefore(this.#loop.stop(), deadline);
     await this.#forwarder.moving.drain(deadline);
-    await this.feeds[0].close(deadline);
+    await this.feed.close(deadline);
   }
 
   async #step(): Promise<number> {

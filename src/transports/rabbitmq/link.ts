@@ -64,7 +64,7 @@ export class RabbitmqLink implements Link {
   }
 
   async listen(): Promise<void> {
-    const feeds = this.#workers.flatMap((worker) => worker.feeds);
+    const feeds = this.#workers.map((worker) => worker.feed);
     this.#feeds.push(...feeds);
     await Promise.all(feeds.map((feed) => feed.start()));
   }

@@ -7,25 +7,17 @@ import { Feed } from "./feed.ts";
 import type { Forwarder } from "./forwarder.ts";
 import type { Surroundings } from "./kept-channel.ts";
 import { defaultPrefetch } from "./settings.ts";
-import { joined } from "./topology.ts";
-import { type Delivery, deliveriesOf } from "./wire.ts";
-
-/**
- * A crash raises the delivery count of every message that the process held, so the count names no culprit. After this
- * many, a message moves to a queue of suspects. A process holds one of those at a time, so there it counts attempts.
- */
-const suspectDeliveries = 3;
+import type { Delivery } from "./wire.ts";
 
 /** Runs one consumer of events or requests, and settles each message by its outcome. */
 export class Subscription {
-  readonly feeds: Feed[];
+  readonly feed: Feed;
   readonly #around: Surroundings;
   readonly #forwarder: Forwarder;
   readonly #consumer: Consumer;
   readonly #owner: string;
   readonly #pool: HandlerPool;
   readonly #waiting = new Fifo<Delivery>();
-  readonly #suspects = new Fifo<Delivery>();
   readonly #draining = new AbortController();
   /** An ordered message's next attempt. It outlasts the message's trips back to the head of its queue. */
   #next: { readonly delivery: Delivery; readonly dueAt: number } | undefined;
@@ -41,55 +33,30 @@ export class Subscription {
     this.#pool = new HandlerPool(concurrency, () => this.#nextJob());
     const parts = purpose === "request" ? ["service", consumer.group ?? channel] : ["group", owner, channel];
     const queue = pool && topology.nameOf(...parts);
-    const hasSuspects = queue !== undefined && purpose === "event" && !isOrdered && settings.queueType === "quorum";
-    const suspects = hasSuspects ? joined(queue, "suspects") : undefined;
     // With one message at a time, one that goes back to the queue cannot be passed by another on its way here.
     const prefetch = isOrdered ? 1 : (settings.prefetch ?? Math.min(Math.max(defaultPrefetch, concurrency), 65_535));
     const take = (delivery: Delivery): void => {
-      if (suspects && deliveriesOf(delivery.raw) >= suspectDeliveries) forwarder.transfer(delivery, suspects);
-      else this.#take(this.#waiting, delivery);
+      this.#waiting.push(delivery);
+      this.#pool.fill();
     };
     const onConsuming = (): void => forwarder.keepQueues(owner, purpose === "event" && !isOrdered ? queue : undefined);
-    this.feeds = [new Feed(around, { queue, channels: [channel], owner, isOrdered, prefetch, take, onConsuming })];
-    if (suspects)
-      this.feeds.push(new Feed(around, { queue: suspects, channels: [], prefetch: 1, take: this.#takeSuspect }));
+    this.feed = new Feed(around, { queue, channels: [channel], owner, isOrdered, prefetch, take, onConsuming });
   }
 
+  /**
+   * Messages that wait go back when the channel closes. A nack for each would fill a quorum queue's window of commands,
+   * and the broker drops the acks that still wait behind it at the close.
+   */
   async drain(deadline: AbortSignal): Promise<void> {
     this.#draining.abort();
-    const handedBack = Promise.all(this.feeds.map((feed) => feed.stopIntake(deadline))).then(() => {
-      if (this.#consumer.isOrdered) return;
-      for (let next = this.#waiting.shift(); next; next = this.#waiting.shift()) next.session.requeue(next.raw);
-    });
-    await this.#pool.drain(deadline);
-    await Promise.all([handedBack, this.#forwarder.moving.drain(deadline)]);
-    await Promise.all(this.feeds.map((feed) => feed.close(deadline)));
+    await Promise.all([this.feed.stopIntake(deadline), this.#pool.drain(deadline)]);
+    await this.#forwarder.moving.drain(deadline);
+    await this.feed.close(deadline);
   }
 
-  #take(line: Fifo<Delivery>, delivery: Delivery): void {
-    line.push(delivery);
-    this.#pool.fill();
-  }
-
-  readonly #takeSuspect = async (given: Delivery): Promise<void> => {
-    const { channel: event, group, retry } = this.#consumer;
-    const deliveries = deliveriesOf(given.raw);
-    const delivery = { ...given, attempt: Math.min(given.attempt + deliveries, retry.maxAttempts) };
-    if (deliveries >= suspectDeliveries && given.attempt + deliveries > retry.maxAttempts) {
-      const reason = "The process ended or lost its connection during every attempt.";
-      this.#around.plan.logger.error({ event, group, messageId: given.message.id }, `${reason} It is a dead letter.`);
-      return this.#forwarder.bury(delivery, this.#owner, reason);
-    }
-    // A crash between a move's confirm and its ack would leave two copies, so those acks leave first.
-    await this.#forwarder.moving.idle();
-    await pause(0);
-    this.#take(this.#suspects, delivery);
-  };
-
-  /** A suspect goes first, so that it is not blamed for a crash while it waits. */
   #nextJob(): Job | undefined {
     while (!this.#draining.signal.aborted) {
-      const delivery = this.#suspects.shift() ?? this.#waiting.shift();
+      const delivery = this.#waiting.shift();
       if (delivery === undefined) return undefined;
       // The broker closes a channel that holds a message past its consumer timeout.
       if (performance.now() - delivery.receivedAt > this.#around.settings.holdMs)

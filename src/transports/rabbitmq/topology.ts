@@ -58,7 +58,7 @@ export class Topology {
   ): Promise<string> {
     if (owner !== undefined) await this.declareDeadLetters(channel, owner);
     await channel.assertExchange(this.exchange, "direct");
-    const mayBeNew = name !== undefined && this.#type === "quorum" && channels.length > 0 && !this.#declared.has(name);
+    const mayBeNew = name !== undefined && this.#type === "quorum" && !this.#declared.has(name);
     const { queue, messageCount, consumerCount } = await (name === undefined
       ? channel.assertQueue("", { ...exclusive, autoDelete: true })
       : this.#declareDurable(name, isOrdered));
@@ -98,7 +98,8 @@ export class Topology {
         differences.push(difference);
       }
     }
-    const what = `The RabbitMQ queue "${name}" exists with another ${found ? "type" : differences.at(-1)}`;
+    const argument = differences.find((difference) => difference !== "x-queue-type");
+    const what = `The RabbitMQ queue "${name}" exists with another ${(!found && argument) || "type"}`;
     const remedy = "let the queue empty and delete it";
     if (found === undefined && (isOrdered || differences.includes(singleConsumer))) {
       const remedies = `Set require.ordering as it was, use another group, or ${remedy}.`;
