@@ -58,8 +58,8 @@ answer({
     const handled = new Set();
     const outcomes = new Set();
     let allowed = 0;
-    const handler = async ({ n }) => {
-      while (handled.size >= allowed) await delay(5);
+    const handler = async ({ n }, { signal }) => {
+      while (handled.size >= allowed) await delay(5, undefined, { signal });
       handled.add(n);
       unhandled.delete(n);
     };

@@ -17,7 +17,7 @@ import { problemType, readProblem, writeProblem } from "../../src/transports/res
 import { readingsOf } from "../../src/transports/rest/readings.ts";
 import { readQuery } from "../../src/transports/rest/target.ts";
 import { fromPlain, pack, toPlain, unpack } from "../../src/transports/zeromq/framing.ts";
-import { OwnPacket } from "../../src/transports/zeromq/packet.ts";
+import { packetOf } from "../../src/transports/zeromq/packet.ts";
 import { holds, mutated, outcomesOf } from "./mutations.ts";
 
 const list = (item, minLength = 1) => fc.array(item, { minLength, maxLength: 4 });
@@ -136,13 +136,13 @@ describe("gRPC", () => {
         items.map((item) => Buffer.from(item)),
       );
       expect(Buffer.from(readRequest(wrap([items[0]])))).toEqual(Buffer.from(items[0]));
-      expect(readAnswer(wrapError(encodeError(error))).error).toEqual(error);
+      expect(readAnswer(wrapError(error)).error).toEqual(error);
     });
   });
 
   test.each([
     ["request", bytes.map((body) => wrap([body])), readRequest],
-    ["answer", wireError.map((error) => wrapError(encodeError(error))), readAnswer],
+    ["answer", wireError.map((error) => wrapError(error)), readAnswer],
     ["trailer", wireError.map((error) => encodeError(error)), readError],
   ])("reads a damaged %s or gives nothing", (_, samples, read) => {
     expect(outcomesOf(mutated(samples), read)).toEqual(["nothing", "read"]);
@@ -150,7 +150,7 @@ describe("gRPC", () => {
 });
 
 describe("ZeroMQ", () => {
-  const pub = (messages) => ({ op: "pub", channel: "noted", packets: messages.map((own) => new OwnPacket(own)) });
+  const pub = (messages) => ({ op: "pub", channel: "noted", packets: messages.map((own) => packetOf(own)) });
   const messagesIn = ({ packets }) => packets.map((packet) => packet.read("noted"));
 
   test("carries any messages, packed or plain", () => {

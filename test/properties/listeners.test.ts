@@ -3,7 +3,7 @@ import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { Dealer } from "zeromq";
 import { pack } from "../../src/transports/zeromq/framing.ts";
-import { OwnPacket } from "../../src/transports/zeromq/packet.ts";
+import { packetOf } from "../../src/transports/zeromq/packet.ts";
 import {
   goodBatch,
   grpcHead,
@@ -36,7 +36,7 @@ const http2Call = joined(
   http2Frame(0, 1, 1, grpcMessage),
 );
 
-const packet = (headers) => new OwnPacket({ id: "a", contentType: "application/json", headers, key: "k", body: input });
+const packet = (headers) => packetOf({ id: "a", contentType: "application/json", headers, key: "k", body: input });
 const request = {
   "wirepact-operation": "ask",
   "wirepact-reply-to": "wirepact.reply.x",
