@@ -9,7 +9,7 @@ export const { sender, receiver }: events.Contender<RabbitmqOptions> = {
   receiver: (options, handle) => subscribeOver(rabbitmq(options), handle),
 };
 
-export const { server, client }: calls.Contender<RabbitmqOptions> = {
+export const { server, client }: calls.Contender<RabbitmqOptions & { url: string }> = {
   server: (desk, options) => serveOver(rabbitmq(options), desk).then(() => options.url),
   client: (_url, options) => callOver(rabbitmq(options)),
 };
