@@ -17,8 +17,12 @@ export function finishesBefore(work: Promise<unknown>, signal: AbortSignal, ms?:
     const timer = ms === undefined ? undefined : setTimeout(end, ms, false);
     const stopListening = onAbort(signal, () => end(false));
     if (signal.aborted) end(false);
-    // After a rejection, `end` only frees the timer and the listener.
-    work.then(() => end(true), reject).finally(() => end(false));
+    const fail = (error: unknown): void => {
+      reject(error);
+      // After a rejection, `end` only frees the timer and the listener.
+      end(false);
+    };
+    work.then(() => end(true), fail);
   });
 }
 

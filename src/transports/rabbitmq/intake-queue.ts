@@ -22,7 +22,7 @@ export class IntakeQueue {
     const outage = new Outage("Taking messages from RabbitMQ into the store", around.plan.logger);
     this.#intake = intake;
     this.#forwarder = forwarder;
-    const feed = new Feed(around, {
+    this.feed = new Feed(around, {
       queue: around.topology.nameOf("intake", pool),
       channels,
       retired,
@@ -39,7 +39,6 @@ export class IntakeQueue {
         forwarder.keepQueues(pool);
       },
     });
-    this.feed = feed;
   }
 
   async drain(deadline: AbortSignal): Promise<void> {
