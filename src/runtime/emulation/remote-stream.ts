@@ -1,6 +1,7 @@
 import type { Body } from "../../codec/codec.ts";
 import { WirepactError } from "../../contract/errors.ts";
 import type { Operation } from "../../contract/service.ts";
+import { ItemQueue } from "../../transports/kit/item-queue.ts";
 import type { ItemSource } from "../../transports/port/calls.ts";
 import { fromWireError } from "../../transports/port/wire-error.ts";
 import { beatMs, errorIn, type Frame, maxSilentBeats, type Port, window } from "./frames.ts";
@@ -11,7 +12,7 @@ export class RemoteStream implements ItemSource {
   readonly #requestId: string;
   readonly #operation: Operation;
   readonly #onEnd: () => void;
-  readonly #items: Body[] = [];
+  readonly #items = new ItemQueue();
   /** The first to answer. A request that is delivered twice may start another, which is told to stop. */
   #producer: string | undefined;
   #nextSeq = 0;
@@ -19,9 +20,6 @@ export class RemoteStream implements ItemSource {
   #credit = window;
   #silentBeats = 0;
   #beat: NodeJS.Timeout | undefined;
-  #isOpenTold = false;
-  #ending: { readonly error: unknown } | undefined;
-  #wake: (() => void) | undefined;
 
   constructor(port: Port, requestId: string, operation: Operation, onEnd: () => void) {
     this.#port = port;
@@ -36,19 +34,8 @@ export class RemoteStream implements ItemSource {
       this.#credit = this.#taken + window;
       this.#tell("credit");
     }
-    while (this.#items.length === 0) {
-      if (this.#ending !== undefined) {
-        if (this.#ending.error === undefined) return undefined;
-        throw this.#ending.error;
-      }
-      if (this.#nextSeq > 0 && !this.#isOpenTold) break;
-      await new Promise<void>((resolve) => {
-        this.#wake = resolve;
-      });
-    }
-    this.#isOpenTold = true;
-    const items = this.#items.splice(0, window / 2);
-    this.#taken += items.length;
+    const items = await this.#items.read(window / 2);
+    this.#taken += items?.length ?? 0;
     return items;
   }
 
@@ -63,11 +50,11 @@ export class RemoteStream implements ItemSource {
     if (kind === "error" && Number.isNaN(seq)) this.#end(fromWireError(errorIn(frame), this.#operation));
     else if (seq !== this.#nextSeq || kind === "ping") this.#break(`lost an item: number ${this.#nextSeq} never came`);
     else if (kind === "item" && seq > this.#credit) this.#break("was sent more items than its window allows");
-    else if (kind === "item") this.#items.push(frame.body);
+    else if (kind === "open") this.#items.push([]);
+    else if (kind === "item") this.#items.push([frame.body]);
     else if (kind === "end") this.#end(undefined);
     else if (kind === "error") this.#end(fromWireError(errorIn(frame), this.#operation));
     this.#nextSeq++;
-    this.#wake?.();
     return true;
   }
 
@@ -88,14 +75,13 @@ export class RemoteStream implements ItemSource {
 
   /** A frame that is lost is made good by the next beat, or by the producer's own count of silent ones. */
   #tell(kind: "credit" | "cancel"): void {
-    if (this.#producer === undefined || this.#ending !== undefined) return;
+    if (this.#producer === undefined || this.#items.isEnded) return;
     this.#port.send({ to: this.#producer, requestId: this.#requestId, kind, seq: this.#credit }).catch(() => {});
   }
 
   #end(error: unknown): void {
-    this.#ending ??= { error };
+    this.#items.end(error);
     clearInterval(this.#beat);
     this.#onEnd();
-    this.#wake?.();
   }
 }
