@@ -27,8 +27,8 @@ export class Responder {
   readonly #logger: Logger;
   readonly #redelivers: boolean;
   readonly #producers = new Map<string, Producer>();
-  /** For each publish of replies that is under way, the attempts that wait for it. Packed replies share one. */
-  readonly #unsent = new InFlight<Promise<void>, { readonly sent: Promise<void>; readonly waiting: (() => void)[] }>();
+  /** The replies that are on their way out. */
+  readonly #unsent = new InFlight<Promise<void>, true>();
 
   constructor(port: Port, logger: Logger, { delivery }: Semantics) {
     this.#port = port;
@@ -68,7 +68,7 @@ export class Responder {
   async close(deadline: AbortSignal): Promise<void> {
     await this.drain(AbortSignal.abort(deadline.reason));
     await this.drain(deadline);
-    await finishesBefore(Promise.allSettled(this.#unsent.values().map(({ sent }) => sent)), deadline);
+    await finishesBefore(this.#unsent.emptied(), deadline);
   }
 
   #answer(service: string, routes: ReadonlyMap<string, Route>, attempt: Attempt): Promise<Outcome> {
@@ -113,23 +113,16 @@ export class Responder {
         : { to, requestId, kind: "error", body: json.encode(error) },
     );
     if (sent === done) return alreadyHandled;
+    this.#unsent.set(sent, true);
     return new Promise((resolve) => {
-      const settle = (): void => resolve(handled);
-      (this.#unsent.get(sent)?.waiting ?? this.#follow(sent, requestId)).push(settle);
-      cancellation.onCancel(settle);
+      const end = (err?: unknown): void => {
+        if (err !== undefined) this.#logger.debug({ messageId: requestId, err }, "A reply could not be sent.");
+        this.#unsent.delete(sent);
+        resolve(handled);
+      };
+      sent.then(() => end(), end);
+      cancellation.onCancel(() => resolve(handled));
     });
-  }
-
-  #follow(sent: Promise<void>, messageId: string): (() => void)[] {
-    const waiting: (() => void)[] = [];
-    const end = (err?: unknown): void => {
-      if (err !== undefined) this.#logger.debug({ messageId, err }, "A reply could not be sent.");
-      this.#unsent.delete(sent);
-      for (const settle of waiting) settle();
-    };
-    this.#unsent.set(sent, { sent, waiting });
-    sent.then(() => end(), end);
-    return waiting;
   }
 }
 

@@ -6,7 +6,7 @@ import { Cancellation } from "../../../flow/cancellation.ts";
 import type { ItemSource, Reply, Request } from "../../port/calls.ts";
 import type { Headers } from "../../port/message.ts";
 import { internalError, readWireError } from "../../port/wire-error.ts";
-import { Packer, pack, unpack } from "./packing.ts";
+import { Packers, pack, unpack } from "./packing.ts";
 import {
   type AnswerFacts,
   batchHeader,
@@ -39,10 +39,11 @@ const cancelMs = 5000;
  */
 export class Batcher {
   readonly #sender: Sender;
-  readonly #packers = new Map<string, Packer<Queued>>();
+  readonly #packers: Packers<Queued>;
 
   constructor(sender: Sender) {
     this.#sender = sender;
+    this.#packers = new Packers(sender.maxMessageBytes, (queued) => this.#send(queued), { hasHeadStart: true });
   }
 
   call(request: Request): Promise<Reply> {
@@ -54,28 +55,17 @@ export class Batcher {
       else context = { ...context, [name]: value };
     }
     return new Promise((resolve, reject) =>
-      this.#packerFor(key).add({ request, body: request.body, context, resolve, reject }, context),
+      this.#packers.for(key).add({ request, body: request.body, context, resolve, reject }, context),
     );
   }
 
   /** Hands over the calls that are still gathering, so that closing the sender ends them too. */
   flush(): void {
-    for (const packer of this.#packers.values()) packer.flush();
+    this.#packers.flush();
   }
 
-  #packerFor(key: string): Packer<Queued> {
-    const known = this.#packers.get(key);
-    if (known !== undefined) return known;
-    const send = (queued: Queued[]): void =>
-      this.#send(queued.filter(({ request }) => !request.cancellation.isCancelled));
-    const packer = new Packer(this.#sender.maxMessageBytes, send, { hasHeadStart: true });
-    this.#packers.set(key, packer);
-    // Headers may differ on every call, so a packer lasts for one turn.
-    setImmediate(() => this.#packers.delete(key));
-    return packer;
-  }
-
-  #send(calls: readonly Queued[]): void {
+  #send(queued: readonly Queued[]): void {
+    const calls = queued.filter(({ request }) => !request.cancellation.isCancelled);
     const [first] = calls;
     if (calls.length > 1) void this.#run(calls);
     else first?.resolve(this.#sender.call(first.request));

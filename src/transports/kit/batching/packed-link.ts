@@ -1,7 +1,7 @@
 import type { Message } from "../../port/message.ts";
 import type { Link, Plan, PublishControl } from "../../port/transport.ts";
 import { packOf, unpacking } from "./packed-messages.ts";
-import { Packer } from "./packing.ts";
+import { Packers } from "./packing.ts";
 
 interface Queued {
   readonly message: Message;
@@ -21,28 +21,14 @@ export function packedLink(plan: Plan, packs: boolean, maxMessageBytes: number, 
   const link = open({ ...plan, consumers });
   const publish = link.publish?.bind(link);
   if (publish === undefined) return link;
-  const packers = new Map<string, Packer<Queued>>();
-
-  const packerFor = (channel: string): Packer<Queued> => {
-    const known = packers.get(channel);
-    if (known !== undefined) return known;
-    const packer = new Packer<Queued>(maxMessageBytes, (queued) => send(publish, queued));
-    packers.set(channel, packer);
-    setImmediate(() => {
-      // A later packer must not overtake what this one still holds.
-      packer.flush();
-      packers.delete(channel);
-    });
-    return packer;
-  };
-
+  const packers = new Packers<Queued>(maxMessageBytes, (queued) => send(publish, queued));
   return {
     open: () => link.open(),
     listen: () => link.listen(),
     readiness: () => link.readiness(),
     drain: (deadline) => link.drain(deadline),
     close(deadline): Promise<void> {
-      for (const packer of packers.values()) packer.flush();
+      packers.flush();
       return link.close(deadline);
     },
     publish(messages, control): Promise<void> {
@@ -50,7 +36,7 @@ export function packedLink(plan: Plan, packs: boolean, maxMessageBytes: number, 
       const isPacked = control.isStreamed || (packs && control.purpose !== "event");
       if (!isPacked || message === undefined || messages.length > 1) return publish(messages, control);
       return new Promise((resolve) =>
-        packerFor(message.channel).add({ message, body: message.body, control, resolve }, message.headers),
+        packers.for(message.channel).add({ message, body: message.body, control, resolve }, message.headers),
       );
     },
   };

@@ -88,3 +88,30 @@ export class Packer<Item extends { readonly body: Body }> {
     this.#gather.flush();
   }
 }
+
+/** A packer for each key. Keys may differ on every call, so a packer lasts for one turn. */
+export class Packers<Item extends { readonly body: Body }> {
+  readonly #byKey = new Map<string, Packer<Item>>();
+  readonly #make: () => Packer<Item>;
+
+  constructor(maxMessageBytes: number, take: (items: Item[]) => void, options?: GatherOptions) {
+    this.#make = (): Packer<Item> => new Packer(maxMessageBytes, take, options);
+  }
+
+  for(key: string): Packer<Item> {
+    const known = this.#byKey.get(key);
+    if (known !== undefined) return known;
+    const packer = this.#make();
+    this.#byKey.set(key, packer);
+    setImmediate(() => {
+      // A later packer must not overtake what this one still holds.
+      packer.flush();
+      this.#byKey.delete(key);
+    });
+    return packer;
+  }
+
+  flush(): void {
+    for (const packer of this.#byKey.values()) packer.flush();
+  }
+}
