@@ -3,7 +3,7 @@ import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
 import { loadDriver } from "../../flow/driver.ts";
 import { maxBatchBytes } from "../kit/batching/packing.ts";
 import { limits } from "../port/message.ts";
-import type { Semantics } from "../port/semantics.ts";
+import { directCalls } from "../port/semantics.ts";
 import { batchBytes } from "./wire.ts";
 
 export type Driver = typeof GrpcJs;
@@ -22,18 +22,7 @@ export interface Settings {
   readonly driverOptions: GrpcJs.ChannelOptions;
 }
 
-export const semantics = Object.freeze({
-  delivery: "at-most-once",
-  ordering: "none",
-  durability: "volatile",
-  pubSub: false,
-  competing: false,
-  nativeRequestReply: true,
-  nativeStreaming: true,
-  partitioning: false,
-  backpressure: true,
-  cancellation: true,
-} as const satisfies Semantics);
+export const semantics = Object.freeze({ ...directCalls, nativeStreaming: true } as const);
 
 export function settingsOf(neededBy: string, options: GrpcOptions): Settings {
   const maxMessageBytes = wholeNumber("maxMessageBytes", options.maxMessageBytes ?? limits.messageBytes, {

@@ -1,6 +1,6 @@
 import { wholeNumber } from "../../contract/numbers.ts";
 import { limits } from "../port/message.ts";
-import type { Semantics } from "../port/semantics.ts";
+import { volatileQueues } from "../port/semantics.ts";
 import type { Transport } from "../port/transport.ts";
 import { byReference } from "./by-reference.ts";
 import type { Channel } from "./channel.ts";
@@ -15,22 +15,9 @@ export interface MemoryOptions {
   readonly maxMessageBytes?: number;
 }
 
-const semantics = {
-  delivery: "at-most-once",
-  ordering: "per-channel",
-  durability: "volatile",
-  pubSub: true,
-  competing: true,
-  nativeRequestReply: false,
-  nativeStreaming: false,
-  partitioning: false,
-  backpressure: true,
-  cancellation: true,
-} as const satisfies Semantics;
-
 const facets = { publisher: true, subscribe: true, serve: true, client: true } as const;
 
-export type Memory = Transport<typeof semantics, typeof facets>;
+export type Memory = Transport<typeof volatileQueues, typeof facets>;
 
 /** A transport within one process. Apps that share the value reach each other. */
 export function memory(options: MemoryOptions = {}): Memory {
@@ -40,7 +27,7 @@ export function memory(options: MemoryOptions = {}): Memory {
   const channels = new Map<string, Channel>();
   return {
     name: "memory",
-    semantics,
+    semantics: volatileQueues,
     facets,
     maxMessageBytes: isSerialized ? maxMessageBytes : Number.POSITIVE_INFINITY,
     codec: isSerialized ? undefined : byReference,

@@ -16,6 +16,34 @@ export interface Semantics {
   readonly cancellation: boolean;
 }
 
+/** Of a transport whose queues are in memory. */
+export const volatileQueues = {
+  delivery: "at-most-once",
+  ordering: "per-channel",
+  durability: "volatile",
+  pubSub: true,
+  competing: true,
+  nativeRequestReply: false,
+  nativeStreaming: false,
+  partitioning: false,
+  backpressure: true,
+  cancellation: true,
+} as const satisfies Semantics;
+
+/** Of a transport that takes each request straight to a server. */
+export const directCalls = {
+  delivery: "at-most-once",
+  ordering: "none",
+  durability: "volatile",
+  pubSub: false,
+  competing: false,
+  nativeRequestReply: true,
+  nativeStreaming: false,
+  partitioning: false,
+  backpressure: true,
+  cancellation: true,
+} as const satisfies Semantics;
+
 /** What a registration depends on. The app does not start on a transport that falls short of it. */
 export interface Requirements {
   readonly delivery?: DeliveryGuarantee;

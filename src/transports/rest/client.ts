@@ -10,6 +10,7 @@ import { Failover } from "../kit/failover.ts";
 import { operationPath, type Reply, type Request } from "../port/calls.ts";
 import { type FindOptions, findOptionsOf } from "../port/discovery.ts";
 import type { Message } from "../port/message.ts";
+import { directCalls } from "../port/semantics.ts";
 import type { Link, PublishControl, Readiness, Transport } from "../port/transport.ts";
 import { fromWireError } from "../port/wire-error.ts";
 import { sendToAny } from "./any-instance.ts";
@@ -25,7 +26,6 @@ import {
   messageBytesOf,
   replyOf,
 } from "./protocol.ts";
-import { restSemantics } from "./semantics.ts";
 
 interface ByUrl {
   /** The server's URL, with its base path if it has one. */
@@ -54,7 +54,7 @@ interface ConnectionOptions {
 
 const facets = { publisher: true, subscribe: false, serve: false, client: true } as const;
 
-export type RestClient = Transport<typeof restSemantics, typeof facets>;
+export type RestClient = Transport<typeof directCalls, typeof facets>;
 
 /** Calls the services of a `restServer`, and posts events to it. */
 export function restClient(options: RestClientOptions): RestClient {
@@ -73,7 +73,7 @@ export function restClient(options: RestClientOptions): RestClient {
   const maxConnections = wholeNumber("maxConnections", options.maxConnections ?? 256);
   return {
     name: "restClient",
-    semantics: restSemantics,
+    semantics: directCalls,
     facets,
     maxMessageBytes,
     codec,

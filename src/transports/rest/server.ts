@@ -2,6 +2,7 @@ import type { Codec } from "../../codec/codec.ts";
 import { WirepactError } from "../../contract/errors.ts";
 import type { ListenOptions } from "../../http/listener.ts";
 import { type AdvertiseOptions, checkAdvertiseOptions } from "../port/discovery.ts";
+import { directCalls } from "../port/semantics.ts";
 import type { Transport } from "../port/transport.ts";
 import { basePathOf } from "./base-path.ts";
 import { Cors, type CorsOptions } from "./cors.ts";
@@ -9,7 +10,6 @@ import { handlerOf, type RestHandler } from "./mounts.ts";
 import { messageBytesOf } from "./protocol.ts";
 import { Reception } from "./reception.ts";
 import { Router } from "./router.ts";
-import { restSemantics } from "./semantics.ts";
 import { type Owner, ServerLink } from "./server-link.ts";
 
 export interface RestServerOptions extends AdvertiseOptions {
@@ -27,7 +27,7 @@ export interface RestServerOptions extends AdvertiseOptions {
 
 const facets = { publisher: false, subscribe: true, serve: true, client: false } as const;
 
-export interface RestServer extends Transport<typeof restSemantics, typeof facets> {
+export interface RestServer extends Transport<typeof directCalls, typeof facets> {
   /** Where it listens, with its base path. It throws until the app has started. */
   readonly url: string;
   /** Mounts in node:http, Express, Fastify or Hono. A server with no `listen` is not ready until this is taken. */
@@ -60,7 +60,7 @@ export function restServer(options: RestServerOptions = {}): RestServer {
   };
   const server: RestServer = {
     name: "restServer",
-    semantics: restSemantics,
+    semantics: directCalls,
     facets,
     maxMessageBytes,
     codec,

@@ -1,27 +1,14 @@
 import { WirepactError } from "../../contract/errors.ts";
-import type { Semantics } from "../port/semantics.ts";
+import { volatileQueues } from "../port/semantics.ts";
 import type { Transport } from "../port/transport.ts";
 import { Dealer } from "./dealer.ts";
 import { Host } from "./host.ts";
 import { ZeromqLink } from "./link.ts";
 import { settingsOf, type ZeromqClientOptions, type ZeromqServerOptions } from "./options.ts";
 
-const semantics = {
-  delivery: "at-most-once",
-  ordering: "per-channel",
-  durability: "volatile",
-  pubSub: true,
-  competing: true,
-  nativeRequestReply: false,
-  nativeStreaming: false,
-  partitioning: false,
-  backpressure: true,
-  cancellation: true,
-} as const satisfies Semantics;
-
 const facets = { publisher: true, subscribe: true, serve: true, client: true } as const;
 
-export type Zeromq = Transport<typeof semantics, typeof facets>;
+export type Zeromq = Transport<typeof volatileQueues, typeof facets>;
 
 export interface ZeromqServer extends Zeromq {
   /** Where the hub is bound, with its real port. It throws unless an app on it is running. */
@@ -35,7 +22,7 @@ export function zeromq(options: ZeromqServerOptions): ZeromqServer;
 export function zeromq(options: ZeromqServerOptions | ZeromqClientOptions): Zeromq;
 export function zeromq(options: ZeromqServerOptions | ZeromqClientOptions): Zeromq | ZeromqServer {
   const settings = settingsOf(options);
-  const shared = { name: "zeromq", semantics, facets, maxMessageBytes: settings.maxMessageBytes };
+  const shared = { name: "zeromq", semantics: volatileQueues, facets, maxMessageBytes: settings.maxMessageBytes };
   if (options.role === "client")
     return { ...shared, link: (plan) => new ZeromqLink(plan, new Dealer(settings, plan.logger), settings) };
   const host = new Host(settings);
