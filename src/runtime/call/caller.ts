@@ -100,20 +100,15 @@ class Caller {
     timeoutMs: number,
   ): Promise<unknown> {
     const unlink = this.#cancelOn(signal, cancellation);
-    const fail = (error: unknown): Promise<never> => {
-      unlink?.();
-      return Promise.reject(error);
-    };
-    return supervise(work, cancellation, timeoutMs, {
-      done: (output) => {
-        unlink?.();
-        return output;
-      },
+    const fail = (error: unknown): Promise<never> => Promise.reject(error);
+    const outcome = supervise<unknown, unknown>(work, cancellation, timeoutMs, {
+      done: (output) => output,
       timeoutError: () => this.#timeoutError("answer", timeoutMs),
       failed: fail,
       timedOut: fail,
       cancelled: fail,
     });
+    return unlink === undefined ? outcome : outcome.finally(unlink);
   }
 
   readonly stream = (input: unknown, options: CallOptions = noOptions): AsyncIterableIterator<unknown> => {

@@ -28,7 +28,7 @@ export class Pending {
   }
 
   /** Counts the messages until they are written, and then resolves to the result. */
-  hold<T>(messages: readonly Message[], written: PromiseLike<void>, result: T): PromiseLike<T> {
+  hold<T>(messages: readonly Message[], written: PromiseLike<void>, result: T): Promise<T> {
     let bytes = overheadBytes.publish;
     for (const { body } of messages) {
       // A value that is passed by reference has no size.
@@ -36,15 +36,11 @@ export class Pending {
       bytes += overheadBytes.message + (isEncoded ? body.length : 0);
     }
     this.#bytes += bytes;
-    return written.then(
-      () => {
-        this.#bytes -= bytes;
-        return result;
-      },
-      (error: unknown) => {
-        this.#bytes -= bytes;
-        throw error;
-      },
-    );
+    const release = (): void => {
+      this.#bytes -= bytes;
+    };
+    return Promise.resolve(written)
+      .finally(release)
+      .then(() => result);
   }
 }

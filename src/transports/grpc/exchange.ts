@@ -29,8 +29,6 @@ const ok = { code: 0, details: "" };
 const callerLeft = new WirepactError("cancelled", "The caller has gone.");
 const expired = new WirepactError("timeout", "The caller's deadline has passed.");
 
-function ignore(): void {}
-
 /** The server's side of one gRPC call: one request in, then messages and a status out. */
 export class Exchange {
   /** Cancelled if the call closes before it is ended from here. */
@@ -107,7 +105,7 @@ export class Exchange {
   }
 
   /** `onSent` is called once flow control has let the message out, and never if the call closes first. */
-  send(message: Buffer, onSent: () => void = ignore): void {
+  send(message: Buffer, onSent = (): void => {}): void {
     if (this.#isEnded) return;
     this.#hasSent = true;
     this.#call.sendMessage(message, onSent);

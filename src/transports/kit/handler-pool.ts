@@ -1,6 +1,5 @@
 import { Cancellation } from "../../flow/cancellation.ts";
 import { isThenable, type MaybePromise } from "../../flow/maybe.ts";
-import { TimeSlice } from "../../flow/time-slice.ts";
 import { Running } from "./running.ts";
 
 /** One attempt, and the settling of its outcome. It never throws or rejects. */
@@ -14,14 +13,16 @@ export class HandlerPool {
   readonly #concurrency: number;
   readonly #next: () => Job | undefined;
   readonly #running = new Running();
-  readonly #slice: TimeSlice;
+  readonly #sliceMs: number;
+  #sliceEndsAt: number | undefined;
+  #isSliceSpent = false;
   /** Jobs that are on the stack, and so not yet in `#running`. */
   #starting = 0;
 
-  constructor(concurrency: number, next: () => Job | undefined, sliceMs?: number) {
+  constructor(concurrency: number, next: () => Job | undefined, sliceMs = 10) {
     this.#concurrency = concurrency;
     this.#next = next;
-    this.#slice = new TimeSlice(() => this.fill(), sliceMs);
+    this.#sliceMs = sliceMs;
   }
 
   get running(): number {
@@ -39,7 +40,7 @@ export class HandlerPool {
 
   /** Starts one job, and returns whether it did. */
   step(): boolean {
-    const job = this.hasRoom && this.#slice.hasTime() ? this.#next() : undefined;
+    const job = this.hasRoom && this.#hasTime() ? this.#next() : undefined;
     if (job !== undefined) this.run(job);
     return job !== undefined;
   }
@@ -68,4 +69,20 @@ export class HandlerPool {
   drain(deadline: AbortSignal): Promise<void> {
     return this.#running.drain(deadline);
   }
+
+  /** Handlers that never wait would run a whole backlog in microtasks, and starve heartbeats, acks and `stop()`. */
+  #hasTime(): boolean {
+    const now = performance.now();
+    if (this.#sliceEndsAt === undefined) {
+      this.#sliceEndsAt = now + this.#sliceMs;
+      setImmediate(this.#nextTurn);
+    }
+    this.#isSliceSpent = now > this.#sliceEndsAt;
+    return !this.#isSliceSpent;
+  }
+
+  readonly #nextTurn = (): void => {
+    this.#sliceEndsAt = undefined;
+    if (this.#isSliceSpent) this.fill();
+  };
 }
