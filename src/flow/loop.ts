@@ -41,10 +41,9 @@ export interface LoopOptions {
   /** Does one round of work. Resolves to how long to rest unless woken; 0 goes again at once. */
   readonly step: (stopping: AbortSignal) => Promise<number>;
   readonly outage: Outage;
-  readonly backoff?: Backoff;
 }
 
-const defaultBackoff: Backoff = { initialDelayMs: 50, maxDelayMs: 1000 };
+const backoff: Backoff = { initialDelayMs: 50, maxDelayMs: 1000 };
 
 /** Background work that starts at once, never overlaps itself, and backs off instead of dying when it throws. */
 export class Loop {
@@ -68,7 +67,7 @@ export class Loop {
     return this.#ended;
   }
 
-  async #run({ step, outage, backoff = defaultBackoff }: LoopOptions): Promise<void> {
+  async #run({ step, outage }: LoopOptions): Promise<void> {
     const { signal } = this.#stopping;
     let failures = 0;
     while (!signal.aborted) {

@@ -2,18 +2,15 @@ import type { Body } from "../../codec/codec.ts";
 import type { Operation } from "../../contract/service.ts";
 import type { Cancellation } from "../../flow/cancellation.ts";
 import type { MaybePromise } from "../../flow/maybe.ts";
-import type { Headers } from "./message.ts";
+import type { Content } from "./message.ts";
 import type { WireError } from "./wire-error.ts";
 
 /* Calls and streams, for a transport that has them natively. Over publish/subscribe the runtime emulates both. */
 
 /** What a client sends. Its reply and items come in the same content type. */
-export interface Request {
+export interface Request extends Content {
   readonly operation: Operation;
   readonly key: string | undefined;
-  readonly headers: Headers;
-  readonly contentType: string;
-  readonly body: Body;
   /** The time left, which must travel. A stream may have no limit. */
   readonly timeoutMs: number | undefined;
   /** For a stream: the time left for it to open. A request that has waited longer in a queue is not run. */
@@ -35,14 +32,11 @@ export interface ItemSource {
 }
 
 /** What a server has received. */
-export interface Incoming {
+export interface Incoming extends Content {
   /** The runtime makes one if the wire has none. */
   readonly id?: string | undefined;
   /** Counts from 1, where the transport redelivers. */
   readonly attempt?: number | undefined;
-  readonly headers: Headers;
-  readonly contentType: string;
-  readonly body: Body;
   /** The time that the caller has left, if it said. At 0 or less the request is not run. */
   readonly timeoutMs: number | undefined;
   /** The transport cancels this when the caller goes away, and at the end of a drain. */

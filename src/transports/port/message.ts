@@ -3,14 +3,18 @@ import type { Body } from "../../codec/codec.ts";
 /** Names are lower case. Values are printable ASCII, so every transport carries them as they are. */
 export type Headers = Readonly<Record<string, string>>;
 
-export interface Message {
+/** What every message and request carries. */
+export interface Content {
+  readonly headers: Headers;
+  readonly contentType: string;
+  readonly body: Body;
+}
+
+export interface Message extends Content {
   readonly id: string;
   /** The event's name, for an event. */
   readonly channel: string;
   readonly key: string | undefined;
-  readonly headers: Headers;
-  readonly contentType: string;
-  readonly body: Body;
 }
 
 export const priorities = ["high", "normal", "low"] as const;

@@ -1,9 +1,8 @@
-import type { Body } from "../../codec/codec.ts";
 import { quote, WirepactError } from "../../contract/errors.ts";
 import { wholeNumber } from "../../contract/numbers.ts";
 import { hasMediaType, mediaTypeOf } from "../../http/media-type.ts";
 import type { Reply } from "../port/calls.ts";
-import { type Headers, limits } from "../port/message.ts";
+import { type Content, limits } from "../port/message.ts";
 import { readProblem } from "./problem.ts";
 
 /* What the server and both clients agree on. Browsers load this file, so nothing behind it imports Node. */
@@ -54,14 +53,8 @@ export function addressOf(url: string | URL, page?: string): Address {
   return { origin: parsed.origin, basePath: parsed.pathname.replace(/\/+$/, "") };
 }
 
-interface Sendable {
-  readonly headers: Headers;
-  readonly contentType: string;
-  readonly body: Body;
-}
-
 /** Body parsers refuse an empty body that claims to be JSON, so an empty one names its codec in Accept. */
-export function headersOf({ headers, contentType, body }: Sendable, timeoutMs = 30_000): Record<string, string> {
+export function headersOf({ headers, contentType, body }: Content, timeoutMs = 30_000): Record<string, string> {
   return body.length === 0
     ? { ...headers, accept: contentType, [timeoutHeader]: `${timeoutMs}` }
     : { ...headers, "content-type": contentType, [timeoutHeader]: `${timeoutMs}` };
