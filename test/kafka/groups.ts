@@ -212,6 +212,15 @@ export function groupScenarios() {
     context.expect(logs).toContainEqual(context.expect.objectContaining({ level: "warn", from: 1, to: 4 }));
   });
 
+  test.concurrent("a new group starts at the oldest record that is left, and warns of nothing", async (context) => {
+    const [noted, rig] = [plainEvent(), rigOf(context, { partitions: 1 })];
+    await (await rig.publisher(noted)).publishMany(notes(6));
+    await broker.admin.deleteRecords({ topics: [{ name: noted.name, partitions: [{ partition: 0, offset: 4n }] }] });
+    const { handled, logs } = await rig.subscriber(noted, { group: "work" });
+    await context.expect.poll(() => handled).toEqual([4, 5]);
+    context.expect(logs.filter(({ message }) => message.includes("oldest"))).toEqual([]);
+  });
+
   test.concurrent("an intake gets batches in order, again if it rejects, and its refusals die", async (context) => {
     const [noted, rig, batches] = [plainEvent(), rigOf(context, { partitions: 1 }), []];
     await (await rig.publisher(noted)).publishMany(notes(1500));

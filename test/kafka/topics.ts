@@ -99,6 +99,15 @@ export function topicScenarios() {
     await context.expect(rig.publisher(noted)).rejects.toThrow("sasl");
   });
 
+  test.concurrent.for([
+    ["a mechanism that the broker lacks", "saslBrokers", "SCRAM-SHA-512", "does not offer that sasl.mechanism"],
+    ["a port that asks for no login", "brokers", "PLAIN", "Drop the sasl option"],
+  ])("a login with %s is refused for that reason", async ([, listener, mechanism, advice], context) => {
+    const rig = rigOf(context, { brokers: broker.server[listener], sasl: { ...account, mechanism } });
+    const refusal = { code: "unauthenticated", message: context.expect.stringContaining(advice) };
+    await context.expect(rig.publisher(plainEvent())).rejects.toMatchObject(refusal);
+  });
+
   test.concurrent("TLS carries messages, and refuses a certificate that it does not trust", async (context) => {
     const [noted, rig] = [plainEvent(), rigOf(context, { brokers: broker.server.tlsBrokers })];
     const tls = { ca: broker.certificate.cert };

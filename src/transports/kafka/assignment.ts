@@ -1,3 +1,4 @@
+import type { Reader, Writer } from "@platformatic/kafka";
 import { driver } from "./driver.ts";
 
 /* What the members of a group tell each other, in Kafka's consumer protocol, so that its tools can show it. */
@@ -28,36 +29,33 @@ export function assign(claims: readonly Claim[], partitions: number): Map<string
   );
 }
 
+/** Version 1 of a subscription: its topics, no user data, and the partitions that it owns. */
 export function writeClaim(topic: string, held: readonly number[]): Buffer {
   const start = driver().Writer.create().appendInt16(1).appendInt32(1).appendString(topic, false).appendInt32(-1);
-  return Buffer.concat([start.buffer, writePartitions(topic, held)]);
+  return appendPartitions(start, topic, held).buffer;
 }
 
 export function readClaim(claim: Buffer): number[] {
-  const reader = driver().Reader.from(claim);
-  reader.skip(6);
+  const reader = driver().Reader.from(claim).skip(6);
   reader.readString(false);
-  return readPartitions(claim.subarray(reader.position + 4));
+  return readPartitions(reader.skip(4));
 }
 
 export function writeShare(topic: string, share: readonly number[]): Buffer {
-  return Buffer.concat([Buffer.of(0, 0), writePartitions(topic, share), Buffer.alloc(4, 0xff)]);
+  return appendPartitions(driver().Writer.create().appendInt16(0), topic, share).appendInt32(-1).buffer;
 }
 
 export function readShare(share: Buffer): number[] {
-  return share.length === 0 ? [] : readPartitions(share.subarray(2));
+  return share.length === 0 ? [] : readPartitions(driver().Reader.from(share).skip(2));
 }
 
 /** A list of one topic. */
-function writePartitions(topic: string, partitions: readonly number[]): Buffer {
-  const writer = driver().Writer.create().appendInt32(1).appendString(topic, false).appendInt32(partitions.length);
-  for (const index of partitions) writer.appendInt32(index);
-  return writer.buffer;
+function appendPartitions(writer: Writer, topic: string, partitions: readonly number[]): Writer {
+  writer.appendInt32(1).appendString(topic, false);
+  return writer.appendArray([...partitions], (own, index) => own.appendInt32(index), false, false);
 }
 
-function readPartitions(bytes: Buffer): number[] {
-  const reader = driver().Reader.from(bytes);
-  reader.skip(4);
-  reader.readString(false);
-  return Array.from({ length: reader.readInt32() }, () => reader.readInt32());
+function readPartitions(reader: Reader): number[] {
+  reader.skip(4).readString(false);
+  return reader.readArray((own) => own.readInt32(), false, false);
 }

@@ -1,6 +1,7 @@
 import type { Admin, Connection } from "@platformatic/kafka";
+import { onAbort } from "../../flow/shared-signal.ts";
 import { driver } from "./driver.ts";
-import { failureOf, KafkaError, unreachable } from "./errors.ts";
+import { failureOf, stopped, unreachable } from "./errors.ts";
 import { type Address, labelOf } from "./settings.ts";
 
 export const requestTimeoutMs = 15_000;
@@ -16,13 +17,16 @@ export type Exchange<Response> = (connection: Connection) => Promise<Response>;
 export class Client<Inner extends DriverClient> {
   readonly #inner: Inner;
   readonly #findGone: () => Promise<readonly string[]>;
+  readonly #stopListening: () => void;
   /** Each with the label of its broker. */
   readonly #connections = new Map<Connection, string>();
 
   /** `findGone` gives the labels of the brokers that the cluster has given up on. */
-  constructor(inner: Inner, findGone: () => Promise<readonly string[]>) {
+  constructor(inner: Inner, closing: AbortSignal, findGone: () => Promise<readonly string[]>) {
     this.#inner = inner;
     this.#findGone = findGone;
+    this.#stopListening = onAbort(closing, () => this.close());
+    if (closing.aborted) this.close();
     inner.connections.on("connecting", ({ connection, broker }) => {
       this.#connections.set(connection, labelOf(broker));
       const drop = (): void => queueMicrotask(() => this.#drop(connection));
@@ -32,7 +36,7 @@ export class Client<Inner extends DriverClient> {
 
   /** `action` completes "Kafka refused to ...". */
   ask<Result>(action: string, call: (inner: Inner) => Promise<Result>, timeoutMs = requestTimeoutMs): Promise<Result> {
-    if (this.#inner.closed) return Promise.reject(new KafkaError("not_running", "The app has stopped."));
+    if (this.#inner.closed) return Promise.reject(stopped());
     return new Promise((resolve, reject) => {
       let waitedMs = 0;
       const watch = setInterval(() => {
@@ -48,15 +52,14 @@ export class Client<Inner extends DriverClient> {
     });
   }
 
-  /** Makes one of the driver's requests. A response may hold error codes, which are often for only a part of it. */
+  /** Makes one of the driver's requests, of one broker. */
   request<Response>(action: string, to: Address, exchange: Exchange<Response>, timeoutMs?: number): Promise<Response> {
-    const call = async ({ connections }: Inner): Promise<Response> =>
-      exchange(await connections.get(to)).catch((error: unknown) => responseIn<Response>(error));
-    return this.ask(action, call, timeoutMs);
+    return this.ask(action, async ({ connections }) => exchange(await connections.get(to)), timeoutMs);
   }
 
   /** Fails the calls in progress, and all later ones. */
   close(): void {
+    this.#stopListening();
     this.#inner.close().catch(() => {});
     for (const connection of this.#connections.keys()) this.#drop(connection);
   }
@@ -73,7 +76,7 @@ export class Client<Inner extends DriverClient> {
   }
 }
 
-/** The driver throws for any error code in a response. Any other error is thrown again. */
+/** The driver throws for any error code in a response, even one for only a part of it. Any other error is thrown again. */
 export function responseIn<Response>(error: unknown): Response {
   if (error instanceof driver().ResponseError) return Reflect.get(error, "response");
   throw error;

@@ -28,21 +28,22 @@ const needed = { name: "FindCoordinator", version: 4 };
  */
 export class Cluster {
   readonly settings: Settings;
+  /** Closes every client. */
+  readonly closing: AbortSignal;
   readonly admin: Client<Admin>;
   readonly #options: BaseOptions;
-  readonly #clients = new Set<Client<DriverClient>>();
   readonly #answering: { host: string; port: number };
   readonly #addresses = new Map<string, Address>();
   /** A client for each address, so that readiness never queues behind other work. */
-  readonly #probes = new Map<Address, { readonly client: Client<Admin>; isVetted: boolean }>();
+  readonly #probes = new Map<Address, Client<Admin>>();
   readonly #everListed = new Set<Address>();
   #listed: readonly Address[] = [];
   #listing: Promise<readonly Address[]> | undefined;
-  #isClosed = false;
 
-  constructor(settings: Settings, clientId: string) {
+  constructor(settings: Settings, clientId: string, closing: AbortSignal) {
     const { brokers, tls, sasl } = settings;
     this.settings = settings;
+    this.closing = closing;
     this.#answering = { ...(brokers[0] as Address) };
     this.#options = {
       clientId,
@@ -60,23 +61,10 @@ export class Cluster {
 
   /** A broker answers a connection's requests in turn, so whoever makes requests that wait has a client of its own. */
   open<Inner extends DriverClient>(create: (options: BaseOptions) => Inner): Client<Inner> {
-    const client = new Client(create({ ...this.#options }), async () => {
+    return new Client(create({ ...this.#options }), this.closing, async () => {
       const listed = await this.brokers();
       return [...this.#everListed].filter((address) => !listed.includes(address)).map(labelOf);
     });
-    this.#clients.add(client);
-    if (this.#isClosed) this.release(client);
-    return client;
-  }
-
-  release(client: Client<DriverClient>): void {
-    this.#clients.delete(client);
-    client.close();
-  }
-
-  close(): void {
-    this.#isClosed = true;
-    for (const client of this.#clients) this.release(client);
   }
 
   /** The brokers that the cluster takes to be alive. */
@@ -104,7 +92,7 @@ export class Cluster {
       const asking = this.#askOne(address, topic).then((layout) => [address, layout] as const);
       asked.push(asking);
       try {
-        if (await finishesBefore(Promise.race([asking, Promise.any(asked)]), AbortSignal.timeout(headStartMs))) break;
+        if (await finishesBefore(Promise.race([asking, Promise.any(asked)]), this.closing, headStartMs)) break;
       } catch (error) {
         if (isLasting(error)) throw error;
       }
@@ -115,22 +103,18 @@ export class Cluster {
   }
 
   async #askOne(address: Address, topic: string | undefined): Promise<Layout | undefined> {
-    const probe = this.#probes.get(address) ?? {
-      client: this.open((options) => new (driver().Admin)({ ...options, bootstrapBrokers: [address] })),
-      isVetted: false,
-    };
+    const probe =
+      this.#probes.get(address) ??
+      this.open((options) => new (driver().Admin)({ ...options, bootstrapBrokers: [address] }));
     this.#probes.set(address, probe);
     const action = topic === undefined ? "list its brokers" : `describe topic "${topic}"`;
-    try {
-      return await probe.client.ask(action, async (admin) => {
-        probe.isVetted ||= await isNewEnough(admin);
-        if (!probe.isVetted) throw tooOld(`Kafka at ${labelOf(address)}`);
-        return this.#read(admin, topic, action);
-      });
-    } catch (error) {
-      if (reasonOf(error) === "UNKNOWN_TOPIC_OR_PARTITION") return undefined;
-      throw error;
-    }
+    const asking = probe.ask(action, async (admin) => {
+      if (topic === undefined && !(await isNewEnough(admin))) throw tooOld(`Kafka at ${labelOf(address)}`);
+      return this.#read(admin, topic, action);
+    });
+    return asking.catch((error) =>
+      reasonOf(error) === "UNKNOWN_TOPIC_OR_PARTITION" ? undefined : Promise.reject(error),
+    );
   }
 
   async #read(admin: Admin, topic: string | undefined, action: string): Promise<Layout | undefined> {
@@ -144,7 +128,7 @@ export class Cluster {
     } catch (error) {
       // One partition without a leader is an error to the driver, though the others can be used.
       const { brokers, topics } = responseIn<metadataV12.MetadataResponse>(error);
-      const { errorCode, topicId = "", partitions = [] } = topics[0] ?? {};
+      const { errorCode = -1, topicId = "", partitions = [] } = topics[0] ?? {};
       check(errorCode, action);
       const byId = this.#list(new Map(brokers.map((broker) => [broker.nodeId, broker])));
       const inOrder = partitions.toSorted((a, b) => a.partitionIndex - b.partitionIndex);
@@ -153,6 +137,7 @@ export class Cluster {
   }
 
   #list(brokers: ReadonlyMap<number, Address>): Map<number, Address> {
+    if (brokers.size === 0) throw new KafkaError("unavailable", "Kafka's metadata lists no broker.");
     const byId = new Map([...brokers].map(([id, broker]) => [id, this.#intern(broker)]));
     this.#listed = [...byId.values()];
     for (const address of this.#listed) this.#everListed.add(address);

@@ -30,18 +30,22 @@ const lasting: Readonly<Record<string, ErrorCode>> = {
   POLICY_VIOLATION: "invalid_config",
 };
 
+const loginAdvice: Readonly<Record<string, string>> = {
+  UNSUPPORTED_SASL_MECHANISM: "It does not offer that sasl.mechanism. Use one that its listener enables.",
+  ILLEGAL_SASL_STATE: "That port asks for none. Drop the sasl option, or use the port of its SASL listener.",
+};
+
 /** `action` completes "Kafka refused to ...". */
-export function refusal(errorCode: number, action: string, detail?: string | null): KafkaError {
-  const { protocolErrors, protocolErrorsCodesById } = driver();
-  const reason = protocolErrorsCodesById[errorCode] ?? `error ${errorCode}`;
+export function refusal(reason: string, action: string, detail?: string | null): KafkaError {
+  const { protocolErrors } = driver();
   if (reason === "UNSUPPORTED_VERSION") return tooOld("A Kafka broker");
   const advice = lasting[reason] === "too_large" ? " Raise the topic's max.message.bytes, or send less." : "";
   const message = `Kafka refused to ${action} (${reason}). ${detail ?? protocolErrors[reason]?.message ?? ""}${advice}`;
   return new KafkaError(lasting[reason] ?? "unavailable", message.trim(), reason);
 }
 
-export function check(errorCode: number | undefined, action: string): void {
-  if (errorCode !== 0) throw refusal(errorCode ?? -1, action);
+export function check(errorCode: number, action: string): void {
+  if (errorCode !== 0) throw refusal(driver().protocolErrorsCodesById[errorCode] ?? `error ${errorCode}`, action);
 }
 
 export function reasonOf(error: unknown): string | undefined {
@@ -50,6 +54,10 @@ export function reasonOf(error: unknown): string | undefined {
 
 export function isLasting(error: unknown): error is WirepactError {
   return error instanceof WirepactError && error.code !== "unavailable";
+}
+
+export function stopped(): KafkaError {
+  return new KafkaError("not_running", "The app has stopped.");
 }
 
 export function tooOld(broker: string): KafkaError {
@@ -64,7 +72,7 @@ export function unreachable(why: string): KafkaError {
 interface DriverError extends Error {
   readonly code?: string;
   readonly errors?: readonly DriverError[];
-  readonly apiCode?: number;
+  readonly apiId?: string;
   readonly serverErrorMessage?: string | null;
 }
 
@@ -76,12 +84,14 @@ export function failureOf(error: unknown, action: string): WirepactError {
   const has = (code: string): boolean => chain.some((own) => own.code === code);
   // A connection that breaks during the login is an outage, and says nothing about the account.
   if (has("PLT_KFK_AUTHENTICATION") && root.code !== "PLT_KFK_NETWORK")
-    return new KafkaError("unauthenticated", "Kafka refused the login. Check the sasl option.");
+    return new KafkaError(
+      "unauthenticated",
+      `Kafka refused the login. ${loginAdvice[root.apiId ?? ""] ?? "Check the sasl option."}`,
+    );
   if (has("PLT_KFK_UNSUPPORTED_API")) return tooOld("A Kafka broker");
-  if (root.apiCode !== undefined) return refusal(root.apiCode, action, root.serverErrorMessage);
-  // The driver words this one refusal itself, and drops its code.
-  if (root.code === "PLT_KFK_USER" && root.message.startsWith("Unknown topic"))
-    return refusal(driver().protocolErrors.UNKNOWN_TOPIC_OR_PARTITION?.code ?? -1, action);
+  if (root.apiId !== undefined) return refusal(root.apiId, action, root.serverErrorMessage);
+  // The driver takes a missing topic or partition for its user's mistake, and drops the broker's code.
+  if (root.code === "PLT_KFK_USER") return refusal("UNKNOWN_TOPIC_OR_PARTITION", action, root.message);
   return unreachable(messageOf(root));
 }
 

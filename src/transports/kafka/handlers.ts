@@ -1,17 +1,15 @@
 import type { Cancellation } from "../../flow/cancellation.ts";
 import { Fifo } from "../../flow/fifo.ts";
 import { HandlerPool, type Job } from "../kit/handler-pool.ts";
-import { type Consumer, type Outcome, retryDelayMs } from "../port/consumer.ts";
-import type { Message } from "../port/message.ts";
-import type { DeadLetters } from "./dead-letters.ts";
-import type { Holdings } from "./holdings.ts";
+import { type Consumer, retryDelayMs } from "../port/consumer.ts";
+import { bury } from "./dead-letters.ts";
+import type { Reading } from "./holdings.ts";
 import { type FetchedRecord, messageOf } from "./messages.ts";
 import type { Partition } from "./partition.ts";
 
 interface Taken {
   readonly partition: Partition;
   readonly record: FetchedRecord;
-  readonly message: Message;
   readonly isOrdered: boolean;
 }
 
@@ -20,34 +18,30 @@ interface Taken {
  * for the one before it in its partition. A failed record is retried in place, and holds no worker while it waits.
  */
 export class Handlers {
-  readonly #consumer: Consumer;
-  readonly #holdings: Holdings;
-  readonly #deadLetters: DeadLetters;
-  readonly #due = new Fifo<Taken>();
   readonly #pool: HandlerPool;
+  readonly #consumer: Consumer;
+  readonly #reading: Reading;
+  readonly #due = new Fifo<Taken>();
   #index = 0;
 
-  constructor(consumer: Consumer, holdings: Holdings, deadLetters: DeadLetters) {
+  constructor(consumer: Consumer, reading: Reading) {
     this.#consumer = consumer;
-    this.#holdings = holdings;
-    this.#deadLetters = deadLetters;
+    this.#reading = reading;
     this.#pool = new HandlerPool(consumer.concurrency ?? 1, () => this.#next());
   }
 
   /** There may be new work. */
-  wake(): void {
-    this.#pool.fill();
-  }
+  readonly wake = (): void => this.#pool.fill();
 
   #next(): Job | undefined {
-    if (performance.now() > this.#holdings.heldUntil) return undefined;
-    while (this.#due.first?.partition.isStopped) this.#due.shift();
+    if (!this.#reading.holdings.isSure) return undefined;
+    while (this.#due.first?.partition.stopping.aborted) this.#due.shift();
     const taken = this.#due.shift() ?? this.#take();
     return taken && ((cancellation) => this.#attempt(taken, cancellation));
   }
 
   #take(): Taken | undefined {
-    const { partitions } = this.#holdings;
+    const { partitions } = this.#reading.holdings;
     for (let tried = 0; tried < partitions.length; tried++) {
       this.#index = (this.#index + 1) % partitions.length;
       const partition = partitions[this.#index] as Partition;
@@ -56,30 +50,25 @@ export class Handlers {
       const isOrdered = this.#consumer.isOrdered || record.key !== null;
       if (isOrdered && partition.isBlocked) continue;
       partition.isBlocked ||= isOrdered;
-      return { partition, record: partition.take(), message: messageOf(record, partition), isOrdered };
+      return { partition, record: partition.take(), isOrdered };
     }
     return undefined;
   }
 
-  #attempt(taken: Taken, cancellation: Cancellation): Promise<void> {
-    const { partition, record, message } = taken;
-    partition.running.begin(cancellation);
-    return this.#consumer
-      .attempt({ message, number: partition.spentOn(record) + 1, cancellation })
-      .then((outcome) => this.#settle(taken, outcome, cancellation));
-  }
-
-  #settle(taken: Taken, outcome: Outcome, cancellation: Cancellation): void {
+  async #attempt(taken: Taken, cancellation: Cancellation): Promise<void> {
     const { partition, record } = taken;
+    const number = partition.spentOn(record) + 1;
+    partition.running.begin(cancellation);
+    const message = messageOf(record, partition.origin);
+    const outcome = await this.#consumer.attempt({ message, number, cancellation });
     if (outcome.kind === "handled") {
       partition.finish(record);
       if (taken.isOrdered) partition.isBlocked = false;
     } else if (outcome.kind === "interrupted") {
       this.#retry(taken, this.#consumer.retry.initialDelayMs);
     } else {
-      const attempts = partition.spentOn(record) + 1;
-      const delayMs = retryDelayMs(outcome, attempts, this.#consumer.retry);
-      if (delayMs === undefined) void this.#giveUp(taken, outcome.reason, attempts);
+      const delayMs = retryDelayMs(outcome, number, this.#consumer.retry);
+      if (delayMs === undefined) void this.#giveUp(taken, outcome.reason, number);
       else {
         partition.charge(record);
         this.#retry(taken, delayMs);
@@ -91,16 +80,13 @@ export class Handlers {
   #retry(taken: Taken, delayMs: number): void {
     taken.partition.after(delayMs, () => {
       this.#due.push(taken);
-      this.wake();
+      this.#pool.fill();
     });
   }
 
-  /** It has a cancellation of its own, since the attempt's is spent if the handler timed out. */
   async #giveUp({ partition, record, isOrdered }: Taken, reason: string, attempts: number): Promise<void> {
-    const cancellation = partition.running.begin();
-    await this.#deadLetters.send(partition, record, { pool: this.#consumer.pool, reason, attempts }, cancellation);
+    await bury(this.#reading, partition, record, { pool: this.#consumer.pool, reason, attempts });
     if (isOrdered) partition.isBlocked = false;
-    partition.running.end(cancellation);
-    this.wake();
+    this.#pool.fill();
   }
 }

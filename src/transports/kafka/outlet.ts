@@ -1,13 +1,14 @@
 import type { MessageToProduce } from "@platformatic/kafka";
 import { hasCode, messageOf, WirepactError } from "../../contract/errors.ts";
 import { backoffMs } from "../../flow/backoff.ts";
+import { Gather } from "../../flow/gather.ts";
 import type { Outage } from "../../flow/loop.ts";
 import { pause } from "../../flow/waiting.ts";
 import { type Patience, type Publication, WaitingLine } from "../kit/waiting-line.ts";
 import { markRefusal } from "../port/unsent.ts";
 import { type Cluster, type Layout, layoutAgeMs } from "./cluster.ts";
 import { driver } from "./driver.ts";
-import { isLasting, reasonOf } from "./errors.ts";
+import { isLasting, reasonOf, stopped } from "./errors.ts";
 import { bytesOf } from "./messages.ts";
 import type { Sender } from "./sender.ts";
 import type { Address } from "./settings.ts";
@@ -16,7 +17,6 @@ import { awaitTopic, ensureTopic, type TopicKind } from "./topics.ts";
 export interface OutletHost {
   readonly cluster: Cluster;
   readonly outage: Outage;
-  readonly closing: AbortSignal;
   /** The one that takes new batches. */
   readonly sender: Sender;
 }
@@ -28,6 +28,7 @@ interface Entry {
 
 /** One partition's records. It has one batch out at a time, so they keep their order. */
 interface Lane {
+  readonly index: number;
   waiting: Entry[];
   batch: Entry[];
   failures: number;
@@ -49,6 +50,7 @@ export class Outlet {
   readonly #topic: string;
   readonly #kind: TopicKind;
   readonly #lanes: Lane[] = [];
+  readonly #due = new Gather<Lane>(Number.POSITIVE_INFINITY, (lanes) => this.#flush(lanes), { stage: "last" });
   #layout: Layout = { id: "", leaders: [] };
   #staleAt = 0;
   #refreshing: Promise<void> | undefined;
@@ -57,7 +59,6 @@ export class Outlet {
   #failure: unknown;
   #maxBatchBytes = defaultBatchBytes;
   #turn = Math.floor(Math.random() * 2 ** 16);
-  #isScheduled = false;
 
   constructor(host: OutletHost, topic: string, kind: TopicKind) {
     this.#host = host;
@@ -83,7 +84,7 @@ export class Outlet {
   }
 
   send(records: readonly MessageToProduce[], patience: Patience): Promise<void> {
-    if (this.#host.closing.aborted) return Promise.reject(new WirepactError("not_running", "The app has stopped."));
+    if (this.#host.cluster.closing.aborted) return Promise.reject(stopped());
     return this.line.send(records, patience).catch((error: WirepactError) => {
       throw error.code === "timeout" && reasonOf(this.#failure) !== undefined ? markRefusal(error) : error;
     });
@@ -95,8 +96,8 @@ export class Outlet {
       return false;
     }
     record.partition = this.#partitionOf(record);
-    this.#lanes[record.partition]?.waiting.push({ record, publication });
-    this.#schedule();
+    const lane = this.#lanes[record.partition] as Lane;
+    if (lane.waiting.push({ record, publication }) === 1) this.#due.add(lane);
     return true;
   }
 
@@ -108,15 +109,9 @@ export class Outlet {
     return this.#turn % leaders.length;
   }
 
-  #schedule(): void {
-    if (!this.#isScheduled) setImmediate(() => this.#flush());
-    this.#isScheduled = true;
-  }
-
-  #flush(): void {
-    this.#isScheduled = false;
+  #flush(due: readonly Lane[]): void {
     const byLeader = new Map<Address | undefined, Lane[]>();
-    for (const [index, lane] of this.#lanes.entries()) {
+    for (const lane of due) {
       if (lane.batch.length > 0) continue;
       let bytes = 0;
       const excess = lane.waiting.findIndex(({ record }) => {
@@ -124,9 +119,9 @@ export class Outlet {
         return bytes > this.#maxBatchBytes;
       });
       lane.batch = lane.waiting.splice(0, excess < 0 ? lane.waiting.length : Math.max(excess, 1)).filter(isLive);
-      const leader = this.#layout.leaders[index];
+      const leader = this.#layout.leaders[lane.index];
       if (lane.batch.length > 0) byLeader.set(leader, [...(byLeader.get(leader) ?? []), lane]);
-      else if (lane.waiting.length > 0) this.#schedule();
+      else if (lane.waiting.length > 0) this.#due.add(lane);
     }
     for (const lanes of byLeader.values()) {
       const { sender } = this.#host;
@@ -152,7 +147,7 @@ export class Outlet {
     this.#failure = undefined;
     lane.failures = 0;
     lane.batch = [];
-    if (lane.waiting.length > 0) this.#schedule();
+    if (lane.waiting.length > 0) this.#due.add(lane);
   }
 
   /** If it is not, the batch is taken back or has failed. */
@@ -173,15 +168,15 @@ export class Outlet {
     }
     lane.waiting = [...batch.filter(isLive), ...lane.waiting];
     lane.batch = [];
-    this.#schedule();
+    this.#due.add(lane);
     return false;
   }
 
   #backOff(witness: unknown, failures: number, error: unknown): Promise<void> {
-    const { outage, closing } = this.#host;
+    const { closing } = this.#host.cluster;
     this.#failure = error;
     // A caller that has gone is nobody's outage.
-    if (this.#kind !== "reply" && !closing.aborted) outage.failed(witness, error);
+    if (this.#kind !== "reply" && !closing.aborted) this.#host.outage.failed(witness, error);
     return pause(backoffMs(backoff, failures), closing);
   }
 
@@ -212,7 +207,7 @@ export class Outlet {
     if (this.#kind !== "reply") layout = await ensureTopic(cluster, topic, this.#kind);
     else layout = await (mayBeNew ? awaitTopic(cluster, topic) : cluster.describe(topic));
     if (layout === undefined) throw new CallerGone("unavailable", `Nobody is listening on Kafka topic "${topic}".`);
-    while (this.#lanes.length < layout.leaders.length) this.#lanes.push({ waiting: [], batch: [], failures: 0 });
+    for (const index of layout.leaders.keys()) this.#lanes[index] ??= { index, waiting: [], batch: [], failures: 0 };
     this.#layout = layout;
     this.#staleAt = performance.now() + layoutAgeMs;
     this.#maxBatchBytes = defaultBatchBytes;

@@ -9,16 +9,14 @@ import type { TopicKind } from "./topics.ts";
 export class Outlets implements OutletHost {
   readonly cluster: Cluster;
   readonly outage: Outage;
-  readonly closing: AbortSignal;
   readonly #byTopic = new Map<string, Outlet>();
   #sender: Sender | undefined;
   #evictAt = 0;
 
-  constructor(cluster: Cluster, outage: Outage, closing: AbortSignal) {
+  constructor(cluster: Cluster, outage: Outage) {
     this.cluster = cluster;
     this.outage = outage;
-    this.closing = closing;
-    closing.addEventListener("abort", () => {
+    cluster.closing.addEventListener("abort", () => {
       const error = new WirepactError("not_running", "The app stopped before Kafka confirmed the message.");
       for (const { line } of this.#byTopic.values()) line.dismiss(error);
     });

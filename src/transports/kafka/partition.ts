@@ -1,6 +1,6 @@
-import type { Codec } from "../../codec/codec.ts";
 import { maxTimerMs } from "../../contract/numbers.ts";
 import { Fifo } from "../../flow/fifo.ts";
+import { onAbort } from "../../flow/shared-signal.ts";
 import { Running } from "../kit/running.ts";
 import type { Fetched } from "./log.ts";
 import type { FetchedRecord, Origin } from "./messages.ts";
@@ -12,47 +12,43 @@ export interface Position {
   readonly spent: number;
 }
 
-export interface PartitionHost {
-  /** It was full, and can be fetched again. */
-  onRoom(): void;
-  onStopped(): void;
-}
+/** An offset that no partition has, so a reader that starts there goes on from the oldest record. */
+export const nowhere = -1;
 
 const maxHeldBytes = 2 * 1024 * 1024;
 /** About what a record costs in memory beside its bytes. */
 const recordCost = 200;
 
 /** A partition while this process reads it: the records fetched and not yet finished. */
-export class Partition implements Origin {
-  readonly channel: string;
-  readonly topicId: string;
-  readonly index: number;
-  readonly codecs: readonly Codec[];
+export class Partition {
+  readonly origin: Origin;
   /** Handlers, and dead letters on their way. */
   readonly running = new Running();
   /** Set by whoever takes a record that the next must wait for. */
   isBlocked = false;
-  /** A stopped partition starts nothing more, and can be handed over once nothing is running. */
-  isStopped = false;
   fetchOffset: number;
   /** As the broker last confirmed it. */
-  committed: Position | undefined;
-  readonly #host: PartitionHost;
+  committed: Position;
+  readonly #onRoom: () => void;
+  readonly #stopping = new AbortController();
   readonly #waiting = new Fifo<FetchedRecord>();
   /** In offset order. */
   readonly #taken = new Set<FetchedRecord>();
+  /** The attempts spent, by offset. */
   readonly #spent = new Map<number, number>();
-  readonly #timers = new Set<NodeJS.Timeout>();
   #bytes = 0;
 
-  constructor({ channel, topicId, index, codecs }: Origin, { offset, spent }: Position, host: PartitionHost) {
-    this.channel = channel;
-    this.topicId = topicId;
-    this.index = index;
-    this.codecs = codecs;
-    this.fetchOffset = offset;
-    this.#host = host;
-    if (spent > 0) this.#spent.set(offset, spent);
+  constructor(origin: Origin, start: Position, onRoom: () => void) {
+    this.origin = origin;
+    this.fetchOffset = start.offset;
+    this.committed = start;
+    this.#onRoom = onRoom;
+    this.#spent.set(start.offset, start.spent);
+  }
+
+  /** A stopped partition starts nothing more, and can be handed over once nothing is running. */
+  get stopping(): AbortSignal {
+    return this.#stopping.signal;
   }
 
   get hasRoom(): boolean {
@@ -60,7 +56,7 @@ export class Partition implements Origin {
   }
 
   get next(): FetchedRecord | undefined {
-    return this.isStopped ? undefined : this.#waiting.first;
+    return this.stopping.aborted ? undefined : this.#waiting.first;
   }
 
   /** It never passes an unfinished record, whatever has finished after it. */
@@ -98,26 +94,21 @@ export class Partition implements Origin {
     this.#taken.delete(record);
     this.#spent.delete(record.offset);
     this.#bytes -= record.bytes + recordCost;
-    if (wasFull && this.hasRoom) this.#host.onRoom();
+    if (wasFull && this.hasRoom) this.#onRoom();
   }
 
   /** Runs something later, unless the partition has stopped by then. */
   after(delayMs: number, work: () => void): void {
-    if (this.isStopped) return;
-    const timer = setTimeout(
-      () => {
-        this.#timers.delete(timer);
-        work();
-      },
-      Math.min(delayMs, maxTimerMs),
-    );
-    this.#timers.add(timer);
+    if (this.stopping.aborted) return;
+    const stopListening = onAbort(this.stopping, () => clearTimeout(timer));
+    const run = (): void => {
+      stopListening();
+      work();
+    };
+    const timer = setTimeout(run, Math.min(delayMs, maxTimerMs));
   }
 
   stop(): void {
-    this.isStopped = true;
-    for (const timer of this.#timers) clearTimeout(timer);
-    this.#timers.clear();
-    this.#host.onStopped();
+    this.#stopping.abort();
   }
 }

@@ -2,7 +2,7 @@ import type { ClusterMetadata, MessageToProduce, Producer } from "@platformatic/
 import type { Client } from "./client.ts";
 import type { Cluster, Layout } from "./cluster.ts";
 import { driver } from "./driver.ts";
-import { KafkaError } from "./errors.ts";
+import { refusal } from "./errors.ts";
 import { labelOf } from "./settings.ts";
 
 /**
@@ -11,30 +11,19 @@ import { labelOf } from "./settings.ts";
  * then retired: it finishes the batches that it has, and another takes the new ones.
  */
 export class Sender {
-  readonly #cluster: Cluster;
+  isRetired = false;
   readonly #client: Client<Producer>;
-  #isRetired = false;
   #users = 0;
 
   constructor(cluster: Cluster) {
     const { compression } = cluster.settings;
-    const own = {
-      idempotent: true,
-      compression,
-      repeatOnStaleMetadata: false,
-      metadataMaxAge: Number.MAX_SAFE_INTEGER,
-    };
-    this.#cluster = cluster;
+    const own = { idempotent: true, compression, repeatOnStaleMetadata: false, metadataMaxAge: 2 ** 52 };
     this.#client = cluster.open((options) => new (driver().Producer)({ ...options, ...own }));
   }
 
-  get isRetired(): boolean {
-    return this.#isRetired;
-  }
-
   retire(): void {
-    this.#isRetired = true;
-    if (this.#users === 0) this.#cluster.release(this.#client);
+    this.isRetired = true;
+    if (this.#users === 0) this.#client.close();
   }
 
   /** Keeps it open for some work, even if it is retired meanwhile. */
@@ -44,13 +33,14 @@ export class Sender {
       await work();
     } finally {
       this.#users--;
-      if (this.#isRetired) this.retire();
+      if (this.isRetired) this.retire();
     }
   }
 
   /** Takes records of partitions that have one leader. Without any, it gets ready for the topic. */
   send(topic: string, layout: Layout, messages: MessageToProduce[]): Promise<void> {
-    return this.#client.ask(`append to topic "${topic}"`, async (producer) => {
+    const action = `append to topic "${topic}"`;
+    return this.#client.ask(action, async (producer) => {
       if (producer.producerId === undefined)
         await producer.initIdempotentProducer({ producerId: -1n, producerEpoch: -1 });
       const known = leadersOf(producer.currentMetadata, topic);
@@ -60,12 +50,7 @@ export class Sender {
       // Were only some leaders to confirm, their sequences would move on, and a second try would append twice.
       const current = leadersOf(producer.currentMetadata, topic);
       const leaders = new Set(messages.map(({ partition }) => current[partition as number]));
-      if (leaders.size > 1 || leaders.has(undefined))
-        throw new KafkaError(
-          "unavailable",
-          `A partition of Kafka topic "${topic}" has no leader.`,
-          "LEADER_NOT_AVAILABLE",
-        );
+      if (leaders.size > 1 || leaders.has(undefined)) throw refusal("LEADER_NOT_AVAILABLE", action);
       await producer.send({ messages });
     });
   }

@@ -16,7 +16,6 @@ export type KafkaSasl =
   | { readonly mechanism: "OAUTHBEARER"; readonly token: Secret };
 
 const compressions = ["none", "gzip", "snappy", "lz4", "zstd"] as const;
-type Compression = (typeof compressions)[number];
 
 export interface KafkaOptions {
   /** Brokers to ask for the rest of the cluster, each as "host:port". A string may list several, with commas. */
@@ -33,7 +32,7 @@ export interface KafkaOptions {
   /** For the topics that it creates. Default: 3, or as many as the cluster has brokers. */
   readonly replicationFactor?: number | undefined;
   /** How it compresses the batches that it publishes. zstd needs Node 22.15 or later. Default: none. */
-  readonly compression?: Compression | undefined;
+  readonly compression?: (typeof compressions)[number] | undefined;
   /** Default: five minutes. */
   readonly replyRetentionMs?: number | undefined;
   /** How long a silent member of a group keeps its partitions. Default: 6 s. */
@@ -49,19 +48,13 @@ export interface Address {
   readonly port: number;
 }
 
-export interface Settings {
+type Defaulted = { readonly [Name in keyof KafkaOptions]-?: NonNullable<KafkaOptions[Name]> };
+
+export interface Settings extends Omit<Defaulted, "brokers" | "tls" | "sasl" | "replicationFactor"> {
   readonly brokers: readonly Address[];
   readonly tls: ConnectionOptions | undefined;
   readonly sasl: KafkaSasl | undefined;
-  readonly prefix: string;
-  readonly createTopics: boolean;
-  readonly partitions: number;
   readonly replicationFactor: number | undefined;
-  readonly compression: Compression;
-  readonly replyRetentionMs: number;
-  readonly sessionTimeoutMs: number;
-  readonly startTimeoutMs: number;
-  readonly maxMessageBytes: number;
 }
 
 export const defaultMessageBytes = 1_000_000;
