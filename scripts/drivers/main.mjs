@@ -44,7 +44,7 @@ async function endsOf(name) {
   return new Set([versions[0], versions.at(-1)]);
 }
 
-/** A whole copy, so that libraries which load the driver themselves get the same version. Only servers are shared. */
+/** A whole copy, so that libraries which load the driver themselves get the same version. Servers and git's history are shared. */
 function copyProject(to) {
   const leftOut = new Set([".git", ".cache", "bench", "dist"]);
   const copy = (from, target) =>
@@ -57,7 +57,7 @@ function copyProject(to) {
   }
   for (const entry of readdirSync(root)) if (!leftOut.has(entry)) copy(join(root, entry), join(to, entry));
   mkdirSync(join(root, ".cache"), { recursive: true });
-  symlinkSync(join(root, ".cache"), join(to, ".cache"));
+  for (const shared of [".cache", ".git"]) symlinkSync(join(root, shared), join(to, shared));
 }
 
 async function test(project, name, version, row) {
@@ -75,7 +75,7 @@ async function test(project, name, version, row) {
       "--reporter=json",
       `--outputFile.json=${report}`,
       ...files,
-      ...(titles ? ["-t", titles] : []),
+      ...(titles ? ["-t", titles(version)] : []),
     ],
   ];
   const env = { WIREPACT_DRIVER: name, WIREPACT_DRIVER_VERSIONS: notes };
