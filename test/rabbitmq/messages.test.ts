@@ -66,6 +66,34 @@ describe("publishing", () => {
     expect(outcomes.map(({ reason }) => reason?.code)).toEqual([undefined, "too_large", undefined]);
   });
 
+  test("an event is not failed by a neighbour that is too large for the broker", async () => {
+    const { subscriber, publisher } = stage(server().url);
+    const { handled } = await subscriber();
+    const { publish } = await publisher();
+    const outcomes = await Promise.allSettled([publish({ n: 0, text: "x".repeat(300_000) }), publish({ n: 1 })]);
+    expect(outcomes.map(({ reason }) => reason?.code)).toEqual(["too_large", undefined]);
+    await expect.poll(() => handled).toEqual([1]);
+  });
+
+  test.each([
+    { when: "from the first", room: 0, copies: [0, 0, 0, 0, 0, 0, 1, 2] },
+    { when: "later", room: 1, copies: [0, 1, 2] },
+  ])("an event that a full queue refuses $when fails, and other queues get few copies", async ({ room, copies }) => {
+    const { subscriber, publisher, exchange } = stage(server().url);
+    const { handled } = await subscriber();
+    const { queue } = await broker(async (channel) => {
+      const full = await channel.assertQueue(`${exchange}:full`, { maxLength: room, overflow: "reject-publish" });
+      await channel.bindQueue(full.queue, exchange, "noted");
+      return full;
+    });
+    const { publish } = await publisher();
+    for (const n of range(room)) await publish({ n });
+    for (const n of range(2).slice(room)) await expect(publish({ n })).rejects.toThrow("full or down");
+    await broker((channel) => channel.deleteQueue(queue));
+    await publish({ n: 2 });
+    await expect.poll(() => handled).toEqual(copies);
+  });
+
   test("among equal ids for one event, only those that were returned fail", async () => {
     const { subscriber, publisher } = stage(server().url);
     const { publish } = await publisher();

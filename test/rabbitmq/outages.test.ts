@@ -85,7 +85,7 @@ test("a failed publish tells whether it may have been sent", async () => {
   const { app, publish } = await publisher({ timeoutMs: 1000 }, { url: wire.url });
   const inFlight = failureOf(publish({ n: 1 }));
   wire.cut();
-  expect([(await inFlight).code, nonDeliveryOf(await inFlight)]).toEqual(["unavailable", undefined]);
+  expect([(await inFlight).code, nonDeliveryOf(await inFlight)]).toEqual(["timeout", undefined]);
   const late = await failureOf(publish({ n: 2 }));
   const cancelled = await failureOf(publish({ n: 3 }, { signal: AbortSignal.timeout(20) }));
   expect([late, cancelled].map((error) => `${error.code} ${nonDeliveryOf(error)}`)).toEqual([
@@ -96,6 +96,36 @@ test("a failed publish tells whether it may have been sent", async () => {
   await expect.poll(isReady(app)).toBe(true);
   await publish({ n: 4 });
   await expect.poll(() => handled).toEqual([4]);
+});
+
+test("events in flight when a node is lost reach the next in order, with their ids", async () => {
+  const wire = await wireTo(server().port);
+  const { subscriber, publisher } = stage(server().url);
+  const seen: unknown[] = [];
+  await subscriber(({ n }, { messageId }) => seen.push([n, messageId]));
+  const { publish } = await publisher({}, { url: [wire.url, server().url] });
+  // More than may be unconfirmed, so some still wait their turn. Each id is used twice.
+  const sent = range(4200).map((n) => [n, `id-${n >> 1}`]);
+  wire.freeze();
+  const publishing = Promise.all(sent.map(([n, id]) => publish({ n }, { id })));
+  wire.cut();
+  await publishing;
+  await expect.poll(() => seen.length).toBe(sent.length);
+  expect(seen).toEqual(sent);
+});
+
+test("a call in flight is not sent again when its connection is lost", async () => {
+  const wire = await wireTo(server().port);
+  const { started } = stage(server().url);
+  const asked: number[] = [];
+  const answer = (note) => asked.push(note.n) && note;
+  await started("desk", (app, via) => app.serve(Desk, { ask: answer }, { via }));
+  const { ask } = await started("caller", (app, via) => app.client(Desk, { via }), { url: [wire.url, server().url] });
+  const inFlight = failureOf(ask({ n: 1 }));
+  wire.cut();
+  expect(await inFlight).toMatchObject({ code: "unavailable" });
+  await ask({ n: 2 });
+  expect(asked).toEqual([2]);
 });
 
 test("a silent broker fails readiness and a start on time, and heartbeats replace the connection", async () => {

@@ -1,4 +1,4 @@
-// Kills each of three nodes in turn, then freezes one. Apps must start, publish and consume meanwhile, and lose nothing.
+// Kills each of three nodes in turn, and freezes one in each role. No start or publish may fail, and order must hold.
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createApp, event } from "wirepact";
@@ -6,54 +6,85 @@ import { rabbitmq } from "wirepact/rabbitmq";
 import { z } from "zod";
 import { startRabbitmqCluster } from "../servers/rabbitmq.ts";
 
-const Counted = event("counted", z.number());
+const Counted = event("counted", z.object({ from: z.number(), n: z.number() }));
 const ignore = () => {};
 const logger = { debug: ignore, info: ignore, warn: ignore, error: ignore };
+/** Longer than the cluster takes to give up on a hung node. */
+const patient = { timeoutMs: 120_000 };
+const ordered = { require: { ordering: "per-channel" } } as const;
 const cluster = await startRabbitmqCluster();
 const apps = [];
-const [confirmed, handled] = [new Set<number>(), new Set<number>()];
-let sent = 0;
+let round = 0;
 
-/** A replica that publishes and consumes, and tries the given node first. */
-async function replica(first) {
-  const via = rabbitmq({ url: [...cluster.urls.slice(first), ...cluster.urls.slice(0, first)] });
+/** An app on this round's exchange, which tries the given node first. */
+async function started(node, register) {
+  const url = [...cluster.urls.slice(node), ...cluster.urls.slice(0, node)];
   const app = createApp({ name: "counter", logger });
   apps.push(app);
-  app.subscribe(Counted, (n) => void handled.add(n), { via, group: "work" });
-  const { publish } = app.publisher(Counted, { via, timeoutMs: 120_000 });
+  const made = register(app, rabbitmq({ url, exchange: `round-${round}` }));
   await app.start();
-  return () =>
-    Promise.all(Array.from({ length: 100 }, () => sent++).map((n) => publish(n).then(() => confirmed.add(n))));
+  return made;
 }
 
-async function caughtUp(what) {
-  const missing = () => [...confirmed].filter((n) => !handled.has(n));
-  for (let tries = 0; tries < 1200 && missing().length > 0; tries++) await sleep(100);
-  assert.deepEqual(missing(), [], what);
-  console.log(`${what}: all ${confirmed.size} confirmed events of ${sent} were handled.`);
-}
+/** A queue is led by the node on which it was declared. Each publisher is a node and its options. */
+async function withFault(what, { leader, publishers, latecomer }, begin) {
+  round++;
+  const seen = new Set<string>();
+  const subscribe = (app, via) =>
+    app.subscribe(Counted, ({ from, n }) => void seen.add(`${from} ${n}`), { via, group: "work", ...ordered });
+  const publisher = (node, options) => started(node, (app, via) => app.publisher(Counted, { via, ...options }));
+  const burst = ({ publish }, from, first) =>
+    Promise.all(Array.from({ length: 100 }, (_, n) => publish({ from, n: first + n })));
+  await started(leader, subscribe);
+  const early = await Promise.all(publishers.map(([node, options]) => publisher(node, options)));
+  await Promise.all(early.map((one, from) => burst(one, from, 0)));
 
-async function withFault(what, index, begin) {
-  const burst = await replica(index);
-  await burst();
-  await begin();
-  // Publishes may fail until the queue has a new leader, but not for as long as the node stays away.
-  let failures = 0;
-  while (await burst().then(ignore, () => ++failures)) {
-    assert(failures < 20, `${what}, and publishes go on failing.`);
-    await sleep(500);
+  const [struck, beganAt] = [begin(), performance.now()];
+  const seconds = () => ((performance.now() - beganAt) / 1000).toFixed(1);
+  const during = early.map((one, from) => burst(one, from, 100).then(seconds));
+  const late = async () => {
+    await struck;
+    await burst(await publisher(...latecomer), early.length, 0);
+    return seconds();
+  };
+  const replica = async () => {
+    await struck;
+    await started(latecomer[0], subscribe);
+    return seconds();
+  };
+  const [lateAt, replicaAt, ...earlyAt] = await Promise.all([late(), replica(), ...during]);
+
+  const counts = [...early.map(() => 200), 100];
+  for (let tries = 0; tries < 1200 && seen.size < early.length * 200 + 100; tries++) await sleep(100);
+  for (const [from, length] of counts.entries()) {
+    const arrivals = [...seen].filter((one) => one.startsWith(`${from} `));
+    assert.deepEqual(
+      arrivals,
+      Array.from({ length }, (_, n) => `${from} ${n}`),
+      what,
+    );
   }
-  await (await replica(index))();
-  await caughtUp(`${what}, ${failures} bursts failed`);
+  console.log(`${what}. Seconds until running apps had published: ${earlyAt.join(", ")}; a new one: ${lateAt};`);
+  console.log(`  a new subscriber had started: ${replicaAt}; everything was handled: ${seconds()}.`);
+  await stopApps();
 }
+
+const stopApps = () => Promise.all(apps.splice(0).map((app) => app.stop({ timeoutMs: 1000 })));
 
 try {
-  for (const [index, node] of cluster.nodes.entries()) {
-    await withFault(`Node ${index} killed`, index, node.kill);
+  for (const [leader, node] of cluster.nodes.entries()) {
+    const roles = { leader, publishers: [[leader], [(leader + 1) % 3]], latecomer: [leader] };
+    await withFault(`Node ${leader}, the leader, killed`, roles, node.kill);
     await node.restart();
   }
-  await withFault("Node 0 frozen", 0, cluster.nodes[0].freeze);
+  const [node] = cluster.nodes;
+  await withFault("A follower frozen", { leader: 1, publishers: [[0], [2]], latecomer: [0] }, node.freeze);
+  await node.kill();
+  await node.restart();
+  // The broker holds up a channel's first publish to a queue whose leader hangs.
+  const roles = { leader: 0, publishers: [[0, patient], [2]], latecomer: [0, patient] };
+  await withFault("The leader frozen", roles, node.freeze);
 } finally {
-  await Promise.all(apps.map((app) => app.stop({ timeoutMs: 1000 })));
+  await stopApps();
   await cluster.stop();
 }

@@ -5,7 +5,7 @@ import { Session } from "./session.ts";
 import type { QueuePlan } from "./topology.ts";
 import { type Delivery, deliveryOf } from "./wire.ts";
 
-export interface Source extends QueuePlan {
+interface Source extends QueuePlan {
   /** Absent where messages need no ack. */
   readonly prefetch?: number;
   take(delivery: Delivery): void;

@@ -9,6 +9,8 @@ import type { Topology } from "./topology.ts";
 
 /** A cluster may hold up declarations until it has given up on a hung node, which by default takes up to 75 s. */
 const setUpTimeoutMs = 90_000;
+/** A close waits behind the channel's publishes, and each may take the broker seconds if it is for a hung leader. */
+const closeTimeoutMs = 5000;
 
 export interface Surroundings {
   readonly connection: Connection;
@@ -43,10 +45,12 @@ export abstract class KeptChannel {
 
   /** With a reason, it is logged as an outage. */
   replace(why?: string): void {
-    if (this.#channel === undefined) return;
+    const channel = this.#channel;
+    if (channel === undefined) return;
     this.leave(false);
     this.#loss = why === undefined ? "planned" : new Error(why);
-    this.#channel.close().catch(ignore);
+    channel.close().catch(ignore);
+    setTimeout(() => this.#channel === channel && this.around.connection.sever(), closeTimeoutMs).unref();
   }
 
   /** Keeps the channel that there is, and opens no other. */

@@ -11,6 +11,7 @@ import { Feed } from "./feed.ts";
 import { Forwarder } from "./forwarder.ts";
 import { IntakeQueue } from "./intake-queue.ts";
 import type { KeptChannel, Surroundings } from "./kept-channel.ts";
+import { Resends } from "./resends.ts";
 import { Sender } from "./sender.ts";
 import type { Settings } from "./settings.ts";
 import { Subscription } from "./subscription.ts";
@@ -40,9 +41,9 @@ export class RabbitmqLink implements Link {
     const inward = { connection: this.#inward, settings, topology, outage: new Outage(settings.subject, logger), plan };
     const outward = { ...inward, connection: this.#outward };
     this.#senders = {
-      event: new Sender(outward),
+      event: new Sender(outward, { resends: new Resends() }),
       // A request waits until its reply has somewhere to go.
-      request: new Sender(outward, () => this.#replies.some(({ isConsuming }) => !isConsuming)),
+      request: new Sender(outward, { isHeld: () => this.#replies.some(({ isConsuming }) => !isConsuming) }),
       reply: new Sender(outward),
     };
     this.#outward.onUnblocked = (): void => {

@@ -48,7 +48,8 @@ export interface Settings extends Defaults, Pick<RabbitmqOptions, "tls" | "prefe
 }
 
 export const defaultPrefetch = 256;
-const heartbeatSeconds = 10;
+/** The driver gives up on a silent node within three, which leaves a publish time for another node in its 30 s. */
+const heartbeatSeconds = 8;
 /** The most that the driver encodes. */
 const maxFrameBytes = 64 * 1024;
 
