@@ -1,9 +1,9 @@
 import type { Admin, Connection, joinGroupV6 } from "@platformatic/kafka";
 import { assign, readClaim, readShare, writeClaim, writeShare } from "./assignment.ts";
 import { type Client, type Exchange, requestTimeoutMs, responseIn } from "./client.ts";
-import type { Cluster } from "./cluster.ts";
+import type { Cluster, Layout } from "./cluster.ts";
 import { driver } from "./driver.ts";
-import { check, KafkaError, reasonOf } from "./errors.ts";
+import { check, reasonOf } from "./errors.ts";
 import type { Position } from "./partition.ts";
 import type { Address } from "./settings.ts";
 
@@ -42,13 +42,13 @@ export class Coordinator {
   }
 
   /** Takes part in one rebalance, and resolves to this member's share. */
-  async join(held: readonly number[]): Promise<number[]> {
+  async join(held: readonly number[], layoutOf: () => Promise<Layout>): Promise<number[]> {
     await this.enrol();
     const joined = await this.#ask("let a member join", (to) => this.#join(to, held), joinTimeoutMs);
     this.#generation = joined.generationId;
     const claims = joined.members.map(({ memberId, metadata }) => ({ memberId, held: readClaim(metadata as Buffer) }));
     // Only the member that leads is told of the others.
-    const shares = claims.length === 0 ? [] : [...assign(claims, await this.#countPartitions())];
+    const shares = claims.length === 0 ? [] : [...assign(claims, (await layoutOf()).leaders.length)];
     const assignments = shares.map(([memberId, share]) => ({ memberId, assignment: writeShare(this.#topic, share) }));
     const sync = (to: Connection) =>
       driver().syncGroupV4.api.async(to, ...this.#member, null, "consumer", protocol, assignments);
@@ -117,12 +117,6 @@ export class Coordinator {
       "consumer",
       protocols,
     );
-  }
-
-  async #countPartitions(): Promise<number> {
-    const layout = await this.#cluster.describe(this.#topic);
-    if (layout === undefined) throw new KafkaError("unavailable", `Kafka has no topic "${this.#topic}".`);
-    return layout.leaders.length;
   }
 
   async #ask<Response>(verb: string, exchange: Exchange<Response>, timeoutMs?: number): Promise<Response> {

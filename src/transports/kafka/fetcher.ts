@@ -126,20 +126,19 @@ export class Fetcher {
       if (!partition.stopping.aborted) partition.add(committedIn(slice, partition.fetchOffset));
     }
     this.#onRecords();
-    if (astray.length > 0) await this.#rewind(astray);
+    if (astray.length > 0) await this.#rewind(astray, offsets);
     check(errorCode, action);
     return response.throttleTimeMs;
   }
 
   /** When the next record is gone, the oldest that is left is the only place to go on from that skips nothing. */
-  async #rewind(partitions: readonly Partition[]): Promise<void> {
+  async #rewind(partitions: readonly Partition[], asked: ReadonlyMap<number, number>): Promise<void> {
     const { topic, logger } = this.#reading;
-    const before = new Map(partitions.map(({ origin, fetchOffset }) => [origin.index, fetchOffset]));
-    const oldest = await this.edges("beginning", [...before.keys()]);
+    const oldest = await this.edges("beginning", [...asked.keys()]);
     for (const partition of partitions) {
       const { index } = partition.origin;
       const [from, to] = [partition.fetchOffset, oldest[index]];
-      if (to === undefined || from !== before.get(index)) continue;
+      if (to === undefined || from !== asked.get(index)) continue;
       partition.fetchOffset = to;
       const what = `Kafka no longer has the next offset of partition ${index} of topic "${topic}"`;
       if (from >= 0) logger.warn({ from, to }, `${what}; going on from the oldest that it has.`);

@@ -57,7 +57,7 @@ export class Handlers {
 
   async #attempt(taken: Taken, cancellation: Cancellation): Promise<void> {
     const { partition, record } = taken;
-    const number = partition.spentOn(record) + 1;
+    const number = record.spent + 1;
     partition.running.begin(cancellation);
     const message = messageOf(record, partition.origin);
     const outcome = await this.#consumer.attempt({ message, number, cancellation });
@@ -70,7 +70,7 @@ export class Handlers {
       const delayMs = retryDelayMs(outcome, number, this.#consumer.retry);
       if (delayMs === undefined) void this.#giveUp(taken, outcome.reason, number);
       else {
-        partition.charge(record);
+        record.spent = number;
         this.#retry(taken, delayMs);
       }
     }

@@ -60,7 +60,7 @@ export function committedIn({ records: batches, abortedTransactions }: Slice, of
     else if (!(batch.attributes & IS_TRANSACTIONAL && aborting.has(batch.producerId)))
       for (const { offsetDelta, length: bytes, key, value, headers } of batch.records)
         if (firstOffset + offsetDelta >= offset)
-          records.push({ offset: firstOffset + offsetDelta, bytes, key, value, headers });
+          records.push({ offset: firstOffset + offsetDelta, bytes, spent: 0, key, value, headers });
   }
   return { records, nextOffset };
 }

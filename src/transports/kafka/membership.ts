@@ -3,6 +3,7 @@ import type { Coordinator } from "./coordinator.ts";
 import { reasonOf } from "./errors.ts";
 import type { Reading } from "./holdings.ts";
 import type { Partition, Position } from "./partition.ts";
+import { ensureTopic } from "./topics.ts";
 
 /** Starts to read a partition, from where the group had come if it has committed there. */
 type Adopt = (index: number, committed: Position | undefined) => void;
@@ -71,10 +72,11 @@ export class Membership {
   }
 
   async #join(): Promise<void> {
-    const { holdings } = this.#reading;
+    const { holdings, cluster, topic, purpose } = this.#reading;
+    const layoutOf = () => ensureTopic(cluster, topic, purpose);
     // It is cleared first, so that a reason to join that comes meanwhile is not lost.
     this.#mustJoin = false;
-    this.#share = await this.#coordinator.join(this.#held).catch((error: unknown) => {
+    this.#share = await this.#coordinator.join(this.#held, layoutOf).catch((error: unknown) => {
       this.#mustJoin = true;
       throw error;
     });

@@ -14,6 +14,8 @@ const empty = Buffer.alloc(0);
 export interface FetchedRecord extends Pick<KafkaRecord, "key" | "value" | "headers"> {
   readonly offset: number;
   readonly bytes: number;
+  /** The attempts that have failed. */
+  spent: number;
 }
 
 /** Where a record was read. */

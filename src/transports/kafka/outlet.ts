@@ -8,11 +8,11 @@ import { type Patience, type Publication, WaitingLine } from "../kit/waiting-lin
 import { markRefusal } from "../port/unsent.ts";
 import { type Cluster, type Layout, layoutAgeMs } from "./cluster.ts";
 import { driver } from "./driver.ts";
-import { isLasting, reasonOf, stopped } from "./errors.ts";
+import { isLasting, KafkaError, reasonOf, stopped } from "./errors.ts";
 import { bytesOf } from "./messages.ts";
 import type { Sender } from "./sender.ts";
 import type { Address } from "./settings.ts";
-import { awaitTopic, ensureTopic, type TopicKind } from "./topics.ts";
+import { ensureTopic, type TopicKind } from "./topics.ts";
 
 export interface OutletHost {
   readonly cluster: Cluster;
@@ -38,6 +38,9 @@ const backoff = { initialDelayMs: 20, maxDelayMs: 1000 };
 const defaultBatchBytes = 512 * 1024;
 /** The broker has lost track of the sender's sequence, and has not appended the batch. */
 const sequenceRefusals = ["OUT_OF_ORDER_SEQUENCE_NUMBER", "UNKNOWN_PRODUCER_ID", "INVALID_PRODUCER_EPOCH"];
+const absent = "UNKNOWN_TOPIC_OR_PARTITION";
+/** A reply topic that has never been seen may have been made just now, so it is looked for this many times. */
+const newTopicTries = 5;
 const isLive = ({ publication }: Entry): boolean => !publication.isOver;
 
 /**
@@ -185,11 +188,11 @@ export class Outlet {
     this.#refreshing ??= this.#describe()
       .catch((error: unknown) => {
         this.#staleAt = 0;
-        if (!isLasting(error) && !(error instanceof CallerGone))
-          return this.#backOff(this, ++this.#refreshFailures, error);
+        const isGone = reasonOf(error) === absent && (this.#lanes.length > 0 || this.#refreshFailures >= newTopicTries);
+        if (!isGone && !isLasting(error)) return this.#backOff(this, ++this.#refreshFailures, error);
         this.#failure = error;
         this.#host.outage.recovered(this);
-        return this.line.dismiss(error);
+        return this.line.dismiss(error as WirepactError);
       })
       .finally(() => {
         this.#refreshing = undefined;
@@ -202,11 +205,9 @@ export class Outlet {
   async #describe(): Promise<void> {
     const { cluster, outage } = this.#host;
     const topic = this.#topic;
-    const mayBeNew = this.#lanes.length === 0 && this.#failure === undefined;
-    let layout: Layout | undefined;
-    if (this.#kind !== "reply") layout = await ensureTopic(cluster, topic, this.#kind);
-    else layout = await (mayBeNew ? awaitTopic(cluster, topic) : cluster.describe(topic));
-    if (layout === undefined) throw new CallerGone("unavailable", `Nobody is listening on Kafka topic "${topic}".`);
+    const layout = await (this.#kind === "reply" ? cluster.describe(topic) : ensureTopic(cluster, topic, this.#kind));
+    if (layout === undefined)
+      throw new KafkaError("unavailable", `Nobody is listening on Kafka topic "${topic}".`, absent);
     for (const index of layout.leaders.keys()) this.#lanes[index] ??= { index, waiting: [], batch: [], failures: 0 };
     this.#layout = layout;
     this.#staleAt = performance.now() + layoutAgeMs;
@@ -215,5 +216,3 @@ export class Outlet {
     outage.recovered(this);
   }
 }
-
-class CallerGone extends WirepactError {}

@@ -34,8 +34,6 @@ export class Partition {
   readonly #waiting = new Fifo<FetchedRecord>();
   /** In offset order. */
   readonly #taken = new Set<FetchedRecord>();
-  /** The attempts spent, by offset. */
-  readonly #spent = new Map<number, number>();
   #bytes = 0;
 
   constructor(origin: Origin, start: Position, onRoom: () => void) {
@@ -43,7 +41,6 @@ export class Partition {
     this.fetchOffset = start.offset;
     this.committed = start;
     this.#onRoom = onRoom;
-    this.#spent.set(start.offset, start.spent);
   }
 
   /** A stopped partition starts nothing more, and can be handed over once nothing is running. */
@@ -62,12 +59,13 @@ export class Partition {
   /** It never passes an unfinished record, whatever has finished after it. */
   get position(): Position {
     const [first = this.#waiting.first] = this.#taken;
-    const offset = first?.offset ?? this.fetchOffset;
-    return { offset, spent: this.#spent.get(offset) ?? 0 };
+    if (first !== undefined) return { offset: first.offset, spent: first.spent };
+    return this.fetchOffset === this.committed.offset ? this.committed : { offset: this.fetchOffset, spent: 0 };
   }
 
   add({ records, nextOffset }: Fetched): void {
     for (const record of records) {
+      if (record.offset === this.committed.offset) record.spent = this.committed.spent;
       this.#waiting.push(record);
       this.#bytes += record.bytes + recordCost;
     }
@@ -81,18 +79,9 @@ export class Partition {
     return record;
   }
 
-  spentOn({ offset }: FetchedRecord): number {
-    return this.#spent.get(offset) ?? 0;
-  }
-
-  charge(record: FetchedRecord): void {
-    this.#spent.set(record.offset, this.spentOn(record) + 1);
-  }
-
   finish(record: FetchedRecord): void {
     const wasFull = !this.hasRoom;
     this.#taken.delete(record);
-    this.#spent.delete(record.offset);
     this.#bytes -= record.bytes + recordCost;
     if (wasFull && this.hasRoom) this.#onRoom();
   }

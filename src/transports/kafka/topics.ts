@@ -1,5 +1,4 @@
 import type { Logger } from "../../flow/logger.ts";
-import { pause } from "../../flow/waiting.ts";
 import type { Purpose } from "../port/transport.ts";
 import type { Cluster, Layout } from "./cluster.ts";
 import { driver } from "./driver.ts";
@@ -11,8 +10,6 @@ export type TopicKind = Purpose | "dead-letter";
 const defaultReplicas = 3;
 /** Room beside the body, for the key and the headers. */
 const envelopeBytes = 64 * 1024;
-/** A new topic reaches each broker's metadata a moment after it is made. */
-const lookups = { count: 20, pauseMs: 25 };
 const forever = { "retention.ms": -1, "retention.bytes": -1 };
 
 /** The layout of a topic, which is created first if it is missing and that is allowed. */
@@ -30,18 +27,10 @@ export async function ensureTopic(
     throw new KafkaError("not_found", message);
   }
   await create(cluster, topic, kind, cluster.settings.replicationFactor ?? defaultReplicas);
-  const layout = await awaitTopic(cluster, topic);
+  // A new topic reaches each broker's metadata a moment after it is made.
+  const layout = await cluster.describe(topic);
   if (layout === undefined) throw new KafkaError("unavailable", `Kafka topic "${topic}" is still being created.`);
   return layout;
-}
-
-/** Looks for a topic that may have been created just now. */
-export async function awaitTopic(cluster: Cluster, topic: string): Promise<Layout | undefined> {
-  for (let left = lookups.count; ; left--) {
-    const layout = await cluster.describe(topic);
-    if (layout !== undefined || left === 0) return layout;
-    await pause(lookups.pauseMs);
-  }
 }
 
 /** Lifts the retention that a topic has from its broker. One that was set on the topic itself is somebody's choice. */
