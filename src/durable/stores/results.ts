@@ -1,3 +1,4 @@
+import type { Owed, Subscription } from "../ports/remote.ts";
 import type { DeadLetterRow, Sighting, Stage } from "../ports/reports.ts";
 import type { Row } from "../ports/rows.ts";
 
@@ -70,4 +71,12 @@ export function toDeadLetter(row: Row, rest: readonly unknown[]): DeadLetterRow 
     destination: stage === "delivery" ? (destination ?? undefined) : undefined,
     deadAt: new Date(Number(deadAt)),
   };
+}
+
+export function toSubscription([event, isActive, revision]: readonly unknown[]): Subscription {
+  return { event: event as string, isActive: isActive === 1 || isActive === "t", revision: Number(revision) };
+}
+
+export function toOwed([destination, ...subscription]: readonly unknown[]): Owed {
+  return { destination: destination as string, ...toSubscription(subscription) };
 }

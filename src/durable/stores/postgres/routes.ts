@@ -1,5 +1,6 @@
 import { rerouteBatch } from "../../outbox/rerouter.ts";
 import type { Announcing, Rerouting, Routes } from "../../ports/store.ts";
+import { toOwed, toSubscription } from "../results.ts";
 import type { Session } from "./connection/session.ts";
 
 const subscriptionsSql =
@@ -34,22 +35,11 @@ export function routesOf(session: Session): Routes {
 
     learn: (owed) => session.perform("learn", [JSON.stringify(owed)]),
 
-    subscriptions: async () =>
-      (await session.query(subscriptionsSql)).map(([event, isActive, revision]) => ({
-        event: event as string,
-        isActive: isActive === "t",
-        revision: Number(revision),
-      })),
+    subscriptions: async () => (await session.query(subscriptionsSql)).map(toSubscription),
 
     outbid: (event, revision) => session.perform("outbid", [event, revision]),
 
-    owed: async () =>
-      (await session.query(owedSql)).map(([destination, event, isActive, revision]) => ({
-        destination: destination as string,
-        event: event as string,
-        isActive: isActive === "t",
-        revision: Number(revision),
-      })),
+    owed: async () => (await session.query(owedSql)).map(toOwed),
 
     retireGroup: async (group, event) =>
       (await session.call("retire_group", [group, event]))[0] as "retired" | "unknown" | "in-use",

@@ -1,6 +1,7 @@
 import type { Owed } from "../../ports/remote.ts";
 import type { Lane } from "../../ports/rows.ts";
 import type { Routes } from "../../ports/store.ts";
+import { toOwed, toSubscription } from "../results.ts";
 import type { Session } from "./connection/session.ts";
 import { liveLanes } from "./instances.ts";
 import { announcing, retireReach, setReach, vouch } from "./reach.ts";
@@ -47,27 +48,14 @@ export function routesOf(session: Session): Routes {
       change(() => {
         sql.run(outbidSql, Math.max(nextRevision(session), revision + 1), app, event);
       }),
-    owed: () =>
-      commits.read(() =>
-        sql.rows<[string, string, number, number]>(owedSql, app).map(([destination, event, isActive, revision]) => ({
-          destination,
-          event,
-          isActive: isActive === 1,
-          revision,
-        })),
-      ),
+    owed: () => commits.read(() => sql.rows(owedSql, app).map(toOwed)),
     retireGroup: (group, event) => change(() => retireGroup(session, group, event)),
     retireDestination: (destination) =>
       change(
         () =>
           sql.run(retireOwedSql, app, destination) > 0 || sql.value(hasDeliveriesSql, app, destination) !== undefined,
       ),
-    subscriptions: () =>
-      commits.read(() =>
-        sql
-          .rows<[string, number, number]>(subscriptionsSql, app)
-          .map(([event, isActive, revision]) => ({ event, isActive: isActive === 1, revision })),
-      ),
+    subscriptions: () => commits.read(() => sql.rows(subscriptionsSql, app).map(toSubscription)),
     endpoints: (destination) =>
       commits.read(() => JSON.parse(sql.value<string>(endpointsSql, app, destination) ?? "[]")),
     setEndpoints: (destination, endpoints) =>

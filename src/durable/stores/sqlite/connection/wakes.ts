@@ -12,8 +12,11 @@ const poll = { minMs: 10, maxMs: 200 };
 /** Tells one app's workers of new work, after the commit that made it. */
 export class Wakes {
   readonly #connection: Connection;
-  #outbox = false;
-  readonly #lanes = { delivery: new Set<string | undefined>(), inbox: new Set<string | undefined>() };
+  readonly #lanes: Record<WorkStage, Set<string | undefined>> = {
+    outbox: new Set(),
+    delivery: new Set(),
+    inbox: new Set(),
+  };
   #listener: Listener | undefined;
   #pending: NodeJS.Immediate | undefined;
   #poll: NodeJS.Timeout | undefined;
@@ -32,8 +35,7 @@ export class Wakes {
   /** The timer is for a transaction of the user's own, whose commit Wirepact does not see. */
   note(stage: WorkStage, lane?: string): void {
     if (this.#listener === undefined) return;
-    if (stage === "outbox") this.#outbox = true;
-    else this.#lanes[stage].add(lane);
+    this.#lanes[stage].add(lane);
     this.#pending ??= setImmediate(() => this.send());
   }
 
@@ -41,9 +43,7 @@ export class Wakes {
     if (this.#pending === undefined) return;
     clearImmediate(this.#pending);
     this.#pending = undefined;
-    if (this.#outbox) this.#listener?.("outbox");
-    this.#outbox = false;
-    for (const stage of ["delivery", "inbox"] as const) {
+    for (const stage of ["outbox", "delivery", "inbox"] as const) {
       for (const lane of this.#lanes[stage]) this.#listener?.(stage, lane);
       this.#lanes[stage].clear();
     }
