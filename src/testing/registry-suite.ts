@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import type { Instance, Registry, RegistrySession, Snapshot } from "../mesh/registry.ts";
-import { type Scenario, until } from "./scenario.ts";
+import { type Scenario, scenariosOf, until } from "./scenario.ts";
 
 /** A registry made for one scenario. */
 export interface RegistryFixture {
@@ -23,23 +23,20 @@ interface Stage {
 
 /** What every registry must do. */
 export function registrySuite(create: () => RegistryFixture | Promise<RegistryFixture>): Scenario[] {
-  return Object.entries({ ...recordScenarios, ...catalogScenarios }).map(([name, play]) => ({
-    name,
-    async run(): Promise<void> {
-      const fixture = await create();
-      const cluster = `c-${randomUUID()}`;
-      const open = (name: string): RegistrySession => fixture.registry.open(name);
-      const sessions = { one: open(cluster), two: open(cluster), outsider: open(`${cluster}-2`) };
-      const ending = new AbortController();
-      try {
-        await play({ ...sessions, signal: ending.signal, wipe: () => fixture.wipe() });
-      } finally {
-        ending.abort();
-        await Promise.all(Object.values(sessions).map((session) => session.close()));
-        await fixture.dispose?.();
-      }
-    },
-  }));
+  return scenariosOf({ ...recordScenarios, ...catalogScenarios }, async (play) => {
+    const fixture = await create();
+    const cluster = `c-${randomUUID()}`;
+    const open = (name: string): RegistrySession => fixture.registry.open(name);
+    const sessions = { one: open(cluster), two: open(cluster), outsider: open(`${cluster}-2`) };
+    const ending = new AbortController();
+    try {
+      await play({ ...sessions, signal: ending.signal, wipe: () => fixture.wipe() });
+    } finally {
+      ending.abort();
+      await Promise.all(Object.values(sessions).map((session) => session.close()));
+      await fixture.dispose?.();
+    }
+  });
 }
 
 type Scenarios = Readonly<Record<string, (stage: Stage) => Promise<void>>>;

@@ -11,7 +11,7 @@ import {
   type Subscription,
 } from "../durable/ports/remote.ts";
 import type { Logger } from "../flow/logger.ts";
-import { type Scenario, until } from "./scenario.ts";
+import { type Scenario, scenariosOf, until } from "./scenario.ts";
 
 /** A cluster made for one scenario. */
 export interface RemoteFixture {
@@ -107,27 +107,24 @@ const never = new AbortController().signal;
 
 /** What every remote must do. */
 export function remoteSuite(create: () => RemoteFixture | Promise<RemoteFixture>): Scenario[] {
-  return Object.entries(scenarios).map(([name, play]) => ({
-    name,
-    async run(): Promise<void> {
-      const fixture = await create();
-      const links: RemoteLink[] = [];
-      const join: Join = async (app, events) => {
-        const host = typeof app === "string" ? new RecordingHost(app, events) : app;
-        const link = fixture.remote().link(host);
-        links.push(link);
-        await link.start();
-        await until(async () => host.owed !== undefined && (await link.readiness()).state === "ready");
-        return { host, link };
-      };
-      try {
-        await play(join, fixture);
-      } finally {
-        await Promise.all(links.map(leave));
-        await fixture.dispose?.();
-      }
-    },
-  }));
+  return scenariosOf(scenarios, async (play) => {
+    const fixture = await create();
+    const links: RemoteLink[] = [];
+    const join: Join = async (app, events) => {
+      const host = typeof app === "string" ? new RecordingHost(app, events) : app;
+      const link = fixture.remote().link(host);
+      links.push(link);
+      await link.start();
+      await until(async () => host.owed !== undefined && (await link.readiness()).state === "ready");
+      return { host, link };
+    };
+    try {
+      await play(join, fixture);
+    } finally {
+      await Promise.all(links.map(leave));
+      await fixture.dispose?.();
+    }
+  });
 }
 
 const scenarios: Readonly<Record<string, (join: Join, fixture: RemoteFixture) => Promise<void>>> = {

@@ -22,3 +22,15 @@ export async function until<T>(
     await pause(10);
   }
 }
+
+/** Makes a scenario of each named play. `stage` sets one up, plays it and clears up. */
+export function scenariosOf<Play>(
+  plays: Readonly<Record<string, Play>>,
+  stage: (play: Play) => Promise<void>,
+  topic?: string,
+): Scenario[] {
+  return Object.entries(plays).map(([name, play]) => ({
+    name: topic ? `${topic}: ${name}` : name,
+    run: () => stage(play),
+  }));
+}

@@ -1,12 +1,12 @@
 import type { AppStore } from "../durable/ports/store.ts";
 import { stderrLogger } from "../flow/logger.ts";
-import type { Scenario } from "./scenario.ts";
+import { type Scenario, scenariosOf } from "./scenario.ts";
 import { deadLetterScenarios } from "./store/dead-letters.ts";
 import { deliveryScenarios } from "./store/deliveries.ts";
 import { holdScenarios } from "./store/holds.ts";
 import { inboxScenarios } from "./store/inbox.ts";
 import { outboxScenarios } from "./store/outbox.ts";
-import { Replica, type StoreFixture } from "./store/replica.ts";
+import { Replica, type StoreFixture, type StoreScenarios } from "./store/replica.ts";
 import { reportScenarios } from "./store/reports.ts";
 import { reroutingScenarios } from "./store/rerouting.ts";
 import { routeScenarios } from "./store/routes.ts";
@@ -27,28 +27,24 @@ const roles = {
 
 /** What every store must do. `create` makes an empty database, once for each scenario. */
 export function storeSuite(create: () => StoreFixture | Promise<StoreFixture>): Scenario[] {
-  return Object.entries(roles).flatMap(([role, scenarios]) =>
-    Object.entries(scenarios).map(([name, play]) => ({
-      name: `${role}: ${name}`,
-      async run(): Promise<void> {
-        const fixture = await create();
-        const views: AppStore[] = [];
-        const apps = new Set<string>();
-        const open = async (app = "shop"): Promise<Replica> => {
-          const connection = await fixture.connect();
-          const view = await connection.store.open(app, stderrLogger);
-          views.push(view);
-          if (!apps.has(app)) await view.routes.setReach(plainReach);
-          apps.add(app);
-          return new Replica(connection, view);
-        };
-        try {
-          await play(await open(), open);
-        } finally {
-          for (const view of views) await view.close({ release: true });
-          await fixture.dispose?.();
-        }
-      },
-    })),
-  );
+  async function stage(play: StoreScenarios[string]): Promise<void> {
+    const fixture = await create();
+    const views: AppStore[] = [];
+    const apps = new Set<string>();
+    const open = async (app = "shop"): Promise<Replica> => {
+      const connection = await fixture.connect();
+      const view = await connection.store.open(app, stderrLogger);
+      views.push(view);
+      if (!apps.has(app)) await view.routes.setReach(plainReach);
+      apps.add(app);
+      return new Replica(connection, view);
+    };
+    try {
+      await play(await open(), open);
+    } finally {
+      for (const view of views) await view.close({ release: true });
+      await fixture.dispose?.();
+    }
+  }
+  return Object.entries(roles).flatMap(([role, scenarios]) => scenariosOf(scenarios, stage, role));
 }

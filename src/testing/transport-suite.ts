@@ -1,6 +1,6 @@
 import type { Semantics } from "../transports/port/semantics.ts";
 import type { Transport } from "../transports/port/transport.ts";
-import type { Scenario } from "./scenario.ts";
+import { type Scenario, scenariosOf } from "./scenario.ts";
 import { backpressureScenarios } from "./transport/backpressure.ts";
 import { callScenarios } from "./transport/calls.ts";
 import { cancellationScenarios } from "./transport/cancellation.ts";
@@ -8,7 +8,7 @@ import { deliveryScenarios, durabilityScenarios } from "./transport/delivery.ts"
 import { competingScenarios, pubSubScenarios } from "./transport/events.ts";
 import { lifecycleScenarios } from "./transport/lifecycle.ts";
 import { orderingScenarios, partitioningScenarios } from "./transport/ordering.ts";
-import { Rig, type Topic, type TransportFixture } from "./transport/rig.ts";
+import { type Plays, Rig, type Topic, type TransportFixture } from "./transport/rig.ts";
 import { streamScenarios } from "./transport/streams.ts";
 
 export interface TransportSuiteOptions {
@@ -39,17 +39,13 @@ export function transportSuite<Server extends Transport>(
   create: () => TransportFixture<Server> | Promise<TransportFixture<Server>>,
   { timeoutMs = 30_000 }: TransportSuiteOptions = {},
 ): Scenario[] {
-  return Object.entries(topics).flatMap(([topic, scenariosFor]) =>
-    Object.entries(scenariosFor(semantics)).map(([name, play]) => ({
-      name: `${topic}: ${name}`,
-      async run(): Promise<void> {
-        const rig = new Rig(await create(), semantics, timeoutMs);
-        try {
-          await play(rig);
-        } finally {
-          await rig.dispose();
-        }
-      },
-    })),
-  );
+  async function stage(play: Plays[string]): Promise<void> {
+    const rig = new Rig(await create(), semantics, timeoutMs);
+    try {
+      await play(rig);
+    } finally {
+      await rig.dispose();
+    }
+  }
+  return Object.entries(topics).flatMap(([topic, scenariosFor]) => scenariosOf(scenariosFor(semantics), stage, topic));
 }

@@ -4,7 +4,7 @@ import { Cancellation } from "../../flow/cancellation.ts";
 import { andThen } from "../../flow/maybe.ts";
 import { until } from "../scenario.ts";
 import type { StoreScenarios } from "./replica.ts";
-import { audit, hour, ids, message, messages, newLetter, paid, placed } from "./samples.ts";
+import { audit, handled, hour, ids, message, messages, newLetter, paid, placed } from "./samples.ts";
 
 const retry = (seq: number, delayMs = 0): Settlement => ({ kind: "retry", seq, delayMs, reason: "It failed." });
 
@@ -173,41 +173,19 @@ export const inboxScenarios: StoreScenarios = {
   async "transact commits the work with the settlement, or neither"(shop) {
     await (await shop.join(placed)).receive(messages("ab", { key: "k" }));
     const { seq } = await shop.claimOne();
-    const append = (id: string, then: () => unknown) => (tx: unknown) =>
-      andThen(shop.view.outbox.appendIn(tx, messages(id), undefined), then);
+    const appending = (id: string, then: () => unknown, cancellation?: Cancellation) =>
+      shop.transact(seq, (tx) => andThen(shop.view.outbox.appendIn(tx, messages(id)), then), cancellation);
     const failure = new Error("Undo it.");
-    await assert.rejects(
-      shop.transact(
-        seq,
-        append("x", () => assert.fail(failure)),
-      ),
-      failure,
-    );
+    const [fail, succeed] = [() => assert.fail(failure), () => 7];
+    await assert.rejects(appending("x", fail), failure);
     const cancellation = new Cancellation();
     cancellation.cancel(failure);
-    await assert.rejects(
-      shop.transact(
-        seq,
-        append("x", () => 0),
-        cancellation,
-      ),
-    );
+    await assert.rejects(appending("x", succeed, cancellation));
     assert.deepEqual([await shop.places("x"), await shop.places("a"), await shop.drain()], [[], ["inbox running"], ""]);
-    assert.equal(
-      await shop.transact(
-        seq,
-        append("y", () => 7),
-      ),
-      7,
-    );
+
+    assert.equal(await appending("y", succeed), 7);
     assert.deepEqual([await shop.places("y"), await shop.drain()], [["outbox waiting"], "b"]);
-    await assert.rejects(
-      shop.transact(
-        seq,
-        append("z", () => 0),
-      ),
-      { code: "conflict" },
-    );
+    await assert.rejects(appending("z", succeed), { code: "conflict" });
     assert.deepEqual(await shop.places("z"), []);
   },
   async "an id is remembered for the window, and no longer"(shop) {
@@ -223,10 +201,7 @@ export const inboxScenarios: StoreScenarios = {
     const keyed = (round: string) => Array.from({ length: 300 }, (_, n) => message(`${round}${n}`, { key: `${n}` }));
     await (await shop.join(placed)).receive([...keyed("a"), ...keyed("b")]);
     const heads = await shop.claim(placed, 1000);
-    const { rows } = await shop.exchange(
-      heads.map(({ seq }) => ({ kind: "handled", seq })),
-      1000,
-    );
+    const { rows } = await shop.exchange(heads.map(handled), 1000);
     assert.deepEqual([ids(heads), ids(rows)], [ids(keyed("a")), ids(keyed("b"))]);
   },
 };

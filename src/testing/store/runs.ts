@@ -2,14 +2,12 @@ import assert from "node:assert/strict";
 import type { InboxRow, Outgoing, Settlement } from "../../durable/ports/rows.ts";
 import { until } from "../scenario.ts";
 import type { Replica, StoreScenarios } from "./replica.ts";
-import { audit, hour, ids, message, newLetter, paid, placed, seqs, toBilling } from "./samples.ts";
+import { audit, handled, hour, ids, message, newLetter, paid, placed, seqs, toBilling } from "./samples.ts";
 
 /** Messages that differ only in id and key. Each has a key of its own, unless `changes` gives one. */
 function run(name: string, count: number, changes: (index: number) => Partial<Outgoing> = () => ({})): Outgoing[] {
   return Array.from({ length: count }, (_, n) => message(`${name}${n},`, { key: `${n}`, ...changes(n) }));
 }
-
-const handled = ({ seq }: InboxRow): Settlement => ({ kind: "handled", seq });
 
 async function counts({ view }: Replica): Promise<unknown[]> {
   const [group] = (await view.reports.status()).groups;

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { plainOutgoing } from "../../durable/outbox/envelope.ts";
 import type { Stage } from "../../durable/ports/reports.ts";
-import type { Lane, NewDeadLetter, Outgoing } from "../../durable/ports/rows.ts";
+import type { Lane, NewDeadLetter, Outgoing, Settlement } from "../../durable/ports/rows.ts";
 import type { Reach } from "../../durable/ports/store.ts";
 
 /** A wait that no scenario outlasts. */
@@ -14,6 +14,7 @@ export const placed: Lane = { group: "invoices", event: "placed" };
 export const paid: Lane = { group: "invoices", event: "paid" };
 export const audit: Lane = { group: "audit", event: "placed" };
 export const toBilling = { destinations: ["billing"] };
+export const handled = ({ seq }: { readonly seq: number }): Settlement => ({ kind: "handled", seq });
 
 export function message(id: string, changes: Partial<Outgoing> = {}): Outgoing {
   const envelope = Buffer.from(`{}\nbody of ${id}`);

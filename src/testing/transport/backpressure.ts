@@ -7,7 +7,7 @@ const calls: Plays = {
   async "calls beyond a server's concurrency wait or are refused, and none is lost"(rig) {
     let running = 0;
     let most = 0;
-    await rig.serveDesk(
+    const { ask } = await rig.desk(
       async (note) => {
         most = Math.max(most, ++running);
         await pause(5);
@@ -16,7 +16,6 @@ const calls: Plays = {
       },
       { concurrency: 2 },
     );
-    const { ask } = await rig.client(rig.contracts.desk);
     const outcomes = await Promise.all(range(50).map((n) => codeOf(ask({ n }))));
     assert.deepEqual(new Set(outcomes.filter((code) => code !== "unavailable")), new Set(["ok"]));
     assert.ok(most <= 2, `${most} calls ran at once.`);
@@ -29,8 +28,7 @@ const events: Plays = {
     const { began, handled } = await rig.subscriber({ concurrency: 2 }, () => rig.released);
     const { publish } = await rig.publisher();
     const sent = Promise.all(range(length).map((n) => codeOf(publish({ n }))));
-    await rig.until(() => began.length > 0);
-    await rig.linger();
+    await rig.settled(() => began.length > 0);
     assert.ok(began.length <= 2, `${began.length} handlers ran at once.`);
     rig.release();
     assert.deepEqual(new Set(await sent), new Set(["ok"]));

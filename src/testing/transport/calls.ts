@@ -10,8 +10,7 @@ const echo = (note: Note): Note => note;
 
 const always: Plays = {
   async "a value arrives, and comes back, as it was sent"(rig) {
-    await rig.serveDesk(echo);
-    const { ask, ping } = await rig.client(rig.contracts.desk);
+    const { ask, ping } = await rig.desk(echo);
     assert.deepEqual(await ask({ n: 1, load: richValue }), { n: 1, load: richValue });
     assert.equal(await ping(), undefined);
   },
@@ -24,8 +23,9 @@ const always: Plays = {
   },
 
   async "a declared error arrives with its data"(rig) {
-    await rig.serveDesk((note, ctx) => Promise.reject(ctx.error("sold_out", { ...note, secret: 1 } as Note)));
-    const { ask } = await rig.client(rig.contracts.desk);
+    const { ask } = await rig.desk((note, ctx) =>
+      Promise.reject(ctx.error("sold_out", { ...note, secret: 1 } as Note)),
+    );
     const error = await ask({ n: 1, load: richValue }).catch((thrown: unknown) => thrown);
     assert.ok(isError(error, rig.contracts.desk.ask, "sold_out"), inspect(error));
     assert.deepEqual(error.data, { n: 1, load: richValue });
@@ -41,18 +41,16 @@ const always: Plays = {
       "unavailable",
     ] as const;
     const message = "Nicht für dich: 100% 🦆\nSorry.";
-    await rig.serveDesk(({ n }) => Promise.reject(refuse(codes[n] ?? "conflict", message)));
-    const { ask } = await rig.client(rig.contracts.desk);
+    const { ask } = await rig.desk(({ n }) => Promise.reject(refuse(codes[n] ?? "conflict", message)));
     for (const [n, code] of codes.entries()) await assert.rejects(ask({ n }), { code, message });
   },
 
   async "any other error is masked, and its call is not run again"(rig) {
     let runs = 0;
-    await rig.serveDesk(() => {
+    const { ask } = await rig.desk(() => {
       runs++;
       throw new Error("hunter2");
     });
-    const { ask } = await rig.client(rig.contracts.desk);
     const error = await ask({ n: 1 }).catch((thrown: unknown) => thrown);
     assert.ok(isError(error, "internal"), inspect(error));
     assert.doesNotMatch(inspect(error, { depth: 10 }), /hunter2/);
@@ -61,26 +59,25 @@ const always: Plays = {
   },
 
   async "invalid input is refused with its issues, and reaches no handler"(rig) {
-    await rig.serveDesk(() => assert.fail());
-    const { ask } = await rig.client(rig.contracts.desk);
+    const { ask } = await rig.desk(() => assert.fail());
     const issues = [{ path: "n", message: "Expected a number" }];
     await assert.rejects(ask({ n: "one" } as never), { code: "invalid_data", issues });
   },
 
   async "undeclared fields are stripped both ways, and an invalid reply is masked"(rig) {
-    await rig.serveDesk((note) => (note.n === 1 ? { n: 1, load: Object.keys(note), secret: 1 } : ({} as Note)));
-    const { ask } = await rig.client(rig.contracts.desk);
+    const { ask } = await rig.desk((note) =>
+      note.n === 1 ? { n: 1, load: Object.keys(note), secret: 1 } : ({} as Note),
+    );
     assert.deepEqual(await ask({ n: 1, isAdmin: true } as Note), { n: 1, load: ["n"] });
     await assert.rejects(ask({ n: 2 }), { code: "internal" });
   },
 
   async "headers and the execution context reach the handler"(rig) {
     const headers = { authorization: "Bearer a=b, c", "x-empty": "", "x-long": "x".repeat(4000) };
-    await rig.serveDesk(({ n }, ctx) => {
+    const { app, ask } = await rig.desk(({ n }, ctx) => {
       const own = Object.fromEntries(Object.keys(headers).map((name) => [name, ctx.headers[name]]));
       return { n, load: [own, ctx.correlationId, ctx.traceparent, ctx.values, ctx.attempt] };
     });
-    const { app, ask } = await rig.client(rig.contracts.desk);
     const values = { tenant: "Zoë & co" };
     const reply = await app.withContext({ correlationId: "c-1", traceparent, values }, () =>
       ask({ n: 1 }, { headers }),
@@ -90,12 +87,11 @@ const always: Plays = {
 
   async "the deadline ends the call, and aborts its handler"(rig) {
     let isAborted = false;
-    await rig.serveDesk(async (note, { signal }) => {
+    const { ask, ping } = await rig.desk(async (note, { signal }) => {
       await aborted(signal);
       isAborted = true;
       return note;
     });
-    const { ask, ping } = await rig.client(rig.contracts.desk);
     await ping();
     await assert.rejects(ask({ n: 1 }, { timeoutMs: 1000 }), { code: "timeout" });
     await rig.until(() => isAborted);
@@ -103,8 +99,7 @@ const always: Plays = {
   },
 
   async "a body just within the limit travels, and one beyond it is refused at its sender"(rig) {
-    await rig.serveDesk((note) => (note.n > 0 ? { n: 0, load: "x".repeat(note.n) } : note));
-    const { via, ask } = await rig.client(rig.contracts.desk);
+    const { via, ask } = await rig.desk((note) => (note.n > 0 ? { n: 0, load: "x".repeat(note.n) } : note));
     const load = "x".repeat(Math.min(via.maxMessageBytes, limits.messageBytes) - 32);
     assert.ok((await ask({ n: 0, load })).load === load, "The large body was altered.");
     if (via.maxMessageBytes === Number.POSITIVE_INFINITY) return;
@@ -122,20 +117,15 @@ const always: Plays = {
 
 const queued: Plays = {
   async "a request that expires in the queue is not run"(rig) {
-    const ran: number[] = [];
-    const hold = (note: Note): Promise<Note> => {
-      ran.push(note.n);
-      return rig.released.then(() => note);
-    };
-    await rig.serveDesk(hold, { concurrency: 1 });
+    const { began } = await rig.serveHeld({ concurrency: 1 });
     const { ask } = await rig.client(rig.contracts.desk);
     const first = ask({ n: 1 });
-    await Promise.race([first, rig.until(() => ran.length === 1)]);
+    await Promise.race([first, rig.until(() => began.length === 1)]);
     await assert.rejects(ask({ n: 2 }, { timeoutMs: 100 }), { code: "timeout" });
     await rig.linger();
     rig.release();
     await Promise.all([first, ask({ n: 3 })]);
-    assert.deepEqual(ran, [1, 3]);
+    assert.equal(began.map(({ n }) => n).join(), "1,3");
   },
 };
 

@@ -5,15 +5,11 @@ import { codeOf, type Plays, type Rig, type Topic } from "./rig.ts";
 
 /** Aborts a call while its handler runs. It gives the handler's signal, and the client's method. */
 async function abortCall(rig: Rig): Promise<{ signal: AbortSignal; ask: Client<Desk>["ask"] }> {
-  let handlerSignal: AbortSignal | undefined;
-  await rig.serveDesk((note, { signal }) => {
-    handlerSignal = signal;
-    return rig.released.then(() => note);
-  });
+  const { began } = await rig.serveHeld();
   const { ask } = await rig.client(rig.contracts.desk);
   const controller = new AbortController();
   const outcome = codeOf(ask({ n: 1 }, { signal: controller.signal, timeoutMs: 3_600_000 }));
-  const signal = await rig.until(() => handlerSignal);
+  const { signal } = await rig.until(() => began[0]);
   controller.abort();
   assert.equal(await outcome, "cancelled");
   return { signal, ask };

@@ -8,13 +8,9 @@ export const quickRetry = { maxAttempts: 3, initialDelayMs: 10, maxDelayMs: 20 }
 
 /** Makes a call, and stops its server while the handler runs. `meanwhile` comes just before the stop. */
 async function interruptCall(rig: Rig, meanwhile?: () => Promise<Side>): Promise<{ outcome: Promise<string> }> {
-  let isRunning = false;
-  const { app } = await rig.serveDesk((note) => {
-    isRunning = true;
-    return rig.released.then(() => note);
-  });
+  const { app, began } = await rig.serveHeld();
   const outcome = codeOf((await rig.client(rig.contracts.desk)).ask({ n: 1 }));
-  await rig.until(() => isRunning);
+  await rig.until(() => began.length > 0);
   await meanwhile?.();
   await app.stop({ timeoutMs: 50 });
   return { outcome };
@@ -44,8 +40,7 @@ function atMostOnceEvents({ competing }: Semantics): Plays {
     async "a message whose handler fails is not delivered again, and the next one runs"(rig) {
       const { began, handled } = await rig.subscriber({ group }, ({ n }) => assert.notEqual(n, 1));
       await (await rig.publisher()).publishMany([{ n: 1 }, { n: 2 }]);
-      await rig.until(() => began.includes(1) && handled.includes(2));
-      await rig.linger();
+      await rig.settled(() => began.includes(1) && handled.includes(2));
       assert.deepEqual(sorted(began), [1, 2]);
     },
 
@@ -57,8 +52,7 @@ function atMostOnceEvents({ competing }: Semantics): Plays {
       const second = await rig.subscriber({ group });
       await first.app.stop({ timeoutMs: 50 });
       await publish({ n: 2 });
-      await rig.until(() => second.handled.includes(2));
-      await rig.linger();
+      await rig.settled(() => second.handled.includes(2));
       assert.deepEqual(second.began, [2]);
     },
   };
@@ -72,8 +66,7 @@ const atLeastOnceEvents: Plays = {
       assert.equal(ctx.attempt, 3);
     });
     const id = await (await rig.publisher()).publish({ n: 1, key: "a" }, { headers: { "x-team": "blue" } });
-    await rig.until(() => handled.length > 0);
-    await rig.linger();
+    await rig.settled(() => handled.length > 0);
     assert.deepEqual(
       seen,
       [1, 2, 3].map((attempt) => [{ n: 1, key: "a" }, id, "blue", attempt]),
@@ -86,8 +79,7 @@ const atLeastOnceEvents: Plays = {
       assert.ok(ctx.attempt > 1),
     );
     await (await rig.publisher()).publish({ n: 1 });
-    await rig.until(() => failing.handled.length > 0 && calm.handled.length > 0);
-    await rig.linger();
+    await rig.settled(() => failing.handled.length > 0 && calm.handled.length > 0);
     assert.deepEqual(calm.began, [1]);
   },
 
@@ -96,8 +88,7 @@ const atLeastOnceEvents: Plays = {
       if (n < 3) throw n === 1 ? new Error("Not now.") : permanent(new Error("Not ever."));
     });
     await (await rig.publisher()).publishMany([1, 2, 3].map((n): Note => ({ n, key: "a" })));
-    await rig.until(() => handled.includes(3) && began.length >= 5);
-    await rig.linger();
+    await rig.settled(() => handled.includes(3) && began.length >= 5);
     assert.deepEqual(sorted(began), [1, 1, 1, 2, 3]);
   },
 
@@ -131,8 +122,7 @@ const durable: Plays = {
     await publishMany(range(20).map((n) => ({ n })));
     await app.stop();
     const { handled } = await rig.subscriber({ group: "work" });
-    await rig.until(() => handled.length >= 20);
-    await rig.linger();
+    await rig.settled(() => handled.length >= 20);
     assert.deepEqual(sorted(handled), range(20));
   },
 };

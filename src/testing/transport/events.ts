@@ -22,8 +22,7 @@ const pubSub: Plays = {
     const subscribers = [await rig.subscriber(), await rig.subscriber(), await rig.subscriber({ app: "other" })];
     const { publishMany } = await rig.publisher();
     await publishMany(range(20).map((n) => ({ n })));
-    await rig.until(() => subscribers.every(({ handled }) => handled.length >= 20));
-    await rig.linger();
+    await rig.settled(() => subscribers.every(({ handled }) => handled.length >= 20));
     for (const { handled } of subscribers) assert.deepEqual(sorted(handled), range(20));
   },
 
@@ -32,8 +31,7 @@ const pubSub: Plays = {
     const [short, long] = [await rig.subscriber({ event: noted }), await rig.subscriber({ event: notedAgain })];
     await (await rig.publisher(notedAgain)).publish({ n: 2 });
     await (await rig.publisher(noted)).publish({ n: 1 });
-    await rig.until(() => short.handled.includes(1) && long.handled.includes(2));
-    await rig.linger();
+    await rig.settled(() => short.handled.includes(1) && long.handled.includes(2));
     assert.deepEqual([short.handled, long.handled], [[1], [2]]);
   },
 
@@ -70,7 +68,7 @@ const competing: Plays = {
     const join = (): ReturnType<typeof rig.subscriber> => rig.subscriber({ group: "work" }, () => pause(2));
     const members = [(await join()).handled, (await join()).handled];
     const { publish } = await rig.publisher();
-    await share(members, publish, (sent) => rig.until(() => members.flat().length >= sent).then(rig.linger));
+    await share(members, publish, (sent) => rig.settled(() => members.flat().length >= sent));
   },
 
   async "two groups, and two apps with a group of one name, each get every message"(rig) {

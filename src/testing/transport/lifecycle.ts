@@ -25,39 +25,31 @@ const calls: Plays = {
   },
 
   async "stop lets a running call finish and be answered, and then takes no more"(rig) {
-    let runs = 0;
-    const { app } = await rig.serveDesk((note) => {
-      runs++;
-      return rig.released.then(() => note);
-    });
+    const { app, began } = await rig.serveHeld();
     const { ask } = await rig.client(rig.contracts.desk);
     const outcome = codeOf(ask({ n: 1 }));
-    await rig.until(() => runs > 0);
+    await rig.until(() => began.length > 0);
     const stopped = app.stop({ timeoutMs: 30_000 });
     await rig.linger();
     rig.release();
     await stopped;
     assert.equal(await outcome, "ok");
     assert.match(await codeOf(ask({ n: 2 }, { timeoutMs: 500 })), /^(unavailable|timeout)$/);
-    assert.equal(runs, 1);
+    assert.equal(began.length, 1);
   },
 
   async "stop ends on time on both sides of a call that never returns"(rig) {
-    let signal: AbortSignal | undefined;
-    const server = await rig.serveDesk((note, ctx) => {
-      signal = ctx.signal;
-      return rig.released.then(() => note);
-    });
+    const server = await rig.serveHeld();
     const client = await rig.client(rig.contracts.desk);
     let outcome: string | undefined;
     void codeOf(client.ask({ n: 1 }, { timeoutMs: 3_600_000 })).then((code) => {
       outcome = code;
     });
-    await rig.until(() => signal);
+    const { signal } = await rig.until(() => server.began[0]);
     await stopOnTime(rig, client);
     assert.match(await rig.until(() => outcome), /^(not_running|unavailable|cancelled)$/);
     await stopOnTime(rig, server);
-    assert.equal(signal?.aborted, true);
+    assert.equal(signal.aborted, true);
   },
 };
 

@@ -73,8 +73,7 @@ const partitioned: Plays = {
     const { began, handled } = await rig.subscriber(settings, ({ n }) => n === -2 && rig.released);
     const stuck = [-2, -1].map((n) => ({ n, key: "stuck" }));
     await (await rig.publisher()).publishMany([...stuck, ...range(50).map((n) => ({ n }))]);
-    await rig.until(() => began.includes(-2) && handled.length > 0);
-    await rig.linger();
+    await rig.settled(() => began.includes(-2) && handled.length > 0);
     assert.ok(!began.includes(-1), "A message passed an earlier one with its key.");
     rig.release();
     await rig.until(() => handled.length >= 52);

@@ -91,6 +91,22 @@ export class Rig {
     return this.server(({ app, via }) => app.serve(this.contracts.desk, { ask, ping: ignore }, { via, ...settings }));
   }
 
+  /** Serves the desk, and gives a client of it. */
+  async desk(ask: Handlers<Desk, unknown, "tenant">["ask"], settings?: ServeSettings): Promise<Side & Client<Desk>> {
+    await this.serveDesk(ask, settings);
+    return this.client(this.contracts.desk);
+  }
+
+  /** Serves a desk that answers only on `release()`. `began` has each call as its handler starts. */
+  async serveHeld(settings?: ServeSettings): Promise<Side & { began: { n: number; signal: AbortSignal }[] }> {
+    const began: { n: number; signal: AbortSignal }[] = [];
+    const side = await this.serveDesk((note, { signal }) => {
+      began.push({ n: note.n, signal });
+      return this.released.then(() => note);
+    }, settings);
+    return { ...side, began };
+  }
+
   serveFeed(watch: Handlers<Feed, unknown, "tenant">["watch"]): Promise<Side> {
     return this.server(({ app, via }) => app.serve(this.contracts.feed, { watch }, { via }));
   }
@@ -125,6 +141,12 @@ export class Rig {
   /** Gives what must not happen a chance to. A slow machine can hide a fault here, but cannot invent one. */
   linger(): Promise<void> {
     return pause(250);
+  }
+
+  /** Waits for the condition, and then lingers. */
+  async settled(condition: () => unknown): Promise<void> {
+    await this.until(condition);
+    await this.linger();
   }
 
   async dispose(): Promise<void> {
