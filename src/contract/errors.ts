@@ -1,3 +1,5 @@
+import { brand, isAggregateError, isAnyError } from "./kinds.ts";
+
 /** Every code that a `WirepactError` can carry. */
 export const errorCodes = [
   "invalid_config",
@@ -65,16 +67,24 @@ export class WirepactError extends Error {
     this.code = code;
     Object.assign(this, details);
   }
+
+  /** Makes `instanceof WirepactError` true of the errors of every installed copy. A subclass keeps the usual test. */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    // biome-ignore lint/complexity/noThisInStatic: it is the class on the right of the operator
+    return this === WirepactError ? isWirepactError(value) : super[Symbol.hasInstance](value);
+  }
 }
 
+export const isWirepactError = brand("WirepactError", WirepactError);
+
 export function hasCode(error: unknown, code: ErrorCode): error is WirepactError {
-  return error instanceof WirepactError && error.code === code && error.declaredBy === undefined;
+  return isWirepactError(error) && error.code === code && error.declaredBy === undefined;
 }
 
 /** The message of anything that can be thrown. */
 export function messageOf(error: unknown): string {
-  if (error instanceof AggregateError && error.message === "") return error.errors.map(messageOf).join("; ");
-  if (error instanceof Error) return String(error.message) || error.name;
+  if (isAggregateError(error) && error.message === "") return error.errors.map(messageOf).join("; ");
+  if (isAnyError(error)) return String(error.message) || error.name;
   return typeof error === "object" && error !== null ? "An object that is not an Error was thrown." : String(error);
 }
 

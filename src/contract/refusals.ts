@@ -1,9 +1,12 @@
-import { type ErrorCode, hasCode, WirepactError } from "./errors.ts";
+import { type ErrorCode, hasCode, isWirepactError, WirepactError } from "./errors.ts";
+import { brand } from "./kinds.ts";
 import type { OutputOf } from "./schema.ts";
 import type { Operation } from "./service.ts";
 
 /** An error made for the caller to see. Any other, one that came from another service included, is masked. */
 export class Refusal extends WirepactError {}
+
+export const isForCaller = brand("Refusal", Refusal);
 
 export type RefusalCode = Extract<
   ErrorCode,
@@ -33,6 +36,6 @@ export function isError<Code extends ErrorCode>(
 ): error is WirepactError & { readonly code: Code };
 export function isError(error: unknown, source: Operation | ErrorCode, code?: string): boolean {
   if (typeof source === "string") return hasCode(error, source);
-  if (!(error instanceof WirepactError) || error.declaredBy !== source.fullName) return false;
+  if (!isWirepactError(error) || error.declaredBy !== source.fullName) return false;
   return code === undefined ? Object.hasOwn(source.errors, error.code) : error.code === code;
 }

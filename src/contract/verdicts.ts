@@ -1,4 +1,5 @@
 import { messageOf } from "./errors.ts";
+import { brand } from "./kinds.ts";
 import { wholeNumber } from "./numbers.ts";
 
 /** A handler's failure, together with what should happen to the message next. */
@@ -12,6 +13,8 @@ export class Verdict extends Error {
     this.retryAfterMs = retryAfterMs;
   }
 }
+
+export const isVerdict = brand("Verdict", Verdict);
 
 /** Throw this from an event handler to make the message a dead letter now, with no more attempts. */
 export function permanent(error: unknown): Error {

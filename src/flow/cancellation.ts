@@ -1,3 +1,5 @@
+import { brand } from "../contract/kinds.ts";
+
 /** An AbortController for hot paths: the real signal, which costs microseconds, is made only if someone asks. */
 export class Cancellation {
   #isCancelled = false;
@@ -37,3 +39,5 @@ export class Cancellation {
     this.#listeners = undefined;
   }
 }
+
+export const isCancellation = brand("Cancellation", Cancellation);

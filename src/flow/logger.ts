@@ -1,4 +1,5 @@
 import { messageOf } from "../contract/errors.ts";
+import { isAnyError } from "../contract/kinds.ts";
 import { recover } from "./maybe.ts";
 
 export type LogFields = Readonly<Record<string, unknown>>;
@@ -48,7 +49,7 @@ function write(level: string, { err, ...fields }: LogFields, msg: string): void 
 /** Only the standard members of an error are logged: drivers hang queries and credentials on the others. */
 function describe(error: unknown, depth: number): unknown {
   if (error === undefined || depth === 0) return undefined;
-  if (!(error instanceof Error)) return typeof error === "object" ? "(not an Error)" : String(error);
+  if (!isAnyError(error)) return typeof error === "object" ? "(not an Error)" : String(error);
   const { name, message, stack, code, cause } = error as NodeJS.ErrnoException;
   return { type: name, code: code && String(code), message, stack, cause: describe(cause, depth - 1) };
 }

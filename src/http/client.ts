@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders } from "node:http";
 import type { SecureContextOptions } from "node:tls";
 import type { Agent, Dispatcher } from "undici";
 import { WirepactError } from "../contract/errors.ts";
-import { Cancellation } from "../flow/cancellation.ts";
+import { type Cancellation, isCancellation } from "../flow/cancellation.ts";
 import { Semaphore, type Taker } from "../flow/semaphore.ts";
 import { onAbort } from "../flow/shared-signal.ts";
 
@@ -150,7 +150,7 @@ class Exchange implements Dispatcher.DispatchHandler, Taker {
 
   start(): void {
     const { cancel, timeoutMs } = this.#request;
-    if (cancel instanceof Cancellation) cancel.onCancel((reason) => this.#abandon(reason));
+    if (isCancellation(cancel)) cancel.onCancel((reason) => this.#abandon(reason));
     else if (cancel?.aborted) this.#abandon(cancel.reason);
     else this.#stopListening = cancel && onAbort(cancel, () => this.#abandon(cancel.reason));
     if (this.#resolve === undefined) return;

@@ -1,4 +1,4 @@
-import { quote, WirepactError } from "../contract/errors.ts";
+import { isWirepactError, quote, WirepactError } from "../contract/errors.ts";
 import type { Subscription } from "../durable/ports/remote.ts";
 import { Loop } from "../flow/loop.ts";
 import { bounded } from "./bounded.ts";
@@ -50,7 +50,7 @@ export class Announcer {
         const own = await fromStore(this.#membership, this, () => host.subscriptions());
         if (own === undefined) return storeRetryMs;
         const claim = await bounded(stopping, (signal) => this.#write(own.value, signal));
-        const isConflict = claim instanceof WirepactError;
+        const isConflict = isWirepactError(claim);
         this.#options.onClaim(isConflict ? claim : undefined);
         const raised = await fromStore(this.#membership, this, () => outbid(host, own.value, isConflict ? [] : claim));
         if (raised === undefined) return storeRetryMs;

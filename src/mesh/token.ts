@@ -1,6 +1,7 @@
 import { createHash, randomUUID } from "node:crypto";
 import { createSigner, createVerifier, TokenError } from "fast-jwt";
 import { WirepactError } from "../contract/errors.ts";
+import { isBytes } from "../contract/kinds.ts";
 import { isAppName } from "../contract/names.ts";
 
 /** A cluster's shared secret: 32 bytes or more. White space around text is ignored. */
@@ -63,8 +64,7 @@ export function keyringOf(option: ClusterKey | readonly ClusterKey[]): Keyring {
 function keyOf(secret: unknown): Key {
   const unusable = (fault: string): WirepactError =>
     new WirepactError("invalid_config", `A mesh key ${fault}. Make one with: npx wirepact keygen`);
-  if (typeof secret !== "string" && !(secret instanceof Uint8Array))
-    throw unusable("is missing, or is not text or bytes");
+  if (typeof secret !== "string" && !isBytes(secret)) throw unusable("is missing, or is not text or bytes");
   const key = typeof secret === "string" ? Buffer.from(secret.trim()) : Buffer.from(secret);
   if (key.length < minKeyBytes) throw unusable(`has ${key.length} bytes, and needs ${minKeyBytes} or more`);
   try {

@@ -1,4 +1,5 @@
 import { messageOf } from "../../contract/errors.ts";
+import { brand } from "../../contract/kinds.ts";
 import { type Backoff, backoffMs } from "../../flow/backoff.ts";
 
 /**
@@ -25,6 +26,8 @@ export class Setback extends Error {
     this.kind = kind;
   }
 }
+
+export const isSetback = brand("Setback", Setback);
 
 /** Counts the setbacks that each row's present attempt has met in this process. */
 export class Setbacks {

@@ -5,7 +5,7 @@ import { finishesBefore, pause } from "../../flow/waiting.ts";
 import type { Attempt, Consumer, Outcome } from "../../transports/port/consumer.ts";
 import type { Pipeline } from "../pipeline.ts";
 import type { Held, Lane } from "../ports/rows.ts";
-import { Setback, Setbacks } from "./setbacks.ts";
+import { isSetback, Setbacks } from "./setbacks.ts";
 
 /** A row whose transaction the store failed is claimed again as soon as it is released, so it rests first. */
 const storeFailureRestMs = 250;
@@ -88,7 +88,7 @@ export class Transacting {
     } catch (error) {
       if (hasCode(error, "transaction_ended")) progress.endedBy = error;
       if (cancellation.isCancelled) throw error;
-      const setback = error instanceof Setback ? error : undefined;
+      const setback = isSetback(error) ? error : undefined;
       const isHandlers = hasThrown || handlersFaults.some((code) => hasCode(error, code));
       if (setback === undefined && isHandlers) throw error;
       const cause = setback === undefined ? error : setback.cause;

@@ -1,5 +1,6 @@
 import type { Codec } from "../../codec/codec.ts";
 import { quote, WirepactError } from "../../contract/errors.ts";
+import { isDate } from "../../contract/kinds.ts";
 import { canonicalName } from "../../contract/names.ts";
 import { wholeNumber } from "../../contract/numbers.ts";
 import { pause } from "../../flow/waiting.ts";
@@ -163,7 +164,7 @@ function checkFilter(filter: DeadLetterFilter): void {
         `${quote(name)} is not a filter. Use ${textFilters.join(", ")}, search, since or until.`,
       );
     }
-    const isFit = isTime ? value instanceof Date && !Number.isNaN(value.getTime()) : typeof value === "string";
+    const isFit = isTime ? isDate(value) && !Number.isNaN(value.getTime()) : typeof value === "string";
     if (value !== undefined && !isFit) {
       throw new WirepactError(
         "invalid_argument",

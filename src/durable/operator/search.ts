@@ -1,6 +1,7 @@
 import type { Body, Codec } from "../../codec/codec.ts";
 import { json } from "../../codec/json.ts";
 import { WirepactError } from "../../contract/errors.ts";
+import { isBytes } from "../../contract/kinds.ts";
 import { type Headers, headerNames } from "../../transports/port/message.ts";
 import { salvage } from "../outbox/envelope.ts";
 import type { Fragments, Sighting, Stage } from "../ports/reports.ts";
@@ -85,7 +86,7 @@ export function termOf(given: unknown, codecs: readonly Codec[]): Term {
   function pathIn(value: unknown, path: string): string | undefined {
     if (typeof value === "string") return hasWords(value) ? path : undefined;
     if (typeof value === "number" || typeof value === "bigint") return String(value) === text ? path : undefined;
-    if (typeof value !== "object" || value === null || value instanceof Uint8Array) return undefined;
+    if (typeof value !== "object" || value === null || isBytes(value)) return undefined;
     for (const [name, member] of Object.entries(value)) {
       const inner = Array.isArray(value) ? `${path}[${name}]` : `${path}.${name}`;
       const found = !Array.isArray(value) && isWhole(name) ? inner : pathIn(member, inner);

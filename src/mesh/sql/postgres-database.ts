@@ -1,5 +1,6 @@
 import type Pg from "pg";
 import { messageOf, WirepactError } from "../../contract/errors.ts";
+import { isAggregateError } from "../../contract/kinds.ts";
 import { ignore, type OwnPool } from "../../flow/pg-pools.ts";
 import { finishesBefore, pause } from "../../flow/waiting.ts";
 import { bounded, registryTimeoutMs } from "../bounded.ts";
@@ -98,7 +99,7 @@ export class PostgresDatabase implements Database {
       }
     } catch (cause) {
       signal.throwIfAborted();
-      const why = messageOf(cause instanceof AggregateError ? cause.errors[0] : cause);
+      const why = messageOf(isAggregateError(cause) ? cause.errors[0] : cause);
       throw new WirepactError("unavailable", `The registry's database cannot be used: ${why}`, { cause });
     }
   }

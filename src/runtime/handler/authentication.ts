@@ -1,5 +1,5 @@
 import { WirepactError } from "../../contract/errors.ts";
-import { Refusal } from "../../contract/refusals.ts";
+import { isForCaller, Refusal } from "../../contract/refusals.ts";
 import type { Logger } from "../../flow/logger.ts";
 import { andThen, type MaybePromise, recover } from "../../flow/maybe.ts";
 import type { ServeSettings } from "../serve/types.ts";
@@ -17,7 +17,7 @@ export function guardOf(authenticate: ServeSettings["authenticate"], logger: Log
     const auth = recover(
       () => authenticate({ headers: ctx.headers, operation }),
       (error) => {
-        if (error instanceof Refusal) throw error;
+        if (isForCaller(error)) throw error;
         // The error's message may quote the credentials.
         const { name, code } = (error ?? {}) as Partial<NodeJS.ErrnoException>;
         logger.info({ operation, errorName: name, errorCode: code }, "authenticate threw, so the sender was refused.");

@@ -1,12 +1,13 @@
-import { hasCode, messageOf, WirepactError } from "../../contract/errors.ts";
-import { Refusal } from "../../contract/refusals.ts";
-import { Verdict } from "../../contract/verdicts.ts";
+import { hasCode, isWirepactError, messageOf, WirepactError } from "../../contract/errors.ts";
+import { isAnyError } from "../../contract/kinds.ts";
+import { isForCaller, Refusal } from "../../contract/refusals.ts";
+import { isVerdict } from "../../contract/verdicts.ts";
 import type { Failure } from "../../transports/port/consumer.ts";
 import { toWireError } from "../../transports/port/wire-error.ts";
 
 /** What a handler's error means for its message. */
 export function failureOf(error: unknown, isUncertain: boolean): Failure {
-  const verdict = error instanceof Verdict ? error : undefined;
+  const verdict = isVerdict(error) ? error : undefined;
   const cause = verdict?.cause ?? error;
   const hasEnded = hasCode(error, "transaction_ended");
   return {
@@ -17,7 +18,7 @@ export function failureOf(error: unknown, isUncertain: boolean): Failure {
     isPermanent:
       verdict === undefined ? hasEnded || hasCode(error, "async_callback") : verdict.retryAfterMs === undefined,
     retryAfterMs: verdict?.retryAfterMs,
-    refusal: cause instanceof Refusal ? toWireError(cause) : undefined,
+    refusal: isForCaller(cause) ? toWireError(cause) : undefined,
   };
 }
 
@@ -37,17 +38,17 @@ export function refuseInput(error: unknown): never {
 
 /** An error as it may be logged. Some schema libraries quote the value in their messages, so only paths are kept. */
 export function loggable(error: unknown, depth = 10): unknown {
-  if (error instanceof WirepactError && error.issues !== undefined) {
+  if (isWirepactError(error) && error.issues !== undefined) {
     const paths = error.issues.map(({ path }) => JSON.stringify(path));
     return new WirepactError(error.code, `A value is invalid at ${paths.join(", ")}.`);
   }
-  if (error instanceof WirepactError && error.data !== undefined) {
+  if (isWirepactError(error) && error.data !== undefined) {
     // A declared error's data is a payload, and loggers such as pino write every member.
     return Object.assign(new WirepactError(error.code, error.message), { stack: error.stack });
   }
-  if (!(error instanceof Error) || error.cause === undefined || depth === 0) return error;
+  if (!isAnyError(error) || error.cause === undefined || depth === 0) return error;
   const cause = loggable(error.cause, depth - 1);
-  if (error instanceof Verdict) return cause;
+  if (isVerdict(error)) return cause;
   if (cause === error.cause) return error;
   const { name, message, stack, code } = error as NodeJS.ErrnoException;
   return Object.assign(new Error(message, { cause }), { name, stack, code });

@@ -1,5 +1,6 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { quote, WirepactError } from "../../contract/errors.ts";
+import { processWide } from "../../contract/kinds.ts";
 import { newId } from "../../flow/ids.ts";
 import { type Headers, headerNames, isMessageId, limits } from "../../transports/port/message.ts";
 import type { Transactions } from "../../transports/port/transport.ts";
@@ -51,10 +52,11 @@ export const unnamed = "";
 /** The context of some running code. It is read from the headers on first use, which most handlers never make. */
 export class Scope {
   transaction: ScopedTransaction | undefined;
+  /** Not private, since the scopes of another copy of the package are asked for it too. */
+  root: Scope = this;
   #messageId: string | undefined;
   readonly #received: Headers;
   readonly #keys: readonly string[];
-  #root: Scope = this;
   #context: ExecutionContext | undefined;
   #outgoing: Headers | undefined;
 
@@ -82,13 +84,13 @@ export class Scope {
 
   /** Whether the other scope is this one, or was made from it by `with`. */
   isRootOf(other: Scope): boolean {
-    return other.#root === this;
+    return other.root === this;
   }
 
   /** A scope for the same message and context, inside a transaction. */
   within(transaction: ScopedTransaction): Scope {
     const scope = new Scope(this.messageId, this.#received, this.#keys);
-    scope.#root = this.#root;
+    scope.root = this.root;
     scope.#context = this.#context;
     scope.transaction = transaction;
     return scope;
@@ -99,7 +101,7 @@ export class Scope {
     checkChanges(changes, keys);
     const { context } = this;
     const scope = new Scope(this.messageId, noHeaders, keys);
-    scope.#root = this.#root;
+    scope.root = this.root;
     scope.transaction = this.transaction;
     scope.#context = {
       correlationId: changes.correlationId ?? context.correlationId,
@@ -117,7 +119,7 @@ export class Scope {
   }
 }
 
-export const scopes = new AsyncLocalStorage<Scope>();
+export const scopes = processWide("scopes", () => new AsyncLocalStorage<Scope>());
 const outside = new Scope(undefined, noHeaders, []);
 
 export function currentScope(): Scope {

@@ -1,4 +1,5 @@
 import { quote, WirepactError } from "../../contract/errors.ts";
+import { isDate } from "../../contract/kinds.ts";
 import { wholeNumber } from "../../contract/numbers.ts";
 import { type Dispatch, priorities } from "../../transports/port/message.ts";
 import type { Transport } from "../../transports/port/transport.ts";
@@ -21,7 +22,7 @@ export function dispatchOf(base: Dispatch, options: Omit<DurablePublishOptions, 
     throw refusal(`${via.name} has no delayMs, availableAt, priority or ttlMs. Publish via durable() to use them.`);
   }
   if (delayMs !== undefined && availableAt !== undefined) throw refusal("Give delayMs or availableAt, not both.");
-  if (availableAt !== undefined && !(availableAt instanceof Date && !Number.isNaN(availableAt.getTime()))) {
+  if (availableAt !== undefined && !(isDate(availableAt) && !Number.isNaN(availableAt.getTime()))) {
     throw refusal("availableAt must be a valid Date.");
   }
   if (priority !== undefined && !priorities.includes(priority)) {

@@ -1,4 +1,5 @@
 import { WirepactError } from "../../contract/errors.ts";
+import { isBytes } from "../../contract/kinds.ts";
 import { wholeNumber } from "../../contract/numbers.ts";
 import type { Message } from "../../transports/port/message.ts";
 
@@ -32,7 +33,7 @@ export class Pending {
     let bytes = overheadBytes.publish;
     for (const { body } of messages) {
       // A value that is passed by reference has no size.
-      const isEncoded = typeof body === "string" || body instanceof Uint8Array;
+      const isEncoded = typeof body === "string" || isBytes(body);
       bytes += overheadBytes.message + (isEncoded ? body.length : 0);
     }
     this.#bytes += bytes;

@@ -219,7 +219,7 @@ export class EventPublisher {
     const confirm = (again: unknown): unknown => (isSameValue(again, value) ? value : refuse());
     try {
       const again = parse(this.#event.schema, value, this.#subject);
-      return again instanceof Promise ? again.then(confirm, refuse) : confirm(again);
+      return isThenable(again) ? again.then(confirm, refuse) : confirm(again);
     } catch (error) {
       if (hasCode(error, "invalid_data")) refuse();
       throw error;

@@ -1,8 +1,9 @@
 import type { Body, Codec } from "../../codec/codec.ts";
 import { json } from "../../codec/json.ts";
 import { WirepactError } from "../../contract/errors.ts";
+import { isAnyError } from "../../contract/kinds.ts";
 import { maxTimerMs } from "../../contract/numbers.ts";
-import { Refusal } from "../../contract/refusals.ts";
+import { isForCaller } from "../../contract/refusals.ts";
 import { parse } from "../../contract/schema.ts";
 import type { Operation } from "../../contract/service.ts";
 import { andThen, isThenable, type MaybePromise, recover, step } from "../../flow/maybe.ts";
@@ -195,7 +196,7 @@ export class OperationRoute implements Route {
       this.#serving.host.logger[level]({ operation: fullName, messageId, err: loggable(cause) }, "A handler failed.");
       return { error: internalError };
     };
-    if (!(error instanceof Refusal) || (error.declaredBy ?? fullName) !== fullName) return mask(error);
+    if (!isForCaller(error) || (error.declaredBy ?? fullName) !== fullName) return mask(error);
     const schema = error.declaredBy === undefined ? undefined : errors[error.code];
     if (schema === undefined) return { error: toWireError(error) };
     const subject = `The data of error "${error.code}"`;
@@ -226,5 +227,5 @@ function openingOnce(sink: ItemSink): ItemSink {
 
 /** A handler that ends by obeying its signal has not failed. */
 function isAbort(error: unknown, reason: unknown): boolean {
-  return error === reason || (error instanceof Error && error.cause === reason);
+  return error === reason || (isAnyError(error) && error.cause === reason);
 }

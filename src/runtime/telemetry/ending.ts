@@ -1,9 +1,9 @@
-import { WirepactError } from "../../contract/errors.ts";
+import { isWirepactError } from "../../contract/errors.ts";
 import { andThen, type MaybePromise, recover } from "../../flow/maybe.ts";
 import type { Traced } from "./instruments.ts";
 
 export function errorTypeOf(error: unknown): string {
-  return error instanceof WirepactError ? error.code : "_OTHER";
+  return isWirepactError(error) ? error.code : "_OTHER";
 }
 
 /** Runs work in a span, and ends the span with it. Work that is synchronous stays so. */

@@ -6,7 +6,7 @@ import { dashboard } from "./dashboard.ts";
 import { deadDiscard, deadReplay } from "./dead-changing.ts";
 import { deadList, deadShow } from "./dead-reading.ts";
 import { exportContracts } from "./export.ts";
-import { exitCodes, Failure, suggestion } from "./failure.ts";
+import { exitCodes, Failure, isFailure, suggestion } from "./failure.ts";
 import { inspect } from "./inspect.ts";
 import { keygen } from "./keygen.ts";
 import { migrate } from "./migrate.ts";
@@ -65,7 +65,7 @@ export async function run(given: readonly string[]): Promise<number> {
     return exitCodes.done;
   } catch (error) {
     const otherwise = hasCode(error, "invalid_argument") ? exitCodes.usage : exitCodes.failed;
-    const code = error instanceof Failure ? error.exitCode : otherwise;
+    const code = isFailure(error) ? error.exitCode : otherwise;
     tell(`wirepact: ${messageOf(error)}`);
     if (code === exitCodes.usage) tell(`See: wirepact ${name === undefined ? "" : `${name} `}--help`);
     return code;

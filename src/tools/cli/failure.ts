@@ -1,3 +1,5 @@
+import { brand } from "../../contract/kinds.ts";
+
 export const exitCodes = { done: 0, failed: 1, usage: 2, noMatch: 3, needsAttention: 4 } as const;
 
 /** Ends a command with a message and an exit code. */
@@ -9,6 +11,8 @@ export class Failure extends Error {
     this.exitCode = exitCodes[kind];
   }
 }
+
+export const isFailure = brand("Failure", Failure);
 
 /** " Did you mean …?" if one of the words is close to the typed one, or else nothing. */
 export function suggestion(typed: string, words: readonly string[]): string {

@@ -1,4 +1,4 @@
-import { messageOf, quote, WirepactError } from "../../contract/errors.ts";
+import { isWirepactError, messageOf, quote, WirepactError } from "../../contract/errors.ts";
 import type { StoredApp } from "../system/database.ts";
 import { change, newestDead, type Some, search } from "../system/messages.ts";
 import { payloadOf } from "../system/reading.ts";
@@ -29,7 +29,7 @@ export async function listMessages(watches: readonly Watch[], query: URLSearchPa
         messages.push({ ...facts, appKey, payload: shortened(payloadOf(message)) });
       }
     } catch (error) {
-      if (error instanceof WirepactError && error.code === "invalid_argument") throw error;
+      if (isWirepactError(error) && error.code === "invalid_argument") throw error;
       failures.push(`${member.database}: ${messageOf(error)}`);
     }
   }

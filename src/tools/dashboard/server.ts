@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { messageOf, WirepactError } from "../../contract/errors.ts";
+import { isWirepactError, messageOf, WirepactError } from "../../contract/errors.ts";
 import { Arrivals } from "../../http/arrivals.ts";
 import { readBody } from "../../http/body.ts";
 import { listen } from "../../http/listener.ts";
@@ -69,7 +69,7 @@ export async function startDashboard(databases: readonly Database[], options: Da
     answer(request).then(
       (asset) => send(response, 200, asset),
       (error: unknown) => {
-        const status = (error instanceof WirepactError && statuses[error.code]) || 500;
+        const status = (isWirepactError(error) && statuses[error.code]) || 500;
         send(response, status, asJson({ error: messageOf(error) }));
       },
     );

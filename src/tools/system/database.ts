@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import { msgpack } from "../../codec/msgpack/index.ts";
-import { messageOf, WirepactError } from "../../contract/errors.ts";
+import { isWirepactError, messageOf, WirepactError } from "../../contract/errors.ts";
 import { durable } from "../../durable/durable.ts";
 import type { Operator } from "../../durable/operator/operator.ts";
 import type { Survey } from "../../durable/ports/reports.ts";
@@ -90,7 +90,7 @@ export class Database {
     try {
       return await work();
     } catch (cause) {
-      const code = cause instanceof WirepactError ? cause.code : "unavailable";
+      const code = isWirepactError(cause) ? cause.code : "unavailable";
       throw new WirepactError(code, `${this.address.label}: ${messageOf(cause)}`, { cause });
     }
   }

@@ -1,4 +1,5 @@
-import { type ErrorCode, messageOf, WirepactError } from "../../contract/errors.ts";
+import { type ErrorCode, isWirepactError, messageOf, WirepactError } from "../../contract/errors.ts";
+import { brand, isAnyError } from "../../contract/kinds.ts";
 import { driver } from "./driver.ts";
 
 /** A failure to reach a broker, or a broker's refusal. Only `unavailable` is worth another try as it is. */
@@ -11,6 +12,8 @@ export class KafkaError extends WirepactError {
     this.reason = reason;
   }
 }
+
+export const isKafkaError = brand("KafkaError", KafkaError);
 
 const lasting: Readonly<Record<string, ErrorCode>> = {
   TOPIC_AUTHORIZATION_FAILED: "permission_denied",
@@ -49,11 +52,11 @@ export function check(errorCode: number, action: string): void {
 }
 
 export function reasonOf(error: unknown): string | undefined {
-  return error instanceof KafkaError ? error.reason : undefined;
+  return isKafkaError(error) ? error.reason : undefined;
 }
 
 export function isLasting(error: unknown): error is WirepactError {
-  return error instanceof WirepactError && error.code !== "unavailable";
+  return isWirepactError(error) && error.code !== "unavailable";
 }
 
 export function stopped(): KafkaError {
@@ -80,7 +83,7 @@ interface DriverError extends Error {
 export function failureOf(error: unknown, action: string): WirepactError {
   const chain = chainOf(error as DriverError);
   const root = chain.at(-1) as DriverError;
-  if (root instanceof KafkaError) return root;
+  if (isKafkaError(root)) return root;
   const has = (code: string): boolean => chain.some((own) => own.code === code);
   // A connection that breaks during the login is an outage, and says nothing about the account.
   if (has("PLT_KFK_AUTHENTICATION") && root.code !== "PLT_KFK_NETWORK")
@@ -98,5 +101,5 @@ export function failureOf(error: unknown, action: string): WirepactError {
 /** An error and its causes. Of several, the last is followed: a partition's code comes after its records' remarks. */
 function chainOf(error: DriverError): DriverError[] {
   const cause = error.errors?.at(-1) ?? error.cause;
-  return cause instanceof Error ? [error, ...chainOf(cause)] : [error];
+  return isAnyError(cause) ? [error, ...chainOf(cause)] : [error];
 }

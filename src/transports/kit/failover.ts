@@ -1,4 +1,5 @@
 import { WirepactError } from "../../contract/errors.ts";
+import { brand } from "../../contract/kinds.ts";
 import type { Logger } from "../../flow/logger.ts";
 import { addresseeOf, type Finder, type FindOptions, type Party, type Patience } from "../port/discovery.ts";
 
@@ -10,6 +11,8 @@ export class NotRun {
     this.reason = reason;
   }
 }
+
+export const isNotRun = brand("NotRun", NotRun);
 
 /** Bounds the time that a request with no deadline spends on dead addresses. */
 const maxTries = 8;
@@ -40,7 +43,7 @@ export class Failover {
       const result = this.accepts(origin)
         ? await attempt(origin)
         : new NotRun("it is not https, and the client has tls");
-      if (!(result instanceof NotRun)) return result;
+      if (!isNotRun(result)) return result;
       this.finder.failed(origin);
       tried.push(origin);
       reasons.push(`${origin} (${result.reason})`);

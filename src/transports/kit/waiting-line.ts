@@ -1,4 +1,4 @@
-import { WirepactError } from "../../contract/errors.ts";
+import { isWirepactError, WirepactError } from "../../contract/errors.ts";
 import { Fifo } from "../../flow/fifo.ts";
 import { InFlight } from "../../flow/in-flight.ts";
 import { done } from "../../flow/maybe.ts";
@@ -115,7 +115,7 @@ export class WaitingLine<Item> {
       const fail = (error: unknown): void => {
         if (waiter.isOver) return;
         end();
-        reject(waiter.taken === 0 && error instanceof WirepactError ? markNonDelivery(error, "unsent") : error);
+        reject(waiter.taken === 0 && isWirepactError(error) ? markNonDelivery(error, "unsent") : error);
       };
       const giveUp = (code: "timeout" | "cancelled", when: string): void => {
         const what = waiter.taken < items.length ? "had no room for" : "did not confirm";

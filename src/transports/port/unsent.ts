@@ -1,4 +1,4 @@
-import { hasCode, WirepactError } from "../../contract/errors.ts";
+import { hasCode, isWirepactError, type WirepactError } from "../../contract/errors.ts";
 
 /**
  * Why a broker certainly holds none of a failed publish's messages: no queue wanted them (`unroutable`), or they
@@ -6,19 +6,17 @@ import { hasCode, WirepactError } from "../../contract/errors.ts";
  */
 export type NonDelivery = "unroutable" | "unsent";
 
-const marks = new WeakMap<WirepactError, NonDelivery>();
+// The marks are registered symbols, so that one copy of the package reads those of another's transport.
+const nonDelivery = Symbol.for("wirepact.nonDelivery");
+const channelRefusal = Symbol.for("wirepact.channelRefusal");
 
 export function markNonDelivery(error: WirepactError, why: NonDelivery): WirepactError {
-  marks.set(error, why);
-  return error;
+  return Object.defineProperty(error, nonDelivery, { value: why, configurable: true });
 }
-
-const refusals = new WeakSet<WirepactError>();
 
 /** Says that the broker is there, and that it is this channel which takes nothing for now. */
 export function markRefusal(error: WirepactError): WirepactError {
-  refusals.add(error);
-  return error;
+  return Object.defineProperty(error, channelRefusal, { value: true });
 }
 
 /**
@@ -27,11 +25,13 @@ export function markRefusal(error: WirepactError): WirepactError {
  */
 export function isRefusal(error: unknown): boolean {
   return (
-    refusals.has(error as WirepactError) || hasCode(error, "permission_denied") || hasCode(error, "invalid_config")
+    (isWirepactError(error) && channelRefusal in error) ||
+    hasCode(error, "permission_denied") ||
+    hasCode(error, "invalid_config")
   );
 }
 
 /** Reads the mark on an error from `Link.publish`. Without one, any of the messages may have been sent. */
 export function nonDeliveryOf(error: unknown): NonDelivery | undefined {
-  return error instanceof WirepactError ? marks.get(error) : undefined;
+  return isWirepactError(error) ? Reflect.get(error, nonDelivery) : undefined;
 }

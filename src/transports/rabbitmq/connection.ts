@@ -1,5 +1,5 @@
 import type * as amqp from "amqplib";
-import { WirepactError } from "../../contract/errors.ts";
+import { isWirepactError, WirepactError } from "../../contract/errors.ts";
 import { finishesBefore } from "../../flow/waiting.ts";
 import type { Address, Settings } from "./settings.ts";
 
@@ -106,7 +106,7 @@ export class Connection {
 }
 
 export function explain(cause: Error, { subject }: Settings): WirepactError {
-  if (cause instanceof WirepactError) return cause;
+  if (isWirepactError(cause)) return cause;
   const said = cause.message || (cause as NodeJS.ErrnoException).code;
   const [code, remedy] = /^Handshake terminated.*ACCESS.REFUSED/.test(cause.message)
     ? ["unauthenticated", "Check the user and password in url."]

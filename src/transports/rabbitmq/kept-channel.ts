@@ -1,5 +1,6 @@
 import type { ConfirmChannel } from "amqplib";
 import { WirepactError } from "../../contract/errors.ts";
+import { isAnyError } from "../../contract/kinds.ts";
 import { maxTimerMs } from "../../contract/numbers.ts";
 import { Loop, type Outage } from "../../flow/loop.ts";
 import type { Plan } from "../port/transport.ts";
@@ -70,7 +71,7 @@ export abstract class KeptChannel {
     const loss = this.#loss;
     if (this.#channel !== undefined) return maxTimerMs;
     this.#loss = undefined;
-    if (loss instanceof Error) throw loss;
+    if (isAnyError(loss)) throw loss;
     await this.#establish();
     return maxTimerMs;
   }

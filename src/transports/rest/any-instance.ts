@@ -1,4 +1,5 @@
 import { messageOf } from "../../contract/errors.ts";
+import { isCancellation } from "../../flow/cancellation.ts";
 import type { HttpClient, HttpOutcome, HttpRequest } from "../../http/client.ts";
 import { hasMediaType } from "../../http/media-type.ts";
 import { type Failover, NotRun } from "../kit/failover.ts";
@@ -14,9 +15,9 @@ export function sendToAny(
 ): Promise<{ readonly origin: string; readonly outcome: HttpOutcome }> {
   const { cancel, timeoutMs } = request;
   const deadline = performance.now() + Number(request.headers[timeoutHeader]);
-  const signal = cancel instanceof AbortSignal ? cancel : undefined;
+  const signal = isCancellation(cancel) ? undefined : cancel;
   const isGivenUp = (): boolean =>
-    (cancel instanceof AbortSignal ? cancel.aborted : cancel?.isCancelled === true) || performance.now() >= deadline;
+    (isCancellation(cancel) ? cancel.isCancelled : cancel?.aborted === true) || performance.now() >= deadline;
   return failover.run({ signal, timeoutMs }, async (origin) => {
     const leftMs = Math.max(1, Math.ceil(deadline - performance.now()));
     const headers = { ...request.headers, [addresseeHeader]: failover.addressee, [timeoutHeader]: `${leftMs}` };

@@ -1,3 +1,4 @@
+import { brand } from "../../contract/kinds.ts";
 import { newId } from "../../flow/ids.ts";
 import { Semaphore } from "../../flow/semaphore.ts";
 import type { Incoming, Reply } from "../port/calls.ts";
@@ -45,6 +46,8 @@ export class EventGate {
     return { error: outcome.refusal ?? internalError };
   }
 }
+
+export const isEventGate = brand("EventGate", EventGate);
 
 function failure(code: "timeout" | "unavailable", message: string): Reply {
   return { error: { code, message } };

@@ -1,7 +1,7 @@
 import { STATUS_CODES } from "node:http";
 import { PassThrough } from "node:stream";
 import type { Body } from "../../codec/codec.ts";
-import { WirepactError } from "../../contract/errors.ts";
+import { isWirepactError, WirepactError } from "../../contract/errors.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
 import type { InFlight } from "../../flow/in-flight.ts";
 import type { Logger } from "../../flow/logger.ts";
@@ -21,6 +21,7 @@ import {
   contentTypeOf,
   hasBody,
   idOf,
+  isUnsupportedMedia,
   plainHeaders,
   timeoutOf,
   UnsupportedMedia,
@@ -187,8 +188,8 @@ export class Exchange {
 
   /** Answers a request that could not be given to its handler. */
   #refuse(err: unknown): void {
-    if (err instanceof UnsupportedMedia) this.#fail(415, toWireError(err));
-    else if (err instanceof WirepactError && err.code !== "invalid_config") {
+    if (isUnsupportedMedia(err)) this.#fail(415, toWireError(err));
+    else if (isWirepactError(err) && err.code !== "invalid_config") {
       const error = toWireError(err);
       this.#fail(error.code === "timeout" ? 408 : statusOf(error), error);
     } else {

@@ -1,10 +1,11 @@
 import type { IncomingMessage } from "node:http";
 import { type Body, maxDepth } from "../../codec/codec.ts";
 import { WirepactError } from "../../contract/errors.ts";
+import { isBytes, isDate } from "../../contract/kinds.ts";
 
 /** Turns what a framework's parser left back into a body, so that it meets the same codec and checks as any other. */
 export function bodyFromParser({ headers }: IncomingMessage, parsed: unknown): Body {
-  if (parsed instanceof Uint8Array) return parsed;
+  if (isBytes(parsed)) return parsed;
   // A text parser leaves the whole body. A JSON string is shorter than its body, by its quotes at least.
   if (typeof parsed === "string" && Buffer.byteLength(parsed) === Number(headers["content-length"])) return parsed;
   if (parsed !== undefined) return rewrite(parsed, 1);
@@ -18,7 +19,7 @@ export function bodyFromParser({ headers }: IncomingMessage, parsed: unknown): B
 function rewrite(value: unknown, depth: number): string {
   if (Object.is(value, -0)) return "-0";
   if (typeof value === "number" && !Number.isFinite(value)) return "1e999";
-  if (typeof value !== "object" || value === null || value instanceof Date) return JSON.stringify(value);
+  if (typeof value !== "object" || value === null || isDate(value)) return JSON.stringify(value);
   // Tags add levels of their own, so the exact limit is left to the codec.
   if (depth > 4 * maxDepth) throw new WirepactError("malformed", `The body nests more than ${maxDepth} deep.`);
   if (Array.isArray(value)) return `[${value.map((item) => rewrite(item, depth + 1))}]`;

@@ -1,4 +1,5 @@
 import { quote, WirepactError } from "../../contract/errors.ts";
+import { isUrl } from "../../contract/kinds.ts";
 import { wholeNumber } from "../../contract/numbers.ts";
 import { hasMediaType, mediaTypeOf } from "../../http/media-type.ts";
 import type { Reply } from "../port/calls.ts";
@@ -37,7 +38,7 @@ export interface Address {
 export function addressOf(url: string | URL, page?: string): Address {
   let parsed: URL | undefined;
   try {
-    if (typeof url === "string" || url instanceof URL) parsed = new URL(url, page);
+    if (typeof url === "string" || isUrl(url)) parsed = new URL(url, page);
   } catch {
     // It is refused below.
   }

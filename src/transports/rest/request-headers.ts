@@ -1,11 +1,14 @@
 import type { IncomingHttpHeaders, IncomingMessage } from "node:http";
 import { quote, WirepactError } from "../../contract/errors.ts";
+import { brand } from "../../contract/kinds.ts";
 import { mediaTypeOf } from "../../http/media-type.ts";
 import { type Headers, isMessageId, limits } from "../port/message.ts";
 import { idHeader, timeoutHeader } from "./protocol.ts";
 
 /** A body that cannot be read as it is labelled. */
 export class UnsupportedMedia extends WirepactError {}
+
+export const isUnsupportedMedia = brand("UnsupportedMedia", UnsupportedMedia);
 
 export function hasBody(headers: IncomingHttpHeaders): boolean {
   return Number(headers["content-length"]) > 0 || headers["transfer-encoding"] !== undefined;

@@ -1,7 +1,7 @@
 import { type Problem, quote } from "../../contract/errors.ts";
 import { operationPath, type Route } from "../port/calls.ts";
 import type { Plan } from "../port/transport.ts";
-import { EventGate } from "./event-gate.ts";
+import { EventGate, isEventGate } from "./event-gate.ts";
 import { eventPath } from "./protocol.ts";
 import { foldSegment, segmentsOf } from "./target.ts";
 
@@ -76,7 +76,7 @@ export class Router {
     }
     const rival = branch.endpoints.get(method);
     if (rival === undefined || rival.target === target) branch.endpoints.set(method, endpoint);
-    else if (target instanceof EventGate) {
+    else if (isEventGate(target)) {
       const remedy = "Do the work in one handler, or use a publish/subscribe transport.";
       this.#refuse(endpoint, `${method} ${path} already has a handler, and REST has one for each event.`, remedy);
     } else if (endpoint.parameters !== undefined) {
@@ -87,11 +87,11 @@ export class Router {
   }
 
   #refuse(endpoint: Endpoint, message: string, remedy: string): void {
-    const verb = endpoint.target instanceof EventGate ? "subscribe" : "serve";
+    const verb = isEventGate(endpoint.target) ? "subscribe" : "serve";
     this.problems.push({ subject: `${verb}("${nameOf(endpoint)}") via restServer`, message, remedy });
   }
 }
 
 function nameOf({ target }: Endpoint): string {
-  return target instanceof EventGate ? target.channel : target.operation.fullName;
+  return isEventGate(target) ? target.channel : target.operation.fullName;
 }

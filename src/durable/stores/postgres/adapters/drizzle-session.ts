@@ -1,5 +1,6 @@
 import type { Pool, PoolClient } from "pg";
 import { WirepactError } from "../../../../contract/errors.ts";
+import { processWide } from "../../../../contract/kinds.ts";
 import { handleOn } from "./pg-handle.ts";
 
 /*
@@ -14,11 +15,11 @@ export interface DrizzleSession {
   transaction(work: (tx: object) => unknown, config?: unknown): Promise<unknown>;
 }
 
-const watched = new WeakSet<DrizzleSession>();
+const watched = processWide("drizzleWatched", () => new WeakSet<DrizzleSession>());
 /** The sessions of the user's open transactions, and those of Wirepact's, whose clients know when to refuse. */
-const usable = new WeakSet<DrizzleSession>();
+const usable = processWide("drizzleUsable", () => new WeakSet<DrizzleSession>());
 
-let savepoints = 0;
+const savepoints = processWide("drizzleSavepoints", () => ({ count: 0 }));
 
 const silent = { client: { query: async () => ({ rows: [] }) }, logger: { logQuery(): void {} } };
 
@@ -51,7 +52,7 @@ function savepointsOn(root: DrizzleSession, client: PoolClient): DrizzleSession[
       throw new WirepactError("invalid_argument", `This transaction already has a savepoint open. ${remedy}`);
     }
     isOpen = true;
-    const name = `wirepact_${++savepoints}`;
+    const name = `wirepact_${++savepoints.count}`;
     const { handle, kill } = handleOn(client);
     try {
       await client.query(`SAVEPOINT ${name}`);

@@ -1,4 +1,5 @@
 import { WirepactError } from "../../../../contract/errors.ts";
+import { isAnyError } from "../../../../contract/kinds.ts";
 import type { Adapter, OpenTransaction, Statement } from "./adapter.ts";
 
 /** What differs between database libraries. `Handle` is the part of a transaction that Wirepact itself calls. */
@@ -26,7 +27,7 @@ export function adapterOf<Tx, Handle>(library: Library<Tx, Handle>): Adapter<Tx>
     try {
       await library.run(tx as Handle, statement);
     } catch (error) {
-      throw error instanceof Error && library.saysEnded(error) ? refusal(`The ${name} transaction has ended.`) : error;
+      throw isAnyError(error) && library.saysEnded(error) ? refusal(`The ${name} transaction has ended.`) : error;
     }
   }
 

@@ -1,5 +1,6 @@
 import type { Pool, PoolClient } from "pg";
-import { messageOf, WirepactError } from "../../../../contract/errors.ts";
+import { isWirepactError, messageOf, WirepactError } from "../../../../contract/errors.ts";
+import { isAnyError } from "../../../../contract/kinds.ts";
 import { cut, type OwnPool, poolBeside } from "../../../../flow/pg-pools.ts";
 import { sqlStateOf } from "./failures.ts";
 
@@ -98,9 +99,9 @@ export class Connections {
       return result;
     } catch (cause) {
       client?.release(true);
-      if (cause instanceof WirepactError) throw cause;
+      if (isWirepactError(cause)) throw cause;
       // These members of pg's error can quote a row, and so a payload.
-      if (cause instanceof Error) for (const member of ["detail", "where"]) Reflect.deleteProperty(cause, member);
+      if (isAnyError(cause)) for (const member of ["detail", "where"]) Reflect.deleteProperty(cause, member);
       const why =
         sqlStateOf(cause) === readOnlyState
           ? "the server is read-only. It is a standby, or has default_transaction_read_only on. Connect to the primary."

@@ -1,6 +1,6 @@
 import { hasCode, messageOf, WirepactError } from "../../../../contract/errors.ts";
 import { maxTimerMs } from "../../../../contract/numbers.ts";
-import { Verdict } from "../../../../contract/verdicts.ts";
+import { isVerdict } from "../../../../contract/verdicts.ts";
 import type { Cancellation } from "../../../../flow/cancellation.ts";
 import { finishesBefore } from "../../../../flow/waiting.ts";
 import { Setback } from "../../../inbox/setbacks.ts";
@@ -112,7 +112,7 @@ function blameCommit(error: unknown): unknown {
 
 function setbackOf(error: unknown): Setback | undefined {
   // A handler's `permanent` or `retryAfter` is its own decision, whatever it wraps.
-  const state = error instanceof Verdict ? undefined : sqlStateOf(error);
+  const state = isVerdict(error) ? undefined : sqlStateOf(error);
   if (state === sqlStates.serializationFailure) return new Setback("contention", error);
   return isServerState(state) ? new Setback("connection", error) : undefined;
 }

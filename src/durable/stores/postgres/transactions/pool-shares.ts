@@ -1,7 +1,8 @@
+import { processWide } from "../../../../contract/kinds.ts";
 import type { Cancellation } from "../../../../flow/cancellation.ts";
 import { Semaphore } from "../../../../flow/semaphore.ts";
 
-const sharesByPool = new WeakMap<object, PoolShares>();
+const sharesByPool = processWide("poolShares", () => new WeakMap<object, PoolShares>());
 
 /**
  * Divides a pool's connections between transactional subscriptions. Together they leave one in the pool, for handlers

@@ -1,6 +1,7 @@
 import type BetterSqlite3 from "better-sqlite3";
 import type { Database, Statement } from "better-sqlite3";
 import { messageOf, quote, WirepactError } from "../../../../contract/errors.ts";
+import { isAnyError, processWide } from "../../../../contract/kinds.ts";
 import { loadDriver } from "../../../../flow/driver.ts";
 import { handleOf } from "./handle.ts";
 
@@ -12,7 +13,7 @@ export function loadSqlite(): typeof BetterSqlite3 {
 const markTableSql = "CREATE TEMP TABLE IF NOT EXISTS wirepact_mark (id INTEGER PRIMARY KEY, mark INTEGER)";
 
 /** Several stores may share a connection, so no two transactions of a process have the same mark. */
-let lastMark = 0;
+const marks = processWide("sqliteMarks", () => ({ last: 0 }));
 
 /** One SQLite connection, which Wirepact shares with the user's own code. */
 export class Connection {
@@ -85,7 +86,7 @@ export class Connection {
       // Setting temp_store drops temporary tables, and the user may do that at any time.
       this.db.exec(markTableSql);
       this.run("BEGIN IMMEDIATE");
-      this.#mark = ++lastMark;
+      this.#mark = ++marks.last;
       try {
         this.run("REPLACE INTO temp.wirepact_mark VALUES (1, ?)", this.#mark);
       } catch (error) {
@@ -140,5 +141,8 @@ export class Connection {
 /** Another process has the lock, or the user is iterating over a query on this connection. */
 export function isBusy(error: unknown): boolean {
   const { code, message } = error as NodeJS.ErrnoException;
-  return code?.startsWith("SQLITE_BUSY") || (error instanceof TypeError && message.includes("connection is busy"));
+  return (
+    code?.startsWith("SQLITE_BUSY") ||
+    (isAnyError(error) && error.name === "TypeError" && message.includes("connection is busy"))
+  );
 }

@@ -1,5 +1,6 @@
 import { isPromise } from "node:util/types";
 import { hasCode, messageOf, WirepactError } from "../../../../contract/errors.ts";
+import { isAnyError } from "../../../../contract/kinds.ts";
 import { isThenable } from "../../../../flow/maybe.ts";
 import { type Connection, isBusy } from "./connection.ts";
 
@@ -130,6 +131,6 @@ export function endedByCallback(cause: unknown): WirepactError {
 
 /** After one of these SQLite may roll the whole transaction back by itself. */
 function isStorageFailure(error: unknown): boolean {
-  if (!(error instanceof Error)) return false;
+  if (!isAnyError(error)) return false;
   return /^SQLITE_(FULL|IOERR|NOMEM)/.test(String((error as NodeJS.ErrnoException).code));
 }
