@@ -12,7 +12,7 @@ const prisma = join(root, "test/postgres/orm-prisma");
 /** Builds the package into the run's folder, where no later build can change it, and resolves to the replica's program. */
 export async function buildReplica(folder: string, store: StoreKind): Promise<string> {
   bundle(join(folder, "dist"), root);
-  for (const name of ["package.json", "proto"]) cpSync(join(root, name), join(folder, name), { recursive: true });
+  cpSync(join(root, "package.json"), join(folder, "package.json"));
   symlinkSync(join(root, "node_modules"), join(folder, "node_modules"));
   const outdir = join(folder, "replica");
   if (store === "postgres") providePrisma(outdir);

@@ -7,18 +7,26 @@ import { buildSync } from "esbuild";
  */
 export function bundle(outdir, root = process.cwd()) {
   const { exports, bin } = JSON.parse(readFileSync(`${root}/package.json`, "utf8"));
-  const entries = [...Object.values(exports), bin].flatMap((to) => (typeof to === "string" ? to : Object.values(to)));
+  const entries = [...new Set(targetsOf([exports, bin]))].filter((path) => /dist\/(?!cjs\/).*\.js$/.test(path));
   buildSync({
     absWorkingDir: root,
-    entryPoints: entries.filter((path) => path.endsWith(".js")).map((path) => path.replace(/dist(.*)js$/, "src$1ts")),
+    entryPoints: entries.map((path) => path.replace(/dist(.*)js$/, "src$1ts")),
     outbase: "src",
     outdir,
     chunkNames: "shared/[name]-[hash]",
+    // The files that require drivers stay CommonJS: src/flow/drivers/drivers.d.ts says why.
+    loader: { ".cjs": "copy" },
+    assetNames: "drivers/[name]",
     bundle: true,
     splitting: true,
     packages: "external",
+    external: ["#dashboard-page"],
     platform: "node",
     format: "esm",
     target: "node20.19",
   });
+}
+
+function targetsOf(conditions) {
+  return typeof conditions === "string" ? [conditions] : Object.values(conditions).flatMap(targetsOf);
 }

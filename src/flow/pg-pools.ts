@@ -1,6 +1,7 @@
 import type { EventEmitter } from "node:events";
 import type { Client, Pool, PoolClient, PoolConfig } from "pg";
 import { loadDriver } from "./driver.ts";
+import requirePg from "./drivers/pg.cjs";
 import { finishesBefore } from "./waiting.ts";
 
 /** The longest wait for a connection, whether it is being made or is in use. */
@@ -12,7 +13,7 @@ const guarded = new WeakSet<Pool>();
 export const ignore = (): void => {};
 
 export function loadPg(): typeof import("pg") {
-  return loadDriver("pg", "postgres()");
+  return loadDriver(requirePg, "postgres()");
 }
 
 /** pg reports a broken connection as an event too, which ends the process if nothing listens. Its queries still fail. */

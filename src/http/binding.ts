@@ -43,7 +43,8 @@ export async function bind<S extends Server>(
   server.maxConnections = wholeNumber("listen.maxConnections", options.maxConnections ?? 10_000);
   const sockets = socketsOf(server);
   try {
-    await once(server.listen(wantedPort, host), "listening");
+    // The workers of a cluster would all be given one "free" port, and each other's requests. A fixed one is shared.
+    await once(server.listen({ port: wantedPort, host, exclusive: wantedPort === 0 }), "listening");
   } catch (cause) {
     throw cannotBind(`${subject} cannot listen on ${urlHost(host)}:${wantedPort}`, cause);
   }

@@ -1,7 +1,7 @@
 import protobuf from "protobufjs";
 import { WirepactError } from "../contract/errors.ts";
 import { maxBatch, type Receipt, type RemoteMessage } from "../durable/ports/remote.ts";
-import { packageFile } from "../flow/package-file.ts";
+import { meshProto } from "./proto-text.ts";
 import { maxRecordBytes } from "./registry.ts";
 
 export const deliverPath = "/mesh/deliver";
@@ -38,7 +38,7 @@ interface Ack {
   readonly rejection?: string | null | undefined;
 }
 
-const schema = protobuf.loadSync(packageFile("proto/mesh.proto"));
+const schema = protobuf.parse(meshProto).root.resolveAll();
 const Request = schema.lookupType("wirepact.mesh.DeliverRequest");
 const Message = schema.lookupType("wirepact.mesh.Message");
 const Response = schema.lookupType("wirepact.mesh.DeliverResponse");

@@ -41,7 +41,7 @@ test.concurrent("publint has nothing to say about the tarball", async ({ expect 
 });
 
 test.concurrent("attw finds the types of every entry point", async ({ expect }) => {
-  const report = await tool(folder, "attw", tarball, "--profile", "esm-only", "--no-definitely-typed");
+  const report = await tool(folder, "attw", tarball, "--no-definitely-typed");
   for (const entry of entries) expect(report).toContain(`"${entry}"`);
 });
 

@@ -1,6 +1,7 @@
 import type Pg from "pg";
 import { WirepactError } from "../../contract/errors.ts";
 import { loadDriver } from "../../flow/driver.ts";
+import requirePg from "../../flow/drivers/pg.cjs";
 import { ignoreErrors, type OwnPool, openPool } from "../../flow/pg-pools.ts";
 import { isLoopback } from "../../http/addresses.ts";
 import { registryTimeoutMs } from "../bounded.ts";
@@ -15,7 +16,7 @@ import { SqlSession } from "./session.ts";
 export function postgresRegistry(source: string | Pg.Pool): Registry {
   const isUrl = typeof source === "string";
   if (isUrl ? !/^postgres(ql)?:\/\//i.test(source.trim()) : typeof source?.totalCount !== "number") throw unusable();
-  const driver = loadDriver<typeof Pg>("pg", "postgresRegistry()");
+  const driver = loadDriver<typeof Pg>(requirePg, "postgresRegistry()");
   const host = hostOf(driver, isUrl ? { connectionString: source.trim() } : source.options);
   return {
     name: "postgres",

@@ -1,5 +1,6 @@
 import type * as Api from "@opentelemetry/api";
 import { loadDriver } from "../../flow/driver.ts";
+import requireApi from "../../flow/drivers/opentelemetry.cjs";
 import { type Headers, headerNames } from "../../transports/port/message.ts";
 import { isTraceparent } from "../handler/scope.ts";
 
@@ -40,7 +41,7 @@ export class Instruments {
   static find(): Instruments | undefined {
     const globals: { trace?: unknown; metrics?: unknown } | undefined = Reflect.get(globalThis, registered);
     if (globals?.trace === undefined && globals?.metrics === undefined) return undefined;
-    return new Instruments(loadDriver("@opentelemetry/api", "Reporting to this process's OpenTelemetry SDK"));
+    return new Instruments(loadDriver(requireApi, "Reporting to this process's OpenTelemetry SDK"));
   }
 
   constructor(api: typeof Api) {

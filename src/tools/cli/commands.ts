@@ -1,4 +1,4 @@
-import { createRequire } from "node:module";
+import manifest from "../../../package.json" with { type: "json" };
 import { hasCode, messageOf } from "../../contract/errors.ts";
 import { quoteArgument } from "../system/address.ts";
 import { type Command, CommandLine, helpOf } from "./command.ts";
@@ -79,8 +79,7 @@ function answerWithoutCommand([first, second]: readonly string[]): number {
   }
   const family = summaries.filter(([name]) => name.startsWith(`${first.toLowerCase()} `));
   if (isHelp(first)) print(overview);
-  else if (["--version", "-v", "version"].includes(first))
-    print(createRequire(import.meta.url)("wirepact/package.json").version);
+  else if (["--version", "-v", "version"].includes(first)) print(manifest.version);
   else if (family.length > 0 && isHelp(second))
     print(columns(family.map(([name, summary]) => [`wirepact ${name}`, summary])));
   else if (family.length > 0) {

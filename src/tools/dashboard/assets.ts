@@ -1,7 +1,5 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { extname, join } from "node:path";
+import { extname } from "node:path";
 import { WirepactError } from "../../contract/errors.ts";
-import { packageFile } from "../../flow/package-file.ts";
 
 export interface Asset {
   readonly contentType: string;
@@ -15,21 +13,15 @@ const contentTypes: Readonly<Record<string, string>> = {
   ".svg": "image/svg+xml",
 };
 
-/** The page's files, by the path of their URL. They are read once, so no request ever names a file. */
-export function loadAssets(): ReadonlyMap<string, Asset> {
-  const tools = packageFile("dist/tools");
-  if (!existsSync(join(tools, "dashboard/page/main.js"))) {
-    throw new WirepactError("invalid_config", "The dashboard's page is not compiled. Run npm run build.");
-  }
-  const own = readdirSync(join(tools, "dashboard/page")).map((name) => `dashboard/page/${name}`);
+/** The page's files, by the path of their URL. They are part of the code, so no request ever names a file. */
+export async function loadAssets(): Promise<ReadonlyMap<string, Asset>> {
+  const { default: files } = await import("#dashboard-page").catch((cause: unknown) => {
+    throw new WirepactError("invalid_config", "The dashboard's page is not compiled. Run npm run build.", { cause });
+  });
   const assets = new Map<string, Asset>();
-  for (const path of [...own, "system/words.js", "system/reading.js"]) {
+  for (const [path, body] of Object.entries(files)) {
     const contentType = contentTypes[extname(path)];
-    if (contentType === undefined) continue;
-    assets.set(path.endsWith("/index.html") ? "/" : `/${path}`, {
-      contentType,
-      body: readFileSync(join(tools, path)),
-    });
+    if (contentType !== undefined) assets.set(path.endsWith("/index.html") ? "/" : `/${path}`, { contentType, body });
   }
   return assets;
 }

@@ -37,7 +37,7 @@ const statuses: Readonly<Record<string, number>> = {
 /** Serves the page on loopback. It rejects if a database cannot be read now; one that fails later is shown as failing. */
 export async function startDashboard(databases: readonly Database[], options: DashboardOptions): Promise<Dashboard> {
   const { port, intervalMs, isReadOnly } = options;
-  const assets = loadAssets();
+  const assets = await loadAssets();
   const token = randomBytes(24).toString("base64url");
   const watches = databases.map((database, index) => new Watch(database, String(index)));
   for (const watch of watches) await watch.sample(true);

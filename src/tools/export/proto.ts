@@ -1,7 +1,6 @@
-import { readFileSync } from "node:fs";
 import { WirepactError } from "../../contract/errors.ts";
 import type { Operation } from "../../contract/service.ts";
-import { packageFile } from "../../flow/package-file.ts";
+import { grpcProto } from "../../transports/grpc/proto-text.ts";
 import type { Contracts } from "./contracts.ts";
 
 /** A method's path is "/package.Service/method", so the part of a service's name before its last dot is a package. */
@@ -29,9 +28,8 @@ export function toProto({ services }: Contracts): string {
     );
   }
   const [packageName] = packages;
-  const wire = readFileSync(packageFile("proto/grpc.proto"), "utf8");
   const head = `syntax = "proto3";\n${packageName === undefined ? "" : `\npackage ${packageName};\n`}`;
-  return [head, ...blocks, wire.slice(wire.search(/^message /m))].join("\n");
+  return [head, ...blocks, grpcProto.slice(grpcProto.search(/^message /m))].join("\n");
 }
 
 function methodOf({ name, kind, errors, idempotent }: Operation): string {

@@ -1,6 +1,7 @@
 import type * as GrpcJs from "@grpc/grpc-js";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
 import { loadDriver } from "../../flow/driver.ts";
+import requireGrpc from "../../flow/drivers/grpc.cjs";
 import { maxBatchBytes } from "../kit/batching/packing.ts";
 import { limits } from "../port/message.ts";
 import { directCalls } from "../port/semantics.ts";
@@ -30,7 +31,7 @@ export function settingsOf(neededBy: string, options: GrpcOptions): Settings {
   });
   const keepAliveMs = wholeNumber("keepAliveMs", options.keepAliveMs ?? 15_000, { max: maxTimerMs });
   return {
-    grpc: loadDriver<Driver>("@grpc/grpc-js", neededBy),
+    grpc: loadDriver<Driver>(requireGrpc, neededBy),
     maxMessageBytes,
     driverOptions: {
       "grpc.enable_channelz": 0,

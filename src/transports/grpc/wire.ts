@@ -3,8 +3,8 @@ import type { Body } from "../../codec/codec.ts";
 import { json } from "../../codec/json.ts";
 import type { Issue } from "../../contract/errors.ts";
 import { bufferOf } from "../../flow/bytes.ts";
-import { packageFile } from "../../flow/package-file.ts";
 import { readWireError, type WireError } from "../port/wire-error.ts";
+import { grpcProto, healthProto } from "./proto-text.ts";
 
 export const metadataNames = {
   contentType: "wirepact-content-type",
@@ -34,7 +34,9 @@ export interface Answer {
   readonly error: WireError | undefined;
 }
 
-export const schema = protobuf.loadSync(["grpc", "grpc-health"].map((name) => packageFile(`proto/${name}.proto`)));
+export const schema = new protobuf.Root();
+for (const text of [grpcProto, healthProto]) protobuf.parse(text, schema);
+schema.resolveAll();
 const RequestType = schema.lookupType("wirepact.grpc.Request");
 const ItemsType = schema.lookupType("wirepact.grpc.Items");
 const ErrorType = schema.lookupType("wirepact.grpc.Error");

@@ -1,5 +1,6 @@
 import type * as Driver from "@platformatic/kafka";
 import { loadDriver } from "../../flow/driver.ts";
+import requireKafka from "../../flow/drivers/kafka.cjs";
 import { readJavaSnappy } from "./snappy.ts";
 
 let loaded: typeof Driver | undefined;
@@ -7,7 +8,7 @@ let loaded: typeof Driver | undefined;
 export function driver(): typeof Driver {
   if (loaded === undefined) {
     const spec = Number.parseInt(process.versions.node, 10) < 22 ? "@platformatic/kafka@1" : "@platformatic/kafka";
-    loaded = loadDriver<typeof Driver>("@platformatic/kafka", "kafka()", spec);
+    loaded = loadDriver<typeof Driver>(requireKafka, "kafka()", spec);
     readJavaSnappy(loaded.compressionsAlgorithms.snappy);
   }
   return loaded;

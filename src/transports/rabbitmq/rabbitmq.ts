@@ -1,5 +1,6 @@
 import type { Problem } from "../../contract/errors.ts";
 import { loadDriver } from "../../flow/driver.ts";
+import requireAmqplib from "../../flow/drivers/amqplib.cjs";
 import { packedLink } from "../kit/batching/packed-link.ts";
 import type { Semantics } from "../port/semantics.ts";
 import type { Plan, Transport } from "../port/transport.ts";
@@ -27,7 +28,7 @@ export type Rabbitmq = Transport<typeof semantics, typeof facets>;
 /** Events, calls and streams through a RabbitMQ broker. Each app that uses the value makes its own connections. */
 export function rabbitmq(options: RabbitmqOptions): Rabbitmq {
   const settings = settingsOf(options);
-  const driver = loadDriver<Driver>("amqplib", "rabbitmq()");
+  const driver = loadDriver<Driver>(requireAmqplib, "rabbitmq()");
   return {
     name: "rabbitmq",
     semantics,

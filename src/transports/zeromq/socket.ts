@@ -1,10 +1,11 @@
 import type * as Zmq from "zeromq";
 import { WirepactError } from "../../contract/errors.ts";
 import { loadDriver } from "../../flow/driver.ts";
+import requireZeromq from "../../flow/drivers/zeromq.cjs";
 import type { Settings } from "./options.ts";
 
 export function driverFor({ curveKey }: Settings): typeof Zmq {
-  const driver = loadDriver<typeof Zmq>("zeromq", "wirepact/zeromq");
+  const driver = loadDriver<typeof Zmq>(requireZeromq, "wirepact/zeromq");
   if (curveKey === undefined || driver.capability.curve) return driver;
   throw new WirepactError("invalid_config", "This build of zeromq has no CURVE. Use one that has, or remove curve.");
 }

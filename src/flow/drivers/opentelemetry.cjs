@@ -1,0 +1,7 @@
+module.exports = (fail) => {
+  try {
+    return require("@opentelemetry/api");
+  } catch (error) {
+    return fail("@opentelemetry/api", error);
+  }
+};

@@ -1,0 +1,7 @@
+module.exports = (fail) => {
+  try {
+    return require("zeromq");
+  } catch (error) {
+    return fail("zeromq", error);
+  }
+};
