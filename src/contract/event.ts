@@ -1,5 +1,6 @@
 import { WirepactError } from "./errors.ts";
 import { checkName } from "./names.ts";
+import { checkOptions } from "./options.ts";
 import { checkSchema, type InputOf, type OutputOf, type Schema } from "./schema.ts";
 
 /** Something that happened, which any number of subscribers may hear of. */
@@ -54,9 +55,11 @@ export function event<S extends Schema>(
 export function event(
   name: string,
   schema: Schema,
-  { partitionKey }: { readonly partitionKey?: (data: unknown) => PartitionKey } = {},
+  options: { readonly partitionKey?: (data: unknown) => PartitionKey } = {},
 ): Event {
   checkName("event", name);
+  checkOptions(`event("${name}")`, options, { partitionKey: true });
+  const { partitionKey } = options;
   checkSchema(`The schema of event "${name}"`, schema);
   if (partitionKey !== undefined && typeof partitionKey !== "function") {
     throw new WirepactError("invalid_config", `The partitionKey of event "${name}" must be a function of its data.`);

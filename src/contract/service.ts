@@ -1,6 +1,7 @@
 import { quote, WirepactError } from "./errors.ts";
 import type { PartitionKey } from "./event.ts";
 import { checkName } from "./names.ts";
+import { checkOptions, type KnownOptions } from "./options.ts";
 import { checkSchema, type InputOf, type Schema } from "./schema.ts";
 
 export type ErrorSchemas = Readonly<Record<string, Schema>>;
@@ -87,6 +88,7 @@ export function call<I extends Schema = Nothing, O extends Schema = Nothing, E e
   options?: CallOptions<I, O, E>,
 ): NoInfer<OperationSpec<"call", I, O, E, false>>;
 export function call(options: Options = {}): OperationSpec {
+  checkOptions("call()", options, { ...knownOfBoth, idempotent: true, http: true, httpStatus: true });
   return specOf("call", options);
 }
 
@@ -100,6 +102,7 @@ export function stream<O extends Schema, I extends Schema = Nothing, E extends E
 export function stream(options: Options): OperationSpec {
   checkSchema("The output of a stream", options?.output);
   if (options.http !== undefined) throw refusal("A stream cannot have an http route, since REST carries no streams.");
+  checkOptions<OptionsOfBoth>("stream()", options, knownOfBoth);
   return specOf("stream", options);
 }
 
@@ -132,6 +135,10 @@ export function describeService(verb: string, contract: AnyService): AnyService[
 }
 
 type Options = CallOptions<Schema, Schema, ErrorSchemas> & Partial<KeyOption<Schema>>;
+
+type OptionsOfBoth = CommonOptions<Schema, Schema, ErrorSchemas> & Partial<KeyOption<Schema>>;
+
+const knownOfBoth: KnownOptions<OptionsOfBoth> = { input: true, output: true, errors: true, partitionKey: true };
 
 export const nothing: Nothing = {
   "~standard": { version: 1, vendor: "wirepact", validate: () => ({ value: undefined }) },

@@ -1,4 +1,5 @@
 import { type Problem, quote } from "../contract/errors.ts";
+import { checkOptions } from "../contract/options.ts";
 import type { Semantics } from "../transports/port/semantics.ts";
 import type { Plan, Transactions, Transport } from "../transports/port/transport.ts";
 import { carrierOver } from "./delivery/broker/index.ts";
@@ -6,7 +7,7 @@ import { DurableLink, notRunning } from "./link.ts";
 import { createOperator, type Operator } from "./operator/operator.ts";
 import { fitsLabel } from "./outbox/envelope.ts";
 import type { Carrier } from "./ports/carrier.ts";
-import { type Broker, type DurableOptions, settingsOf } from "./settings.ts";
+import { type Broker, type DurableOptions, knownOptions, settingsOf } from "./settings.ts";
 
 const semantics = {
   delivery: "at-least-once",
@@ -32,6 +33,7 @@ export interface Durable<Tx = unknown, Sync extends boolean = boolean>
 
 /** Events that commit with the store's transactions, and reach other apps through `remote`. It serves one app. */
 export function durable<Tx, Sync extends boolean>(options: DurableOptions<Tx, Sync>): Durable<Tx, Sync> {
+  checkOptions("durable()", options, knownOptions);
   const settings = settingsOf(options);
   const carrier: Carrier | undefined = isTransport(options.remote) ? carrierOver(options.remote) : options.remote;
   let link: DurableLink | undefined;

@@ -1,5 +1,6 @@
 import { quote, WirepactError } from "../contract/errors.ts";
 import { wholeNumber } from "../contract/numbers.ts";
+import type { KnownOptions } from "../contract/options.ts";
 import { limits } from "../transports/port/message.ts";
 import type { Semantics } from "../transports/port/semantics.ts";
 import type { Transport } from "../transports/port/transport.ts";
@@ -24,6 +25,16 @@ export interface DurableOptions<Tx = unknown, Sync extends boolean = boolean> {
   /** How long a process may be silent before others take over its work. Default: 5 s. */
   readonly leaseMs?: number;
 }
+
+export const knownOptions: KnownOptions<DurableOptions> = {
+  store: true,
+  remote: true,
+  maxMessageBytes: true,
+  dedupWindowMs: true,
+  unrouted: true,
+  unroutedTtlMs: true,
+  leaseMs: true,
+};
 
 export type Settings = Required<Omit<DurableOptions, "remote">> & { readonly hasRemote: boolean };
 

@@ -1,10 +1,12 @@
 import type { Codec } from "../codec/codec.ts";
 import { json } from "../codec/json.ts";
 import { hasCode, messageOf, WirepactError } from "../contract/errors.ts";
+import { checkOptions, type KnownOptions } from "../contract/options.ts";
 import { type AnyService, describeService, type OperationsOf } from "../contract/service.ts";
 import type { Refused } from "../runtime/app/demands.ts";
 import { type Line, methodsOf } from "../runtime/call/caller.ts";
 import type { Client, ClientSettings } from "../runtime/call/types.ts";
+import { knownClientSettings } from "../runtime/call/types.ts";
 import { Encoding } from "../runtime/handler/encoding.ts";
 import { noHeaders } from "../runtime/handler/headers.ts";
 import { operationPath, type Reply, type Request } from "../transports/port/calls.ts";
@@ -23,6 +25,15 @@ export interface FetchClientOptions extends ClientSettings {
   readonly codec?: Codec | undefined;
 }
 
+const knownOptions: KnownOptions<FetchClientOptions> = {
+  url: true,
+  fetch: true,
+  credentials: true,
+  maxMessageBytes: true,
+  codec: true,
+  ...knownClientSettings,
+};
+
 type StreamCheck<S extends AnyService> = "stream" extends OperationsOf<S>[keyof OperationsOf<S>]["kind"]
   ? Refused<"This service has a stream, and REST carries none.">
   : unknown;
@@ -32,6 +43,7 @@ export function fetchClient<S extends AnyService>(
   service: S & StreamCheck<NoInfer<S>>,
   options: FetchClientOptions,
 ): Client<S> {
+  checkOptions("fetchClient()", options, knownOptions);
   const { operations } = describeService("fetchClient", service);
   const refuseStream = ({ operation }: Pick<Request, "operation">): never => {
     const message = `"${operation.fullName}" is a stream, and REST carries none. Move it to a service of its own.`;

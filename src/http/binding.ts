@@ -3,6 +3,7 @@ import type { AddressInfo, Server, Socket } from "node:net";
 import type { TlsOptions } from "node:tls";
 import { messageOf, quote, WirepactError } from "../contract/errors.ts";
 import { wholeNumber } from "../contract/numbers.ts";
+import type { KnownOptions } from "../contract/options.ts";
 import { isWildcard, urlHost } from "./addresses.ts";
 
 export interface ListenOptions {
@@ -17,6 +18,14 @@ export interface ListenOptions {
   /** What requests that have not arrived whole may hold together. Default: 256 MiB, or four of the largest. */
   readonly maxArrivingBytes?: number | undefined;
 }
+
+export const knownListen: KnownOptions<ListenOptions> = {
+  host: true,
+  port: true,
+  tls: true,
+  maxConnections: true,
+  maxArrivingBytes: true,
+};
 
 export interface Binding<S extends Server> {
   readonly server: S;

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { canonicalName } from "../contract/names.ts";
+import { checkOptions } from "../contract/options.ts";
 import { Outage } from "../flow/loop.ts";
 import { pause, Wakeup } from "../flow/waiting.ts";
 import type { Discovery, Finder, Listing, Offer, Party } from "../transports/port/discovery.ts";
@@ -17,6 +18,7 @@ export interface DiscoveryOptions {
 
 /** Lets REST and gRPC clients find servers by app name. Any number of servers, clients and apps may share one. */
 export function discovery(options: DiscoveryOptions): Discovery {
+  checkOptions("discovery()", options, { cluster: true, registry: true });
   const cluster = canonicalName("cluster", options?.cluster);
   const registry = checkRegistry("discovery()", options.registry);
   return {

@@ -2,7 +2,9 @@ import type { SecureContextOptions } from "node:tls";
 import { WirepactError } from "../contract/errors.ts";
 import { canonicalName } from "../contract/names.ts";
 import { maxTimerMs, wholeNumber } from "../contract/numbers.ts";
+import { checkOptions, type KnownOptions } from "../contract/options.ts";
 import type { Remote, RemoteHost, RemoteLink } from "../durable/ports/remote.ts";
+import { knownListen } from "../http/binding.ts";
 import type { ListenOptions } from "../http/listener.ts";
 import { checkClientTls } from "../http/tls.ts";
 import { MeshLink, type Settings } from "./link.ts";
@@ -27,6 +29,17 @@ export interface MeshOptions {
   readonly announceIntervalMs?: number | undefined;
 }
 
+const knownOptions: KnownOptions<MeshOptions> = {
+  cluster: true,
+  key: true,
+  registry: true,
+  listen: knownListen,
+  advertise: true,
+  tls: true,
+  replaceStore: true,
+  announceIntervalMs: true,
+};
+
 export interface Mesh extends Remote {
   /** Where peers reach this process. Reading it throws unless the app is running. */
   readonly url: string;
@@ -34,6 +47,7 @@ export interface Mesh extends Remote {
 
 /** Carries one app's durable messages straight to other apps, over HTTP. Give it to `durable()` as `remote`. */
 export function mesh(options: MeshOptions): Mesh {
+  checkOptions("mesh()", options, knownOptions);
   const settings = settingsOf(options);
   let app: string | undefined;
   let current: MeshLink | undefined;

@@ -1,3 +1,4 @@
+import { checkOptions } from "../contract/options.ts";
 import type { Semantics } from "../transports/port/semantics.ts";
 import type { Transport } from "../transports/port/transport.ts";
 import { type Scenario, scenariosOf } from "./scenario.ts";
@@ -37,8 +38,10 @@ const topics: Record<string, Topic> = {
 export function transportSuite<Server extends Transport>(
   semantics: Semantics,
   create: () => TransportFixture<Server> | Promise<TransportFixture<Server>>,
-  { timeoutMs = 30_000 }: TransportSuiteOptions = {},
+  options: TransportSuiteOptions = {},
 ): Scenario[] {
+  checkOptions("transportSuite()", options, { timeoutMs: true });
+  const { timeoutMs = 30_000 } = options;
   async function stage(play: Plays[string]): Promise<void> {
     const rig = new Rig(await create(), semantics, timeoutMs);
     try {

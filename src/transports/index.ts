@@ -1,10 +1,11 @@
 // What the author of a transport needs: the port, and the parts that the built-in transports share.
+export { checkOptions, type KnownOptions } from "../contract/options.ts";
 export { Cancellation } from "../flow/cancellation.ts";
 export { Semaphore } from "../flow/semaphore.ts";
 export { Batcher } from "./kit/batching/batcher.ts";
 export { packedLink } from "./kit/batching/packed-link.ts";
 export { BatchRunner } from "./kit/batching/runner.ts";
-export { Failover, NotRun } from "./kit/failover.ts";
+export { Failover, isNotRun, NotRun } from "./kit/failover.ts";
 export * from "./kit/foreign.ts";
 export * from "./kit/forwarding.ts";
 export { HandlerPool, type Job } from "./kit/handler-pool.ts";

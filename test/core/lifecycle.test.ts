@@ -19,7 +19,7 @@ describe("start-up checks", () => {
     const steps = [];
     const bare = bareTransport("bare", steps);
     const { app, via } = localApp();
-    app.publisher(Keyed, { via: bare, faultsTo: "checkout", require: { durability: "durable", speed: "high" } });
+    app.publisher(Keyed, { via: bare, faultsTo: "checkout", require: { durability: "durable" } });
     app.publisher(Keyed, { via: bare, ignorePartitionKey: true });
     app.subscribe(Said, ignore, { via: bare, group: "g", retry: {}, transactional: true });
     app.subscribe(faultOf(Said), ignore, { via: bare });
@@ -35,7 +35,6 @@ describe("start-up checks", () => {
     const error = await app.start().catch((thrown) => thrown);
     const expected = [
       'requires durability "durable"',
-      '"speed" cannot be required',
       "has no partitions",
       "no faultsTo",
       "no groups",

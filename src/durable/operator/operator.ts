@@ -3,6 +3,7 @@ import { quote, WirepactError } from "../../contract/errors.ts";
 import { isDate } from "../../contract/kinds.ts";
 import { canonicalName } from "../../contract/names.ts";
 import { wholeNumber } from "../../contract/numbers.ts";
+import { checkOptions, type KnownOptions } from "../../contract/options.ts";
 import { pause } from "../../flow/waiting.ts";
 import type { Pipeline } from "../pipeline.ts";
 import type { DeadLetterFacts, DeadLetterFilter, Sighting, Status, Traffic } from "../ports/reports.ts";
@@ -25,6 +26,23 @@ export interface DeadLetterQuery extends DeadLetterFilter {
   /** From the page before. */
   readonly cursor?: string | undefined;
 }
+
+const knownQuery: KnownOptions<DeadLetterQuery> = {
+  id: true,
+  messageId: true,
+  event: true,
+  group: true,
+  destination: true,
+  key: true,
+  correlationId: true,
+  contains: true,
+  reason: true,
+  since: true,
+  until: true,
+  search: true,
+  limit: true,
+  cursor: true,
+};
 
 export interface DeadLetterPage {
   readonly items: readonly DeadLetter[];
@@ -93,29 +111,41 @@ export function createOperator(subject: () => Subject): Operator {
   return {
     status: async () => statusOf(subject().pipeline),
     inspect: async (messageId) => subject().pipeline.store.reports.find(String(messageId)),
-    async search(text, { limit = 100 } = {}): Promise<Findings> {
+    async search(text, options = {}): Promise<Findings> {
+      checkOptions("search()", options, { limit: true }, argument.code);
+      const { limit = 100 } = options;
       const { pipeline, codecs } = subject();
       wholeNumber("limit", limit, { ...argument, max: maxPage });
       return findWaiting(pipeline.store.reports, termOf(text, codecs), codecs, limit);
     },
-    traffic: async ({ withinMs = 60_000, limit = 100_000 } = {}) =>
-      subject().pipeline.store.reports.traffic(
+    async traffic(options = {}): Promise<readonly Traffic[]> {
+      checkOptions("traffic()", options, { withinMs: true, limit: true }, argument.code);
+      const { withinMs = 60_000, limit = 100_000 } = options;
+      return subject().pipeline.store.reports.traffic(
         wholeNumber("withinMs", withinMs, argument),
         wholeNumber("limit", limit, argument),
-      ),
+      );
+    },
     deadLetters: {
       list: async (query = {}) => list(subject(), query),
       replay: change("replay"),
       discard: change("discard"),
     },
-    retire: async (group, { event } = {}) => retire(subject(), group, event),
+    async retire(group, options = {}): Promise<void> {
+      checkOptions("retire()", options, { event: true }, argument.code);
+      await retire(subject(), group, options.event);
+    },
     retireDestination: async (app) => retireDestination(subject(), canonicalName("app", app)),
     retireRemote: async () => retireRemote(subject()),
-    flush: async ({ timeoutMs = 30_000 } = {}) => flush(subject, wholeNumber("timeoutMs", timeoutMs, argument)),
+    async flush(options = {}): Promise<void> {
+      checkOptions("flush()", options, { timeoutMs: true }, argument.code);
+      await flush(subject, wholeNumber("timeoutMs", options.timeoutMs ?? 30_000, argument));
+    },
   };
 }
 
 async function list({ pipeline, codecs }: Subject, query: DeadLetterQuery): Promise<DeadLetterPage> {
+  checkOptions("deadLetters.list()", query, knownQuery, argument.code);
   const { limit = 100, cursor, search, ...filter } = query;
   wholeNumber("limit", limit, { ...argument, max: maxPage });
   checkFilter(filter);
@@ -152,18 +182,10 @@ async function list({ pipeline, codecs }: Subject, query: DeadLetterQuery): Prom
   return { items: found.map(({ letter }) => letter), cursor: hasMore ? String(last) : undefined };
 }
 
-const textFilters = ["id", "messageId", "event", "group", "destination", "key", "correlationId", "contains", "reason"];
-
 /** A filter that was silently ignored would match everything, and the next call may be `discard`. */
 function checkFilter(filter: DeadLetterFilter): void {
   for (const [name, value] of Object.entries(filter)) {
     const isTime = name === "since" || name === "until";
-    if (!isTime && !textFilters.includes(name)) {
-      throw new WirepactError(
-        "invalid_argument",
-        `${quote(name)} is not a filter. Use ${textFilters.join(", ")}, search, since or until.`,
-      );
-    }
     const isFit = isTime ? isDate(value) && !Number.isNaN(value.getTime()) : typeof value === "string";
     if (value !== undefined && !isFit) {
       throw new WirepactError(

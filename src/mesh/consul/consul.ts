@@ -1,3 +1,4 @@
+import { checkOptions } from "../../contract/options.ts";
 import { isLoopback, isWildcard } from "../../http/addresses.ts";
 import type { Registry, RegistrySession } from "../registry.ts";
 import { Agent } from "./agent.ts";
@@ -7,6 +8,7 @@ import { type ConsulOptions, settingsOf } from "./settings.ts";
 
 /** A registry in Consul, for apps on several machines. Give it to `mesh()` as `registry`. */
 export function consul(options: ConsulOptions = {}): Registry {
+  checkOptions("consul()", options, { url: true, token: true, tls: true });
   const settings = settingsOf(options);
   const { hostname } = new URL(settings.origin);
   return {

@@ -3,6 +3,7 @@ import { json } from "../../codec/json.ts";
 import { WirepactError } from "../../contract/errors.ts";
 import type { Event } from "../../contract/event.ts";
 import { canonicalName, checkName } from "../../contract/names.ts";
+import { checkOptions, type KnownOptions } from "../../contract/options.ts";
 import type { AnyService } from "../../contract/service.ts";
 import { type Logger, stderrLogger, withFields } from "../../flow/logger.ts";
 import { started } from "../../flow/maybe.ts";
@@ -35,6 +36,15 @@ export interface AppOptions<Key extends string = never> {
   /** Transports to start though no registration names them, such as a bus that an operator's script inspects. */
   readonly transports?: readonly Transport[];
 }
+
+const knownOptions: KnownOptions<AppOptions<string>> = {
+  name: true,
+  logger: true,
+  codec: true,
+  context: true,
+  middleware: true,
+  transports: true,
+};
 
 export interface App<Key extends string = never> {
   /** In its canonical form. */
@@ -70,6 +80,7 @@ export interface App<Key extends string = never> {
 
 /** Makes an app. Register everything, then `start()` it. */
 export function createApp<const Key extends string = never>(options: AppOptions<Key>): App<Key> {
+  checkOptions("createApp()", options, knownOptions);
   const name = canonicalName("app", options?.name);
   const { logger = stderrLogger, codec = json, context = [] } = options;
   checkMethods("logger", logger, ["debug", "info", "warn", "error"]);

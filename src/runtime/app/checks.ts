@@ -1,4 +1,5 @@
 import { type Problem, quote, WirepactError } from "../../contract/errors.ts";
+import type { KnownOptions } from "../../contract/options.ts";
 import type { Requirements } from "../../transports/port/semantics.ts";
 import type { Facets, Plan, Transport } from "../../transports/port/transport.ts";
 import type { Registration } from "./host.ts";
@@ -8,6 +9,11 @@ export interface Demands {
   readonly require?: Requirements | undefined;
   readonly ignorePartitionKey?: boolean | undefined;
 }
+
+export const knownDemands: KnownOptions<Demands> = {
+  require: { delivery: true, ordering: true, durability: true },
+  ignorePartitionKey: true,
+};
 
 /** An event, or one operation of a service. */
 export interface Keyable {
@@ -42,10 +48,9 @@ export class Checks {
   /** Checks what the registration requires, and its partition keys, against the transport's semantics. */
   demands({ require = {}, ignorePartitionKey }: Demands, carried: readonly Keyable[]): void {
     const { name, semantics } = this.#via;
-    for (const [property, wanted] of Object.entries(require)) {
-      const isKnown = property === "delivery" || property === "ordering" || property === "durability";
-      this.refuse(!isKnown, `${quote(property)} cannot be required.`, "Require delivery, ordering or durability.");
-      if (!isKnown || wanted === undefined) continue;
+    for (const property of Object.keys(require) as (keyof Requirements)[]) {
+      const wanted = require[property];
+      if (wanted === undefined) continue;
       this.refuse(
         wanted !== semantics[property],
         `It requires ${property} ${quote(wanted)}, but ${name} gives "${semantics[property]}".`,

@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { WirepactError } from "../../contract/errors.ts";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
+import { checkOptions } from "../../contract/options.ts";
 import { finishesBefore } from "../../flow/waiting.ts";
 import type { AppReadiness, Link, Plan, Transport } from "../../transports/port/transport.ts";
 import { scopes } from "../handler/scope.ts";
@@ -51,11 +52,13 @@ export class Lifecycle {
     throw new WirepactError("not_running", `App "${this.#host.name}" is not running. Await its start() first.`);
   }
 
-  start({ workers = true }: StartOptions = {}): Promise<void> {
+  async start(options: StartOptions = {}): Promise<void> {
+    checkOptions("start()", options, { workers: true }, "invalid_argument");
+    const { workers = true } = options;
     if (this.#stopping !== undefined) {
       // Stopping closes what handlers hold on to, such as a store's prepared statements.
       const message = `App "${this.#host.name}" has been stopped, and cannot start again. Make a new one.`;
-      return Promise.reject(new WirepactError("not_running", message));
+      throw new WirepactError("not_running", message);
     }
     // Background work must not inherit the context of whoever started the app.
     this.#starting ??= scopes
@@ -67,7 +70,9 @@ export class Lifecycle {
     return this.#starting;
   }
 
-  async stop({ timeoutMs = 10_000 }: StopOptions = {}): Promise<void> {
+  async stop(options: StopOptions = {}): Promise<void> {
+    checkOptions("stop()", options, { timeoutMs: true }, "invalid_argument");
+    const { timeoutMs = 10_000 } = options;
     wholeNumber("timeoutMs", timeoutMs, { min: 0, max: maxTimerMs, code: "invalid_argument" });
     this.#stopping ??= this.#stop(timeoutMs);
     await this.#stopping;

@@ -1,5 +1,6 @@
 import { hasCode, WirepactError } from "../../contract/errors.ts";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
+import { checkOptions } from "../../contract/options.ts";
 import type { Operation } from "../../contract/service.ts";
 import { backoffMs } from "../../flow/backoff.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
@@ -16,7 +17,7 @@ import { keyOf } from "../handler/keys.ts";
 import { checkMiddleware, type Middleware, through } from "../handler/middleware.ts";
 import { supervise } from "../handler/supervise.ts";
 import { type Start, StreamReader } from "./stream-reader.ts";
-import { type CallOptions, type ClientSettings, defaultTimeoutMs } from "./types.ts";
+import { type CallOptions, type ClientSettings, defaultTimeoutMs, knownCallOptions } from "./types.ts";
 
 /** A client's way to its server. Nothing behind a client imports Node, so browsers use the same code. */
 export interface Line {
@@ -76,7 +77,7 @@ class Caller {
     let timeoutMs: number;
     let work: MaybePromise<unknown>;
     try {
-      timeoutMs = timeoutOf(options) ?? this.#timeoutMs;
+      timeoutMs = this.#timeoutOf(options) ?? this.#timeoutMs;
       work =
         this.#isDirect && options === noOptions
           ? this.#attempt(this.#requestOf(input, this.#headers as Headers, timeoutMs, cancellation), 1)
@@ -86,6 +87,13 @@ class Caller {
     }
     return isThenable(work) ? this.#await(work, options.signal, cancellation, timeoutMs) : Promise.resolve(work);
   };
+
+  /** Checks the options of one call, and gives its own timeout if it has one. */
+  #timeoutOf(options: CallOptions): number | undefined {
+    if (options === noOptions) return undefined;
+    checkOptions(this.#operation.fullName, options, knownCallOptions, "invalid_argument");
+    return timeoutOf(options);
+  }
 
   /** Headers and middleware take some of the call's time. */
   #prepare(input: unknown, options: CallOptions, cancellation: Cancellation, timeoutMs: number): MaybePromise<unknown> {
@@ -113,7 +121,7 @@ class Caller {
 
   readonly stream = (input: unknown, options: CallOptions = noOptions): AsyncIterableIterator<unknown> => {
     const start: Start = (cancellation, read) => {
-      const timeoutMs = timeoutOf(options);
+      const timeoutMs = this.#timeoutOf(options);
       const openMs = Math.min(this.#timeoutMs, timeoutMs ?? maxTimerMs);
       let openBy: number | undefined = performance.now() + openMs;
       const work = this.#send(input, options, cancellation, timeoutMs, (request) => {

@@ -1,7 +1,9 @@
+import type { KnownOptions } from "../../contract/options.ts";
 import type { InputOf, OutputOf } from "../../contract/schema.ts";
 import type { AnyService, Operation, OperationsOf } from "../../contract/service.ts";
 import type { MaybePromise } from "../../flow/maybe.ts";
 import type { RetryPolicy } from "../../transports/port/consumer.ts";
+import { knownRetry } from "../../transports/port/consumer.ts";
 import type { Headers } from "../../transports/port/message.ts";
 import type { Transport } from "../../transports/port/transport.ts";
 import type { ServiceDemands } from "../app/demands.ts";
@@ -16,6 +18,8 @@ export interface CallOptions {
   /** Added to the client's. */
   readonly headers?: Headers;
 }
+
+export const knownCallOptions: KnownOptions<CallOptions> = { timeoutMs: true, signal: true, headers: true };
 
 /** One method for each operation. A stream's request is sent when its first item is asked for. */
 export type Client<S extends AnyService> = {
@@ -38,6 +42,13 @@ export interface ClientSettings {
   /** Runs inside the app's middleware, and outside retries. */
   readonly middleware?: readonly Middleware[];
 }
+
+export const knownClientSettings: KnownOptions<ClientSettings> = {
+  timeoutMs: true,
+  retry: knownRetry,
+  headers: true,
+  middleware: true,
+};
 
 export type ClientOptions<S extends AnyService, T extends Transport> = { readonly via: T } & ClientSettings &
   ServiceDemands<S, T, "client">;

@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { quote, WirepactError } from "../../contract/errors.ts";
 import { processWide } from "../../contract/kinds.ts";
+import { checkOptions, type KnownOptions } from "../../contract/options.ts";
 import { newId } from "../../flow/ids.ts";
 import { type Headers, headerNames, isMessageId, limits } from "../../transports/port/message.ts";
 import type { Transactions } from "../../transports/port/transport.ts";
@@ -26,6 +27,13 @@ export interface ContextChanges<Key extends string = string>
     ? Refused<"Declare the names of the values in createApp({ context }).">
     : ExecutionContext<Key>["values"];
 }
+
+const knownChanges: KnownOptions<ContextChanges> = {
+  correlationId: true,
+  traceparent: true,
+  tracestate: true,
+  values: true,
+};
 
 /** The transaction of a transactional handler or of `store.transaction`, as the code that it started sees it. */
 export interface ScopedTransaction {
@@ -98,6 +106,7 @@ export class Scope {
 
   /** A scope for the same message and transaction, with some of the context changed. */
   with(changes: ContextChanges, keys: readonly string[]): Scope {
+    checkOptions("withContext()", changes, knownChanges, "invalid_argument");
     checkChanges(changes, keys);
     const { context } = this;
     const scope = new Scope(this.messageId, noHeaders, keys);

@@ -1,4 +1,5 @@
 import { quote, WirepactError } from "../../contract/errors.ts";
+import { checkOptions } from "../../contract/options.ts";
 import { type Isolation, isolations } from "../../transports/port/consumer.ts";
 import type { Transactions } from "../../transports/port/transport.ts";
 import { currentScope, type ScopedTransaction, scopes } from "./scope.ts";
@@ -79,8 +80,10 @@ export function storeTransaction<Tx>(
   transactions: Transactions,
   transact: Transact<Tx>,
   work: (tx: Tx) => unknown,
-  { isolation, standalone }: TransactionOptions,
+  options: TransactionOptions,
 ): Promise<unknown> {
+  checkOptions("store.transaction()", options, { isolation: true, standalone: true }, "invalid_argument");
+  const { isolation, standalone } = options;
   checkIsolation(isolation, "invalid_argument");
   return outsideTransaction("store.transaction()", standalone, () => transactInScope(transactions, transact, work));
 }

@@ -3,13 +3,14 @@ import { hasCode, quote, WirepactError } from "../../contract/errors.ts";
 import { type Event, faultNameOf } from "../../contract/event.ts";
 import { canonicalName, checkName } from "../../contract/names.ts";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
+import { checkOptions, type KnownOptions } from "../../contract/options.ts";
 import { parse } from "../../contract/schema.ts";
 import { newId } from "../../flow/ids.ts";
 import { andThen, done, isThenable, type MaybePromise, step } from "../../flow/maybe.ts";
 import { checkSignal } from "../../flow/shared-signal.ts";
 import { type Dispatch, type Headers, isMessageId, limits, type Message } from "../../transports/port/message.ts";
 import type { Link, Transport } from "../../transports/port/transport.ts";
-import { Checks, type Demands } from "../app/checks.ts";
+import { Checks, type Demands, knownDemands } from "../app/checks.ts";
 import type { Host, Registration } from "../app/host.ts";
 import { defaultTimeoutMs } from "../call/types.ts";
 import { Encoding } from "../handler/encoding.ts";
@@ -20,10 +21,21 @@ import { outsideTransaction } from "../handler/transaction-scope.ts";
 import { dispatchOf, plainDispatch } from "./dispatch-options.ts";
 import { Pending } from "./pending.ts";
 import type { CommonPublisherSettings, DurablePublisherSettings, DurablePublishOptions, ManyOptions } from "./types.ts";
+import { knownPublishOptions } from "./types.ts";
 
 export interface PublisherSettings extends Demands, CommonPublisherSettings, DurablePublisherSettings {
   readonly via: Transport;
 }
+
+const knownSettings: KnownOptions<PublisherSettings> = {
+  via: true,
+  headers: true,
+  timeoutMs: true,
+  maxPendingBytes: true,
+  faultsTo: true,
+  expect: true,
+  ...knownDemands,
+};
 
 type Options = DurablePublishOptions | ManyOptions<DurablePublishOptions, unknown>;
 
@@ -51,6 +63,7 @@ export class EventPublisher {
     if (event?.kind !== "event") {
       throw new WirepactError("invalid_config", "publisher() takes an event made by event(). Faults are sent for you.");
     }
+    checkOptions(`publisher("${event.name}")`, settings, knownSettings);
     const checks = new Checks("publisher", event.name, settings?.via);
     const { via, faultsTo, expect = [] } = settings;
     checks.demands(settings, [event]);
@@ -164,6 +177,7 @@ export class EventPublisher {
 
   #prepare(list: readonly unknown[], options: Options): MaybePromise<Prepared> {
     if (!Array.isArray(list)) throw new WirepactError("invalid_argument", "publishMany takes an array of values.");
+    if (options !== noOptions) checkOptions("publish()", options, knownPublishOptions, "invalid_argument");
     checkSignal(options.signal);
     if (options.signal?.aborted) {
       throw new WirepactError("cancelled", `${this.#subject} was not published.`, { cause: options.signal.reason });

@@ -1,3 +1,4 @@
+import type { KnownOptions } from "../../contract/options.ts";
 import type { Headers, Priority } from "../../transports/port/message.ts";
 import type { Transport } from "../../transports/port/transport.ts";
 import type { FacetCheck, HasTransactions, IsSync, PartitionKeyOption, RequireOption, TxOf } from "../app/demands.ts";
@@ -21,6 +22,17 @@ export interface DurablePublishOptions extends PublishOptions {
   /** Says that `publish` commits on its own, even if it is called while a transaction's callback runs. */
   readonly standalone?: boolean;
 }
+
+export const knownPublishOptions: KnownOptions<DurablePublishOptions> = {
+  id: true,
+  headers: true,
+  signal: true,
+  delayMs: true,
+  availableAt: true,
+  priority: true,
+  ttlMs: true,
+  standalone: true,
+};
 
 /** The options apply to every message, and `id` is a function of each. */
 export type ManyOptions<Options, Input> = Omit<Options, "id"> & {

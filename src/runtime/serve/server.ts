@@ -1,8 +1,10 @@
 import { WirepactError } from "../../contract/errors.ts";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
+import { checkOptions, type KnownOptions } from "../../contract/options.ts";
 import { type AnyService, describeService } from "../../contract/service.ts";
 import type { Transport } from "../../transports/port/transport.ts";
 import type { Demands } from "../app/checks.ts";
+import { knownDemands } from "../app/checks.ts";
 import type { Host, Registration } from "../app/host.ts";
 import { checkService } from "../app/service-checks.ts";
 import { guardOf } from "../handler/authentication.ts";
@@ -15,6 +17,16 @@ export interface ServerSettings extends ServeSettings, Demands {
   readonly via: Transport | readonly Transport[];
 }
 
+const knownSettings: KnownOptions<ServerSettings> = {
+  via: true,
+  authenticate: true,
+  timeoutMs: true,
+  concurrency: true,
+  maxStreams: true,
+  middleware: true,
+  ...knownDemands,
+};
+
 const defaults = { queuedConcurrency: 256, nativeConcurrency: 10_000, maxStreams: 10_000 };
 
 /** Binds a service's handlers to each of its transports. */
@@ -25,6 +37,7 @@ export function serve(
   settings: ServerSettings,
 ): Registration[] {
   const service = describeService("serve", contract);
+  checkOptions(`serve("${service.name}")`, settings, knownSettings);
   const vias = [settings?.via].flat();
   if (vias.length === 0) throw new WirepactError("invalid_config", `serve("${service.name}") has an empty "via".`);
   return [...new Set(vias)].map((via) => {

@@ -2,6 +2,7 @@ import { WirepactError } from "../../contract/errors.ts";
 import type { Fault } from "../../contract/event.ts";
 import { checkName } from "../../contract/names.ts";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
+import { checkOptions, type KnownOptions } from "../../contract/options.ts";
 import { parse } from "../../contract/schema.ts";
 import { permanent } from "../../contract/verdicts.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
@@ -15,6 +16,7 @@ import {
   type Failure,
   handled,
   type Isolation,
+  knownRetry,
   type Outcome,
   once,
   type RetryPolicy,
@@ -23,7 +25,7 @@ import {
 } from "../../transports/port/consumer.ts";
 import { headerNames, type Message } from "../../transports/port/message.ts";
 import type { Transport } from "../../transports/port/transport.ts";
-import { Checks, type Demands } from "../app/checks.ts";
+import { Checks, type Demands, knownDemands } from "../app/checks.ts";
 import type { Host, Registration } from "../app/host.ts";
 import { type Guard, guardOf } from "../handler/authentication.ts";
 import { Context } from "../handler/context.ts";
@@ -47,6 +49,19 @@ export interface SubscriberSettings extends Demands, Pick<ServeSettings, "authen
   readonly retry?: Partial<RetryPolicy>;
   readonly middleware?: readonly Middleware[];
 }
+
+const knownSettings: KnownOptions<SubscriberSettings> = {
+  via: true,
+  group: true,
+  transactional: true,
+  isolation: true,
+  concurrency: true,
+  timeoutMs: true,
+  retry: knownRetry,
+  authenticate: true,
+  middleware: true,
+  ...knownDemands,
+};
 
 export type Handler = (data: unknown, ctx: Context) => unknown;
 
@@ -91,6 +106,7 @@ export class EventSubscriber implements Consumer {
     if ((event?.kind !== "event" && event?.kind !== "fault") || typeof handler !== "function") {
       throw new WirepactError("invalid_config", "subscribe() takes an event or its faultOf(), a handler, and options.");
     }
+    checkOptions(`subscribe("${event.name}")`, settings, knownSettings);
     const { problems } = check(event, handler, settings);
     const { via, group, concurrency, timeoutMs = defaultTimeoutMs } = settings;
     if (typeof (settings.transactional ?? false) !== "boolean") {

@@ -2,6 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import { WirepactError } from "../../contract/errors.ts";
 import type { Event } from "../../contract/event.ts";
 import { wholeNumber } from "../../contract/numbers.ts";
+import { checkOptions } from "../../contract/options.ts";
 import { type Durable, durable } from "../../durable/durable.ts";
 import { linkWithCalls } from "../../runtime/emulation/link.ts";
 import { type Memory, memory } from "../../transports/memory/memory.ts";
@@ -54,6 +55,7 @@ export function harness<S extends Semantics = Memory["semantics"]>(
 export function harness(
   options: HarnessOptions & { readonly like?: Transport; readonly store?: TransactingStore<unknown, boolean> } = {},
 ): Harness<Semantics> {
+  checkOptions("harness()", options, { like: true, store: true, duplicates: true });
   const { store, duplicates = true } = options;
   if (options.like?.transactions !== undefined || (store !== undefined && options.like !== undefined)) {
     throw new WirepactError(

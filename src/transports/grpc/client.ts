@@ -2,6 +2,7 @@ import type { SecureContextOptions } from "node:tls";
 import type { ChannelInterface as Channel, Metadata } from "@grpc/grpc-js";
 import { json } from "../../codec/json.ts";
 import { messageOf, WirepactError } from "../../contract/errors.ts";
+import { checkOptions, type KnownOptions } from "../../contract/options.ts";
 import type { Logger } from "../../flow/logger.ts";
 import { checkClientTls } from "../../http/tls.ts";
 import { Batcher } from "../kit/batching/batcher.ts";
@@ -42,6 +43,18 @@ export type GrpcClientOptions = (ByUrl | ByApp | ByChannel | ByClient) & {
   readonly batch?: boolean | undefined;
 };
 
+const knownOptions: KnownOptions<GrpcClientOptions> = {
+  url: true,
+  tls: true,
+  app: true,
+  discovery: true,
+  channel: true,
+  client: true,
+  batch: true,
+  maxMessageBytes: true,
+  keepAliveMs: true,
+};
+
 const facets = Object.freeze({ publisher: false, subscribe: false, serve: false, client: true } as const);
 
 export type GrpcClient = Transport<typeof semantics, typeof facets>;
@@ -51,6 +64,7 @@ const maxTimeoutMs = 2 ** 31 - 60_000;
 
 /** Calls a gRPC server. It connects on first use. */
 export function grpcClient(options: GrpcClientOptions): GrpcClient {
+  checkOptions("grpcClient()", options, knownOptions);
   const settings = settingsOf("grpcClient()", options ?? {});
   const invoker = invokerOf(options ?? {}, settings);
   if (options.batch === true && (options as Partial<ByClient>).client !== undefined) {

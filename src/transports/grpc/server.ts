@@ -1,6 +1,8 @@
 import { WirepactError } from "../../contract/errors.ts";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
+import { checkOptions, type KnownOptions } from "../../contract/options.ts";
 import { Arrivals } from "../../http/arrivals.ts";
+import { knownListen } from "../../http/binding.ts";
 import type { ListenOptions } from "../../http/listener.ts";
 import { operationPath } from "../port/calls.ts";
 import { type AdvertiseOptions, addresseeOf, checkAdvertiseOptions, type Listing } from "../port/discovery.ts";
@@ -18,6 +20,15 @@ export interface GrpcServerOptions extends GrpcOptions, AdvertiseOptions {
   readonly receiveTimeoutMs?: number | undefined;
 }
 
+const knownOptions: KnownOptions<GrpcServerOptions> = {
+  listen: knownListen,
+  receiveTimeoutMs: true,
+  maxMessageBytes: true,
+  keepAliveMs: true,
+  discovery: true,
+  advertise: true,
+};
+
 const facets = Object.freeze({ publisher: false, subscribe: false, serve: true, client: false } as const);
 
 export interface GrpcServer extends Transport<typeof semantics, typeof facets> {
@@ -27,6 +38,7 @@ export interface GrpcServer extends Transport<typeof semantics, typeof facets> {
 
 /** Serves calls and streams over gRPC, with the standard health service. It belongs to one app at a time. */
 export function grpcServer(options: GrpcServerOptions = {}): GrpcServer {
+  checkOptions("grpcServer()", options, knownOptions);
   checkAdvertiseOptions("grpcServer", options);
   const receiveTimeoutMs = wholeNumber("receiveTimeoutMs", options.receiveTimeoutMs ?? 60_000, { max: maxTimerMs });
   const shared = settingsOf("grpcServer()", options);

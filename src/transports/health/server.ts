@@ -1,5 +1,7 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { WirepactError } from "../../contract/errors.ts";
+import { checkOptions } from "../../contract/options.ts";
+import { knownListen } from "../../http/binding.ts";
 import { type Listener, type ListenOptions, listen } from "../../http/listener.ts";
 import type { AppReadiness, Link, Plan, Transport } from "../port/transport.ts";
 
@@ -30,6 +32,7 @@ const semantics = {
 
 /** Liveness and readiness routes for the app that lists it in `createApp({ transports })`. It carries no messages. */
 export function healthServer(options: HealthOptions = {}): HealthServer {
+  checkOptions("healthServer()", options, { listen: knownListen });
   let plan: Plan | undefined;
   let listener: Listener | undefined;
   let asking: Promise<AppReadiness> | undefined;

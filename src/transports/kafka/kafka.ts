@@ -1,8 +1,9 @@
+import { checkOptions } from "../../contract/options.ts";
 import type { Semantics } from "../port/semantics.ts";
 import type { Transport } from "../port/transport.ts";
 import { KafkaLink } from "./link.ts";
 import { nameProblems } from "./names.ts";
-import { type KafkaOptions, settingsOf } from "./settings.ts";
+import { type KafkaOptions, knownOptions, settingsOf } from "./settings.ts";
 
 const semantics = {
   delivery: "at-least-once",
@@ -23,6 +24,7 @@ export type Kafka = Transport<typeof semantics, typeof facets>;
 
 /** Events, calls and streams over Apache Kafka. Each app that uses the value makes its own connections. */
 export function kafka(options: KafkaOptions): Kafka {
+  checkOptions("kafka()", options, knownOptions);
   const settings = settingsOf(options);
   return {
     name: "kafka",

@@ -1,6 +1,7 @@
 import { type ConnectionOptions, createSecureContext } from "node:tls";
 import { messageOf, quote, WirepactError } from "../../contract/errors.ts";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
+import type { KnownOptions } from "../../contract/options.ts";
 import { driver } from "./driver.ts";
 import { KafkaError } from "./errors.ts";
 
@@ -42,6 +43,21 @@ export interface KafkaOptions {
   /** The largest body. Default: 1,000,000, which a broker accepts by default. */
   readonly maxMessageBytes?: number | undefined;
 }
+
+export const knownOptions: KnownOptions<KafkaOptions> = {
+  brokers: true,
+  tls: true,
+  sasl: { mechanism: true, username: true, password: true, token: true },
+  prefix: true,
+  createTopics: true,
+  partitions: true,
+  replicationFactor: true,
+  compression: true,
+  replyRetentionMs: true,
+  sessionTimeoutMs: true,
+  startTimeoutMs: true,
+  maxMessageBytes: true,
+};
 
 export interface Address {
   readonly host: string;

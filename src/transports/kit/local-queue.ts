@@ -1,3 +1,4 @@
+import { checkOptions } from "../../contract/options.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
 import { Fifo } from "../../flow/fifo.ts";
 import type { MaybePromise } from "../../flow/maybe.ts";
@@ -30,6 +31,7 @@ export class LocalQueue {
   #onEmpty: (() => void) | undefined;
 
   constructor(options: QueueOptions) {
+    checkOptions("LocalQueue", options, { capacity: true, onRoom: true, onHandled: true });
     this.#options = options;
   }
 

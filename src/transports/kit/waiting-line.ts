@@ -1,4 +1,5 @@
 import { isWirepactError, WirepactError } from "../../contract/errors.ts";
+import { checkOptions } from "../../contract/options.ts";
 import { Fifo } from "../../flow/fifo.ts";
 import { InFlight } from "../../flow/in-flight.ts";
 import { done } from "../../flow/maybe.ts";
@@ -45,6 +46,7 @@ export class WaitingLine<Item> {
 
   /** `offer` takes an item, or returns false if there is no room. If it throws, that publish rejects. */
   constructor(subject: string, offer: (item: Item, publication: Publication) => boolean, options: LineOptions = {}) {
+    checkOptions("WaitingLine", options, { awaitsConfirms: true, obstacle: true });
     this.#subject = subject;
     this.#offer = offer;
     this.#options = options;

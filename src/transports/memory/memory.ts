@@ -1,4 +1,5 @@
 import { wholeNumber } from "../../contract/numbers.ts";
+import { checkOptions } from "../../contract/options.ts";
 import { limits } from "../port/message.ts";
 import { volatileQueues } from "../port/semantics.ts";
 import type { Transport } from "../port/transport.ts";
@@ -21,6 +22,7 @@ export type Memory = Transport<typeof volatileQueues, typeof facets>;
 
 /** A transport within one process. Apps that share the value reach each other. */
 export function memory(options: MemoryOptions = {}): Memory {
+  checkOptions("memory()", options, { serialize: true, capacity: true, maxMessageBytes: true });
   const isSerialized = options.serialize !== false;
   const capacity = wholeNumber("capacity", options.capacity ?? 1024);
   const maxMessageBytes = wholeNumber("maxMessageBytes", options.maxMessageBytes ?? limits.messageBytes);

@@ -1,4 +1,5 @@
 import { wholeNumber } from "../../contract/numbers.ts";
+import type { KnownOptions } from "../../contract/options.ts";
 import { type Backoff, backoffMs } from "../../flow/backoff.ts";
 import type { Cancellation } from "../../flow/cancellation.ts";
 import type { Message } from "./message.ts";
@@ -7,6 +8,8 @@ import type { WireError } from "./wire-error.ts";
 export interface RetryPolicy extends Backoff {
   readonly maxAttempts: number;
 }
+
+export const knownRetry: KnownOptions<RetryPolicy> = { maxAttempts: true, initialDelayMs: true, maxDelayMs: true };
 
 /** Twenty attempts, whose waits add up to about an hour. */
 export const defaultRetry: RetryPolicy = { maxAttempts: 20, initialDelayMs: 1000, maxDelayMs: 360_000 };

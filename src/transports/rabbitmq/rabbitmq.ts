@@ -1,4 +1,5 @@
 import type { Problem } from "../../contract/errors.ts";
+import { checkOptions } from "../../contract/options.ts";
 import { loadDriver } from "../../flow/driver.ts";
 import requireAmqplib from "../../flow/drivers/amqplib.cjs";
 import { packedLink } from "../kit/batching/packed-link.ts";
@@ -6,7 +7,7 @@ import type { Semantics } from "../port/semantics.ts";
 import type { Plan, Transport } from "../port/transport.ts";
 import type { Driver } from "./connection.ts";
 import { RabbitmqLink } from "./link.ts";
-import { type RabbitmqOptions, type Settings, settingsOf } from "./settings.ts";
+import { knownOptions, type RabbitmqOptions, type Settings, settingsOf } from "./settings.ts";
 
 const semantics = {
   delivery: "at-least-once",
@@ -27,6 +28,7 @@ export type Rabbitmq = Transport<typeof semantics, typeof facets>;
 
 /** Events, calls and streams through a RabbitMQ broker. Each app that uses the value makes its own connections. */
 export function rabbitmq(options: RabbitmqOptions): Rabbitmq {
+  checkOptions("rabbitmq()", options, knownOptions);
   const settings = settingsOf(options);
   const driver = loadDriver<Driver>(requireAmqplib, "rabbitmq()");
   return {

@@ -2,6 +2,7 @@ import type { SecureContextOptions } from "node:tls";
 import { quote, WirepactError } from "../../contract/errors.ts";
 import { checkName } from "../../contract/names.ts";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
+import type { KnownOptions } from "../../contract/options.ts";
 import { checkClientTls } from "../../http/tls.ts";
 import { limits } from "../port/message.ts";
 
@@ -27,6 +28,19 @@ export interface RabbitmqOptions {
   /** What the broker's `consumer_timeout` is set to. Default: 30 minutes, as is the broker's. */
   readonly consumerTimeoutMs?: number | undefined;
 }
+
+export const knownOptions: KnownOptions<RabbitmqOptions> = {
+  url: true,
+  tls: true,
+  exchange: true,
+  queueType: true,
+  prefetch: true,
+  maxMessageBytes: true,
+  batch: true,
+  connectTimeoutMs: true,
+  readinessTimeoutMs: true,
+  consumerTimeoutMs: true,
+};
 
 export interface Address {
   /** It has no credentials. */

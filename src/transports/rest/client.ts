@@ -3,6 +3,7 @@ import type { Codec } from "../../codec/codec.ts";
 import { json } from "../../codec/json.ts";
 import { hasCode, messageOf, WirepactError } from "../../contract/errors.ts";
 import { wholeNumber } from "../../contract/numbers.ts";
+import { checkOptions, type KnownOptions } from "../../contract/options.ts";
 import { HttpClient, type HttpClientOptions, type HttpOutcome, type HttpRequest } from "../../http/client.ts";
 import { checkClientTls } from "../../http/tls.ts";
 import { Batcher } from "../kit/batching/batcher.ts";
@@ -52,12 +53,25 @@ interface ConnectionOptions {
   readonly codec?: Codec | undefined;
 }
 
+const knownOptions: KnownOptions<RestClientOptions> = {
+  url: true,
+  app: true,
+  discovery: true,
+  basePath: true,
+  tls: true,
+  maxConnections: true,
+  maxMessageBytes: true,
+  batch: true,
+  codec: true,
+};
+
 const facets = { publisher: true, subscribe: false, serve: false, client: true } as const;
 
 export type RestClient = Transport<typeof directCalls, typeof facets>;
 
 /** Calls the services of a `restServer`, and posts events to it. */
 export function restClient(options: RestClientOptions): RestClient {
+  checkOptions("restClient()", options, knownOptions);
   const given: Partial<ByUrl & ByApp> = options ?? {};
   const target = findOptionsOf("restClient", given, given.url);
   if (target === undefined && given.basePath !== undefined) {

@@ -1,5 +1,7 @@
 import type { Codec } from "../../codec/codec.ts";
 import { WirepactError } from "../../contract/errors.ts";
+import { checkOptions, type KnownOptions } from "../../contract/options.ts";
+import { knownListen } from "../../http/binding.ts";
 import type { ListenOptions } from "../../http/listener.ts";
 import { type AdvertiseOptions, checkAdvertiseOptions } from "../port/discovery.ts";
 import { directCalls } from "../port/semantics.ts";
@@ -25,6 +27,16 @@ export interface RestServerOptions extends AdvertiseOptions {
   readonly codec?: Codec | undefined;
 }
 
+const knownOptions: KnownOptions<RestServerOptions> = {
+  listen: knownListen,
+  cors: { origins: true, credentials: true },
+  basePath: true,
+  maxMessageBytes: true,
+  codec: true,
+  discovery: true,
+  advertise: true,
+};
+
 const facets = { publisher: false, subscribe: true, serve: true, client: false } as const;
 
 export interface RestServer extends Transport<typeof directCalls, typeof facets> {
@@ -36,6 +48,7 @@ export interface RestServer extends Transport<typeof directCalls, typeof facets>
 
 /** Serves calls at `POST /<service>/<operation>` and their `http:` routes, and events at `POST /<event>`. */
 export function restServer(options: RestServerOptions = {}): RestServer {
+  checkOptions("restServer()", options, knownOptions);
   const { listen, codec, discovery, advertise } = options;
   checkAdvertiseOptions("restServer", options);
   if (discovery !== undefined && listen === undefined && !String(advertise).includes("://")) {

@@ -1,5 +1,6 @@
 import { quote, WirepactError } from "../../contract/errors.ts";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
+import { checkOptions, type KnownOptions } from "../../contract/options.ts";
 import { limits } from "../port/message.ts";
 import { largestMessageBytes } from "./protocol.ts";
 
@@ -20,6 +21,15 @@ export interface ZeromqServerOptions extends SharedOptions {
   readonly curve?: { readonly secretKey: string };
 }
 
+const knownOfServer: KnownOptions<ZeromqServerOptions> = {
+  role: true,
+  endpoint: true,
+  settleMs: true,
+  curve: { secretKey: true },
+  maxMessageBytes: true,
+  heartbeatTimeoutMs: true,
+};
+
 export interface ZeromqClientOptions extends SharedOptions {
   readonly role: "client";
   /** The hub's. */
@@ -29,6 +39,15 @@ export interface ZeromqClientOptions extends SharedOptions {
   /** The public key of a hub that has `curve`. */
   readonly curve?: { readonly serverKey: string };
 }
+
+const knownOfClient: KnownOptions<ZeromqClientOptions> = {
+  role: true,
+  endpoint: true,
+  connectTimeoutMs: true,
+  curve: { serverKey: true },
+  maxMessageBytes: true,
+  heartbeatTimeoutMs: true,
+};
 
 export interface Settings {
   readonly endpoint: string;
@@ -45,6 +64,8 @@ export function settingsOf(options: ZeromqServerOptions | ZeromqClientOptions): 
     throw new WirepactError("invalid_config", `zeromq needs a role, "server" or "client", but it is ${quote(role)}.`);
   const server = options.role === "server" ? options : undefined;
   const client = options.role === "client" ? options : undefined;
+  checkOptions('zeromq({ role: "server" })', server, knownOfServer);
+  checkOptions('zeromq({ role: "client" })', client, knownOfClient);
   const endpoint = endpointOf(server ? (server.endpoint ?? "tcp://127.0.0.1:*") : options.endpoint, role);
   const { maxMessageBytes = limits.messageBytes, heartbeatTimeoutMs = 10_000 } = options;
   return {

@@ -1,5 +1,6 @@
 import type { Pool, PoolClient } from "pg";
 import { WirepactError } from "../../../contract/errors.ts";
+import { checkOptions, type KnownOptions } from "../../../contract/options.ts";
 import type { Logger } from "../../../flow/logger.ts";
 import { guard, type OwnPool, openPool } from "../../../flow/pg-pools.ts";
 import { finishesBefore } from "../../../flow/waiting.ts";
@@ -38,6 +39,13 @@ export interface PostgresOptions<Tx = PoolClient> {
   readonly shareTransactions?: boolean;
 }
 
+const knownOptions: KnownOptions<PostgresOptions> = {
+  adapter: true,
+  schema: true,
+  migrate: true,
+  shareTransactions: true,
+};
+
 export interface PostgresStore<Tx = PoolClient> extends Store<Tx, false> {
   /** The pool, for your own tables. One that the store opened closes with its last app, and reopens if used. */
   readonly pool: Pool;
@@ -53,6 +61,7 @@ const lastWakeMs = 250;
 
 /** A store in a PostgreSQL database, which any number of replicas share. A Pool that you pass is never closed. */
 export function postgres<Tx = PoolClient>(source: string | Pool, options: PostgresOptions<Tx> = {}): PostgresStore<Tx> {
+  checkOptions("postgres()", options, knownOptions);
   const isUsable =
     typeof source === "string"
       ? /^postgres(ql)?:\/\//i.test(source.trim())

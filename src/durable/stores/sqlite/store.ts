@@ -2,6 +2,7 @@ import { AsyncResource } from "node:async_hooks";
 import { randomUUID } from "node:crypto";
 import type { Database } from "better-sqlite3";
 import { WirepactError } from "../../../contract/errors.ts";
+import { checkOptions } from "../../../contract/options.ts";
 import { isAsyncFunction } from "../../../flow/maybe.ts";
 import { storeTransaction, type TransactionOptions } from "../../../runtime/handler/transaction-scope.ts";
 import type { NotPromise } from "../../../runtime/subscribe/types.ts";
@@ -43,6 +44,7 @@ export interface SqliteStore extends Store<Database, true> {
 
 /** A store in a SQLite database, in WAL mode with `synchronous=FULL`. A Database that you pass is never closed. */
 export function sqlite(source: string | Database, options: SqliteOptions = {}): SqliteStore {
+  checkOptions("sqlite()", options, { migrate: true });
   const isUsable = typeof source === "string" ? source.trim() !== "" : typeof source?.prepare === "function";
   if (!isUsable) throw new WirepactError("invalid_config", "sqlite() takes a file path or a better-sqlite3 Database.");
   return new Sqlite(source, options.migrate ?? true);
