@@ -9,6 +9,7 @@ import { deliveryScenarios, durabilityScenarios } from "./transport/delivery.ts"
 import { competingScenarios, pubSubScenarios } from "./transport/events.ts";
 import { lifecycleScenarios } from "./transport/lifecycle.ts";
 import { orderingScenarios, partitioningScenarios } from "./transport/ordering.ts";
+import { overrunScenarios } from "./transport/overrun.ts";
 import { type Plays, Rig, type Topic, type TransportFixture } from "./transport/rig.ts";
 import { streamScenarios } from "./transport/streams.ts";
 
@@ -28,6 +29,7 @@ const topics: Record<string, Topic> = {
   partitioning: partitioningScenarios,
   backpressure: backpressureScenarios,
   cancellation: cancellationScenarios,
+  overrun: overrunScenarios,
   lifecycle: lifecycleScenarios,
 };
 

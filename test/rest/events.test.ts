@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { expect, test } from "vitest";
 import { refuse } from "wirepact";
 import { restClient, restServer } from "wirepact/rest";
@@ -50,9 +51,12 @@ test("events past the concurrency wait their turn", async () => {
   expect(peaks).toEqual([1, 1, 1, 1, 1]);
 });
 
-test("a publisher's signal cancels the handler, and frees its place", async () => {
+test("a publisher's signal cancels the handler, whose end frees its place", async () => {
   const began = gate();
-  const handler = ({ id }, ctx) => id === 1 && new Promise(() => began.open(ctx.signal));
+  const handler = ({ id }, { signal }) => {
+    began.open(signal);
+    return id === 1 && once(signal, "abort");
+  };
   const { placed } = await pair(handler, { concurrency: 1 });
   const controller = new AbortController();
   const publishing = placed.publish({ id: 1 }, { signal: controller.signal });

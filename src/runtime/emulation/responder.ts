@@ -1,11 +1,12 @@
 import { json } from "../../codec/json.ts";
 import { quote } from "../../contract/errors.ts";
 import { maxTimerMs } from "../../contract/numbers.ts";
+import { Cancellation } from "../../flow/cancellation.ts";
 import { InFlight } from "../../flow/in-flight.ts";
 import type { Logger } from "../../flow/logger.ts";
 import { done, isThenable } from "../../flow/maybe.ts";
 import { finishesBefore } from "../../flow/waiting.ts";
-import { type Reply, type Route, type Served, serviceChannel } from "../../transports/port/calls.ts";
+import { type Incoming, type Reply, type Route, type Served, serviceChannel } from "../../transports/port/calls.ts";
 import {
   type Attempt,
   alreadyHandled,
@@ -20,6 +21,8 @@ import type { Semantics } from "../../transports/port/semantics.ts";
 import { otherKindError, type WireError } from "../../transports/port/wire-error.ts";
 import { addressIn, type Frame, frameHeaders, type Port } from "./frames.ts";
 import { Producer } from "./producer.ts";
+
+const outlived = { ...hopeless("The handler has outlived its call."), isUncertain: true };
 
 /** The server's half: takes requests from each service's channel, and answers them. */
 export class Responder {
@@ -88,19 +91,34 @@ export class Responder {
     }
     const error = obstacleTo(route, headers, cancellation.isCancelled);
     if (error !== undefined) return this.#reply(to, attempt, { error });
-    const incoming = { id, attempt: number, headers, contentType, body, timeoutMs: timeLeft(headers), cancellation };
-    if (route.operation.kind === "call") {
-      const reply = route.call(incoming);
-      return isThenable(reply)
-        ? Promise.resolve(reply).then((ready) => this.#reply(to, attempt, ready))
-        : this.#reply(to, attempt, reply);
-    }
+    const incoming = { id, attempt: number, headers, contentType, body, timeoutMs: timeLeft(headers) };
+    if (route.operation.kind === "call") return this.#call(route, incoming, to, attempt);
     // A stream's request is settled as it starts: its life must not hold up the requests behind it.
     if (this.#producers.has(id)) return alreadyHandled;
     const producer = new Producer(this.#port, to, id, route, incoming);
     this.#producers.set(id, producer);
     void producer.ended.then(() => this.#producers.delete(id));
     return alreadyHandled;
+  }
+
+  /** A call that times out is answered at once, but its attempt lasts as long as its handler, so that none passes it. */
+  #call(route: Route, request: Omit<Incoming, "cancellation">, to: string, attempt: Attempt): Promise<Outcome> {
+    const { id, attempt: number, headers, contentType, body, timeoutMs } = request;
+    // A timeout cancels the handler's own, which leaves the attempt's to say that the transport can wait no longer.
+    const cancellation = new Cancellation();
+    let overrun: Promise<void> | undefined;
+    const onOverrun = (ended: Promise<void>): void => {
+      overrun = ended;
+    };
+    const reply = route.call({ id, attempt: number, headers, contentType, body, timeoutMs, cancellation, onOverrun });
+    if (!isThenable(reply)) return this.#reply(to, attempt, reply);
+    attempt.cancellation.onCancel((reason) => cancellation.cancel(reason));
+    return Promise.resolve(reply).then((ready) => {
+      const outcome = this.#reply(to, attempt, ready);
+      if (overrun === undefined) return outcome;
+      attempt.onTimeout?.(outlived);
+      return finishesBefore(overrun, attempt.cancellation.signal).then(() => outcome);
+    });
   }
 
   #reply(to: string, { message, cancellation }: Attempt, { error, body }: Reply): Promise<Outcome> {

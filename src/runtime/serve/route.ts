@@ -6,7 +6,7 @@ import { maxTimerMs } from "../../contract/numbers.ts";
 import { isForCaller } from "../../contract/refusals.ts";
 import { parse } from "../../contract/schema.ts";
 import type { Operation } from "../../contract/service.ts";
-import { andThen, isThenable, type MaybePromise, recover, step } from "../../flow/maybe.ts";
+import { andThen, isThenable, type MaybePromise, recover, started, step } from "../../flow/maybe.ts";
 import type { Incoming, ItemSink, Reply, Route } from "../../transports/port/calls.ts";
 import type { Transport } from "../../transports/port/transport.ts";
 import { internalError, toWireError, type WireError } from "../../transports/port/wire-error.ts";
@@ -17,6 +17,7 @@ import { OperationContext } from "../handler/context.ts";
 import type { Encoding } from "../handler/encoding.ts";
 import { loggable, refuseInput } from "../handler/failures.ts";
 import type { Middleware } from "../handler/middleware.ts";
+import { outwait } from "../handler/overrun.ts";
 import { Scope, scopes, unnamed } from "../handler/scope.ts";
 import { supervise } from "../handler/supervise.ts";
 import { wrapHandler } from "../handler/wrapping.ts";
@@ -45,6 +46,8 @@ interface Run {
   readonly sink: ItemSink | undefined;
   /** The request's, once it is known. */
   codec: Codec;
+  /** The handler's runs that have not ended, where middleware could answer without waiting for them. */
+  handling: Set<unknown> | undefined;
 }
 
 const stopped: Reply = { error: { code: "unavailable", message: "The server stopped before it had answered." } };
@@ -92,26 +95,42 @@ export class OperationRoute implements Route {
       incoming.cancellation,
       this.operation,
     );
-    const reply = scopes.run(scope, this.#enter, { incoming, ctx, scope, sink, codec: json });
-    return isThenable(reply) ? this.#await(reply, incoming, timeoutMs) : reply;
+    const run: Run = { incoming, ctx, scope, sink, codec: json, handling: undefined };
+    const reply = scopes.run(scope, this.#enter, run);
+    return isThenable(reply) ? this.#await(reply, run, timeoutMs) : reply;
   }
 
-  #await(reply: PromiseLike<Reply>, incoming: Incoming, timeoutMs: number | undefined): Promise<Reply> {
+  /** The caller is answered at once when its time is up, but the place is the handler's until that has ended. */
+  #await(reply: PromiseLike<Reply>, run: Run, timeoutMs: number | undefined): Promise<Reply> {
     const { running } = this.#serving;
     const { kind, fullName } = this.operation;
     running[kind]++;
     const end = (result: Reply): Reply => {
-      running[kind]--;
+      if (run.handling?.size) this.#overrun(reply, run);
+      else running[kind]--;
       return result;
     };
-    return supervise(reply, incoming.cancellation, timeoutMs, {
+    const cutShort = (result: Reply): Reply => {
+      this.#overrun(reply, run);
+      return result;
+    };
+    return supervise(reply, run.incoming.cancellation, timeoutMs, {
       done: end,
       failed: () => end({ error: internalError }),
       timeoutError: () => new WirepactError("timeout", `"${fullName}" did not finish within its deadline.`),
-      timedOut: (timeout) => end({ error: toWireError(timeout as WirepactError) }),
+      timedOut: (timeout) => cutShort({ error: toWireError(timeout as WirepactError) }),
       // A caller that has gone does not see this, so it is worded for a drain.
-      cancelled: () => end(stopped),
+      cancelled: () => cutShort(stopped),
     });
+  }
+
+  #overrun(reply: PromiseLike<Reply>, { incoming, ctx, handling = new Set() }: Run): void {
+    const { running, host, timeoutMs } = this.#serving;
+    const fields = { operation: this.operation.fullName, messageId: ctx.messageId };
+    const ended = outwait({ work: [reply, ...handling], timeoutMs, logger: host.logger, fields }).then(() => {
+      running[this.operation.kind]--;
+    });
+    incoming.onOverrun?.(ended);
   }
 
   #obstacleTo(timeoutMs: number | undefined): WireError | undefined {
@@ -161,7 +180,7 @@ export class OperationRoute implements Route {
     if (middleware.length === 0) return step(this.#handle(input, run), this.#handled, run);
     const { kind, fullName: name } = this.operation;
     const facts = { kind, name, via: via.name, data: input, group: undefined, auth: run.ctx.auth };
-    const output = wrapHandler(middleware, facts, run.ctx, run.scope, () => this.#handle(input, run));
+    const output = wrapHandler(middleware, facts, run.ctx, run.scope, () => watched(this.#handle(input, run), run));
     return step(output, this.#handled, run);
   }
 
@@ -211,6 +230,15 @@ export class OperationRoute implements Route {
       mask,
     );
   }
+}
+
+function watched(result: unknown, run: Run): unknown {
+  const work = started(result);
+  if (!isThenable(work)) return work;
+  const forget = (): unknown => run.handling?.delete(work);
+  run.handling = (run.handling ?? new Set()).add(work);
+  work.then(forget, forget);
+  return work;
 }
 
 /** Middleware may run a stream's handler again. */

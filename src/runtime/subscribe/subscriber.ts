@@ -7,7 +7,6 @@ import { parse } from "../../contract/schema.ts";
 import { permanent } from "../../contract/verdicts.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
 import { andThen, isAsyncFunction, isThenable, type MaybePromise, recover, step } from "../../flow/maybe.ts";
-import { finishesBefore } from "../../flow/waiting.ts";
 import {
   type Attempt,
   alreadyHandled,
@@ -32,6 +31,7 @@ import { Context } from "../handler/context.ts";
 import { Encoding } from "../handler/encoding.ts";
 import { failureOf, loggable, refusalOfInput, refuseInput } from "../handler/failures.ts";
 import { checkMiddleware, type Middleware } from "../handler/middleware.ts";
+import { outwait } from "../handler/overrun.ts";
 import { Scope, scopes } from "../handler/scope.ts";
 import { supervise } from "../handler/supervise.ts";
 import { checkIsolation, transactInScope } from "../handler/transaction-scope.ts";
@@ -78,7 +78,6 @@ interface Run {
 }
 
 const defaultTimeoutMs = 5 * 60_000;
-const minOverrunMs = 60_000;
 
 /** Runs single attempts of one event handler: decode, parse, middleware, then the handler. */
 export class EventSubscriber implements Consumer {
@@ -202,23 +201,27 @@ export class EventSubscriber implements Consumer {
       failed: (error) => this.#fail(error, attempt, false),
       timeoutError: () =>
         new WirepactError("timeout", `The handler took longer than its timeoutMs, ${this.timeoutMs}.`),
-      timedOut: (error) => this.#overrun(error, Promise.allSettled([work, run.handling]), attempt),
-      cancelled: () => ({ kind: "interrupted" }),
+      timedOut: (error) => this.#overrun(error, work, run),
+      cancelled: () => {
+        attempt.onOverrun?.(this.#outwait(work, run));
+        return { kind: "interrupted" };
+      },
     });
   }
 
   /** Waits for a handler that has timed out, so that neither its retry nor its key's next message runs beside it. */
-  async #overrun(error: unknown, work: Promise<unknown>, attempt: Attempt): Promise<Failure> {
+  async #overrun(error: unknown, work: Promise<unknown>, run: Run): Promise<Failure> {
+    const { attempt } = run;
     const failure = this.#fail(error, attempt, true);
     attempt.onTimeout?.(failure);
-    const waitedMs = Math.max(minOverrunMs, this.timeoutMs);
-    const { signal } = attempt.cancellation;
-    if ((await finishesBefore(work, signal, waitedMs)) || signal.aborted) return failure;
-    this.#host.logger.warn(
-      { event: this.channel, group: this.group, messageId: attempt.message.id, waitedMs },
-      "A handler is still running long after its timeout, and others now run beside it. Make it obey ctx.signal.",
-    );
+    await this.#outwait(work, run, attempt.cancellation.signal);
+    if (attempt.cancellation.isCancelled) attempt.onOverrun?.(this.#outwait(work, run));
     return failure;
+  }
+
+  #outwait(work: Promise<unknown>, { attempt, handling }: Run, signal?: AbortSignal): Promise<void> {
+    const fields = { event: this.channel, group: this.group, messageId: attempt.message.id };
+    return outwait({ work: [work, handling], timeoutMs: this.timeoutMs, logger: this.#host.logger, fields }, signal);
   }
 
   #fail(error: unknown, { message, number }: Attempt, isUncertain: boolean): Failure {

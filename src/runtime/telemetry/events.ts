@@ -53,7 +53,8 @@ export function tracedConsumer(instruments: Instruments, via: Transport, consume
     ...(group && { "messaging.consumer.group.name": group }),
   };
 
-  async function attempt({ message, number, cancellation, onTimeout, transact }: Attempt): Promise<Outcome> {
+  async function attempt(given: Attempt): Promise<Outcome> {
+    const { message, number, transact } = given;
     const lagMs = Date.now() - Number(message.headers[dueHeader]);
     // A fault has the headers of the message that failed.
     if (number === 1 && Number.isFinite(lagMs) && message.headers[headerNames.fault] === undefined) {
@@ -72,10 +73,8 @@ export function tracedConsumer(instruments: Instruments, via: Transport, consume
       duration: durations.process,
     });
     const inner: Attempt = {
+      ...given,
       message: { ...message, headers: traced.headers },
-      number,
-      cancellation,
-      onTimeout,
       // A store may run the work from a queue, in someone else's context.
       transact: transact && ((work, own) => transact((tx) => traced.within(() => work(tx)), own)),
     };

@@ -107,8 +107,8 @@ export class Rig {
     return { ...side, began };
   }
 
-  serveFeed(watch: Handlers<Feed, unknown, "tenant">["watch"]): Promise<Side> {
-    return this.server(({ app, via }) => app.serve(this.contracts.feed, { watch }, { via }));
+  serveFeed(watch: Handlers<Feed, unknown, "tenant">["watch"], settings: ServeSettings = {}): Promise<Side> {
+    return this.server(({ app, via }) => app.serve(this.contracts.feed, { watch }, { via, ...settings }));
   }
 
   async subscriber(

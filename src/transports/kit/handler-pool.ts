@@ -18,6 +18,7 @@ export class HandlerPool {
   #isSliceSpent = false;
   /** Jobs that are on the stack, and so not yet in `#running`. */
   #starting = 0;
+  #kept = 0;
 
   constructor(concurrency: number, next: () => Job | undefined, sliceMs = 10) {
     this.#concurrency = concurrency;
@@ -30,7 +31,7 @@ export class HandlerPool {
   }
 
   get hasRoom(): boolean {
-    return this.running < this.#concurrency;
+    return this.running + this.#kept < this.#concurrency;
   }
 
   /** Starts jobs for as long as there are any and there is room. Call it when there may be a new one. */
@@ -60,6 +61,15 @@ export class HandlerPool {
     }
     return result;
   }
+
+  /** Keeps a place for a handler that outlives its job. A drain does not wait for it. */
+  readonly keepPlace = (ended: Promise<void>): void => {
+    this.#kept++;
+    void ended.then(() => {
+      this.#kept--;
+      this.fill();
+    });
+  };
 
   interrupt(reason: unknown): void {
     this.#running.interrupt(reason);

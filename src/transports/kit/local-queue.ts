@@ -83,9 +83,12 @@ export class LocalQueue {
   tryCall({ operation, headers, contentType, body, timeoutMs }: Request): MaybePromise<Reply> | undefined {
     const server = this.isEmpty ? this.#find(hasRoom) : undefined;
     const route = server?.routes.get(operation.name);
-    if (route?.operation.kind !== "call") return undefined;
+    if (server === undefined || route?.operation.kind !== "call") return undefined;
+    const onOverrun = server.pool.keepPlace;
     // The server has its own cancellation, since cancelling a call stays local.
-    return server?.pool.run((cancellation) => route.call({ headers, contentType, body, timeoutMs, cancellation }));
+    return server.pool.run((cancellation) =>
+      route.call({ headers, contentType, body, timeoutMs, cancellation, onOverrun }),
+    );
   }
 
   /** A request that is cancelled before it starts is not run, and its caller is told so. */

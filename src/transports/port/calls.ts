@@ -41,6 +41,11 @@ export interface Incoming extends Content {
   readonly timeoutMs: number | undefined;
   /** The transport cancels this when the caller goes away, and at the end of a drain. */
   readonly cancellation: Cancellation;
+  /**
+   * Called just before an answer that leaves the handler running, as at a timeout. Whatever the request holds is in use
+   * until `ended`, which never rejects. If it is not called, the handler has ended by the time of the answer.
+   */
+  readonly onOverrun?: ((ended: Promise<void>) => void) | undefined;
   /** For a request whose input is not all in its body: given the decoded body, makes the input and parses it. */
   readonly assemble?:
     | ((decoded: unknown, parse: (input: unknown) => MaybePromise<unknown>) => MaybePromise<unknown>)

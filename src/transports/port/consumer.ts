@@ -65,6 +65,8 @@ export interface Attempt {
   readonly cancellation: Cancellation;
   /** Called when the handler times out, which may be long before the attempt resolves. */
   readonly onTimeout?: ((failure: Failure) => void) | undefined;
+  /** Called just before a cancelled attempt resolves with its handler still running. `ended` never rejects. */
+  readonly onOverrun?: ((ended: Promise<void>) => void) | undefined;
   /**
    * For a transactional consumer: runs the work in a transaction that also settles the message. `cancellation` is the
    * handler's own, which a timeout cancels too.

@@ -21,7 +21,8 @@ export class EventGate {
     this.#places = new Semaphore(consumer.concurrency ?? defaultConcurrency);
   }
 
-  async call({ id = newId(), headers, contentType, body, timeoutMs, cancellation }: Incoming): Promise<Reply> {
+  async call(incoming: Incoming): Promise<Reply> {
+    const { id = newId(), headers, contentType, body, timeoutMs, cancellation } = incoming;
     const { channel } = this;
     if (timeoutMs === 0) return failure("timeout", `The deadline had passed, so "${channel}" was not handled.`);
     if (this.#places.waiting >= maxWaiting) {
@@ -29,11 +30,22 @@ export class EventGate {
     }
     if (!(await this.#places.acquire(cancellation))) return this.#replyTo({ kind: "interrupted" });
     const message = { id, channel, key: undefined, headers, contentType, body };
-    // The sender hears of a timeout at once, while the handler keeps its place until it ends.
-    const outcome = await new Promise<Outcome>((resolve) => {
-      void this.#consumer.attempt({ message, number: 1, cancellation, onTimeout: resolve }).then((ended) => {
+    // The sender hears of a timeout at once, and may leave, while the handler keeps its place until it ends.
+    const outcome = await new Promise<Outcome>((answer) => {
+      let overrun: Promise<void> | undefined;
+      const onOverrun = (ended: Promise<void>): void => {
+        overrun = ended;
+      };
+      const onTimeout = (timeout: Outcome): void => {
+        incoming.onOverrun?.(left);
+        answer(timeout);
+      };
+      const attempt = this.#consumer.attempt({ message, number: 1, cancellation, onTimeout, onOverrun });
+      const left: Promise<void> = attempt.then(async (ending) => {
+        if (ending.kind === "interrupted") incoming.onOverrun?.(left);
+        answer(ending);
+        if (overrun !== undefined) await overrun;
         this.#places.leave();
-        resolve(ended);
       });
     });
     return this.#replyTo(outcome);

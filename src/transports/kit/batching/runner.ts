@@ -59,6 +59,7 @@ export class BatchRunner {
             body,
             timeoutMs: timeoutMs ?? incoming.timeoutMs,
             cancellation,
+            onOverrun: incoming.onOverrun,
           });
       if (isThenable(reply)) unfinished.push(reply.then(answer));
       else answer(reply);
