@@ -12,6 +12,7 @@ import { orderingScenarios, partitioningScenarios } from "./transport/ordering.t
 import { overrunScenarios } from "./transport/overrun.ts";
 import { type Plays, Rig, type Topic, type TransportFixture } from "./transport/rig.ts";
 import { streamScenarios } from "./transport/streams.ts";
+import { trustScenarios } from "./transport/trust.ts";
 
 export interface TransportSuiteOptions {
   /** How long a scenario waits for any one thing before it fails. Default: 30 s. */
@@ -30,6 +31,7 @@ const topics: Record<string, Topic> = {
   backpressure: backpressureScenarios,
   cancellation: cancellationScenarios,
   overrun: overrunScenarios,
+  trust: trustScenarios,
   lifecycle: lifecycleScenarios,
 };
 

@@ -3,7 +3,7 @@ import express from "express";
 import Fastify from "fastify";
 import { Hono } from "hono";
 import { expectTypeOf } from "vitest";
-import { call, createApp, service, stream } from "wirepact";
+import { type AuthRequest, call, createApp, event, service, stream } from "wirepact";
 import { fetchClient } from "wirepact/fetch";
 import { restClient, restServer } from "wirepact/rest";
 import { z } from "zod";
@@ -27,3 +27,14 @@ fetchClient(Feed, { url });
 app.client(Feed, { via: restClient({ url }) });
 // @ts-expect-error: a server cannot call
 app.client(Orders, { via: restServer() });
+
+const edge = createApp({ name: "edge", context: ["tenant"] });
+const identify = (_: AuthRequest) => ({ isStaff: true });
+const [Pings, Pinged] = [service("pings", { ping: call() }), event("pinged", z.string())];
+const trusting = { via: restServer(), authenticate: identify };
+edge.serve(Pings, { ping() {} }, { ...trusting, trustContext: (auth) => auth.isStaff });
+edge.subscribe(Pinged, () => {}, { ...trusting, trustContext: (auth) => auth.isStaff });
+// @ts-expect-error: the identity has no such member
+edge.subscribe(Pinged, () => {}, { ...trusting, trustContext: (auth) => auth.isAdmin });
+// @ts-expect-error: the answer cannot be a promise
+edge.serve(Pings, { ping() {} }, { ...trusting, trustContext: async () => true });

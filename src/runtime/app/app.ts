@@ -63,10 +63,10 @@ export interface App<Key extends string = never> {
     options: PublisherOptions<T, NoInfer<Keyed>>,
   ): PublisherOn<T, Input>;
   /** Registers a handler for an event, or for its faults. */
-  subscribe<E extends Subscribable, T extends Transport, Result, Transactional extends boolean = false>(
+  subscribe<E extends Subscribable, T extends Transport, Result, Transactional extends boolean = false, Auth = unknown>(
     event: E,
     handler: EventHandler<NoInfer<E>, NoInfer<T>, NoInfer<Transactional>, Key, Result>,
-    options: SubscribeOptions<T, NoInfer<E>["keyed"], Transactional> & FaultCheck<NoInfer<E>, T>,
+    options: SubscribeOptions<T, NoInfer<E>["keyed"], Transactional, Auth> & FaultCheck<NoInfer<E>, T>,
   ): void;
   /** Runs some work with a changed execution context, which follows whatever the work sends. */
   withContext<Result>(changes: ContextChanges<Key>, work: () => PromiseLike<Result>): Promise<Result>;

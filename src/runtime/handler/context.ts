@@ -22,8 +22,8 @@ export interface HandlerContext<Key extends string = string> extends ExecutionCo
 /** A handler's `ctx`. Its getters put off the work that most handlers never need. */
 export class Context implements HandlerContext {
   auth: unknown;
+  headers: Headers;
   readonly attempt: number;
-  readonly headers: Headers;
   readonly #scope: Scope;
   readonly #cancellation: Cancellation;
 
@@ -38,6 +38,12 @@ export class Context implements HandlerContext {
   within(tx: unknown): Context {
     const ctx = new Context(this.attempt, this.headers, this.#scope, this.#cancellation);
     return Object.assign(ctx, { auth: this.auth, tx });
+  }
+
+  /** For a sender that has turned out to be trusted: its headers, context values included. */
+  believe(headers: Headers): void {
+    this.headers = headers;
+    this.#scope.believe(headers);
   }
 
   get messageId(): string {

@@ -63,7 +63,7 @@ export class Scope {
   /** Not private, since the scopes of another copy of the package are asked for it too. */
   root: Scope = this;
   #messageId: string | undefined;
-  readonly #received: Headers;
+  #received: Headers;
   readonly #keys: readonly string[];
   #context: ExecutionContext | undefined;
   #outgoing: Headers | undefined;
@@ -88,6 +88,13 @@ export class Scope {
   get outgoing(): Headers {
     this.#outgoing ??= writeContext({ ...this.context, causationId: this.messageId });
     return this.#outgoing;
+  }
+
+  /** Takes the context from these headers after all. */
+  believe(received: Headers): void {
+    this.#received = received;
+    this.#context = undefined;
+    this.#outgoing = undefined;
   }
 
   /** Whether the other scope is this one, or was made from it by `with`. */

@@ -20,6 +20,7 @@ import type { Middleware } from "../handler/middleware.ts";
 import { outwait } from "../handler/overrun.ts";
 import { Scope, scopes, unnamed } from "../handler/scope.ts";
 import { supervise } from "../handler/supervise.ts";
+import type { Trust } from "../handler/trust.ts";
 import { wrapHandler } from "../handler/wrapping.ts";
 import { pump } from "./pump.ts";
 
@@ -31,6 +32,7 @@ export interface Serving {
   readonly via: Transport;
   readonly encoding: Encoding;
   readonly guard: Guard;
+  readonly trust: Trust;
   readonly middleware: readonly Middleware[];
   readonly timeoutMs: number | undefined;
   readonly concurrency: number;
@@ -87,14 +89,9 @@ export class OperationRoute implements Route {
   #answer(incoming: Incoming, timeoutMs: number | undefined, sink: ItemSink | undefined): MaybePromise<Reply> {
     const error = this.#obstacleTo(timeoutMs);
     if (error !== undefined) return { error };
-    const scope = new Scope(incoming.id ?? unnamed, incoming.headers, this.#serving.host.contextKeys);
-    const ctx = new OperationContext(
-      incoming.attempt ?? 1,
-      incoming.headers,
-      scope,
-      incoming.cancellation,
-      this.operation,
-    );
+    const headers = this.#serving.trust.screen(incoming.headers);
+    const scope = new Scope(incoming.id ?? unnamed, headers, this.#serving.host.contextKeys);
+    const ctx = new OperationContext(incoming.attempt ?? 1, headers, scope, incoming.cancellation, this.operation);
     const run: Run = { incoming, ctx, scope, sink, codec: json, handling: undefined };
     const reply = scopes.run(scope, this.#enter, run);
     return isThenable(reply) ? this.#await(reply, run, timeoutMs) : reply;
@@ -159,7 +156,8 @@ export class OperationRoute implements Route {
   };
 
   readonly #admitted = (_: unknown, run: Run): MaybePromise<Reply> => {
-    const { contentType, body, assemble } = run.incoming;
+    const { headers, contentType, body, assemble } = run.incoming;
+    this.#serving.trust.decide(this.operation.fullName, run.ctx, headers);
     let input: unknown;
     try {
       run.codec = this.#serving.encoding.codecFor(contentType);

@@ -3,13 +3,14 @@ import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
 import { checkOptions, type KnownOptions } from "../../contract/options.ts";
 import { type AnyService, describeService } from "../../contract/service.ts";
 import type { Transport } from "../../transports/port/transport.ts";
-import type { Demands } from "../app/checks.ts";
+import type { Checks, Demands } from "../app/checks.ts";
 import { knownDemands } from "../app/checks.ts";
 import type { Host, Registration } from "../app/host.ts";
 import { checkService } from "../app/service-checks.ts";
 import { guardOf } from "../handler/authentication.ts";
 import { Encoding } from "../handler/encoding.ts";
 import { checkMiddleware } from "../handler/middleware.ts";
+import { Trust } from "../handler/trust.ts";
 import { OperationRoute, type ServiceHandler, type Serving } from "./route.ts";
 import type { ServeSettings } from "./types.ts";
 
@@ -20,6 +21,7 @@ export interface ServerSettings extends ServeSettings, Demands {
 const knownSettings: KnownOptions<ServerSettings> = {
   via: true,
   authenticate: true,
+  trustContext: true,
   timeoutMs: true,
   concurrency: true,
   maxStreams: true,
@@ -43,7 +45,7 @@ export function serve(
   return [...new Set(vias)].map((via) => {
     const checks = checkService("serve", service, via, settings);
     checks.concurrency(settings.concurrency, settings);
-    const serving = servingOf(host, via, settings);
+    const serving = servingOf(host, via, settings, checks);
     const routes = service.operations.flatMap((operation) => {
       const handler = handlers?.[operation.name];
       const isMissing = typeof handler !== "function" || handler === Reflect.get(Object.prototype, operation.name);
@@ -59,7 +61,7 @@ export function serve(
   });
 }
 
-function servingOf(host: Host, via: Transport, settings: ServerSettings): Serving {
+function servingOf(host: Host, via: Transport, settings: ServerSettings, checks: Checks): Serving {
   const { authenticate, timeoutMs, require } = settings;
   const queued = require?.ordering === "per-channel" ? 1 : defaults.queuedConcurrency;
   const concurrency = settings.concurrency ?? (via.semantics.nativeRequestReply ? defaults.nativeConcurrency : queued);
@@ -67,6 +69,7 @@ function servingOf(host: Host, via: Transport, settings: ServerSettings): Servin
     host,
     via,
     guard: guardOf(authenticate, host.logger),
+    trust: new Trust(settings.trustContext, host, via, checks),
     encoding: new Encoding(via, host.codecs),
     middleware: [...host.middleware, ...checkMiddleware(settings.middleware)],
     timeoutMs: timeoutMs === undefined ? undefined : wholeNumber("timeoutMs", timeoutMs, { max: maxTimerMs }),

@@ -7,6 +7,7 @@ import type { Transport } from "../../transports/port/transport.ts";
 import type { ServiceDemands } from "../app/demands.ts";
 import type { HandlerContext } from "../handler/context.ts";
 import type { Middleware } from "../handler/middleware.ts";
+import type { TrustContext } from "../handler/trust.ts";
 
 export interface CallContext<Op extends Operation = Operation, Auth = unknown, Key extends string = string>
   extends HandlerContext<Key> {
@@ -45,6 +46,11 @@ export interface ServeSettings<Auth = unknown> {
    * parameter as `AuthRequest`: TypeScript types the handlers first, and otherwise leaves `ctx.auth` unknown.
    */
   readonly authenticate?: (request: AuthRequest) => MaybePromise<Auth | undefined | null | false>;
+  /**
+   * Whether the context values that a REST or gRPC caller sends are believed: always, never, or by what `authenticate`
+   * returned. An app that declares `context` must choose for each registration that REST or gRPC serves.
+   */
+  readonly trustContext?: TrustContext<NoInfer<Auth>> | undefined;
   /** The longest that a call may run. Default: the caller's deadline, or 30 s if it gave none. Streams have no limit. */
   readonly timeoutMs?: number;
   /** How many calls run at once. A transport with a queue holds the rest (default 256); others refuse them (10,000). */

@@ -35,11 +35,12 @@ import { outwait } from "../handler/overrun.ts";
 import { Scope, scopes } from "../handler/scope.ts";
 import { supervise } from "../handler/supervise.ts";
 import { checkIsolation, transactInScope } from "../handler/transaction-scope.ts";
+import { Trust } from "../handler/trust.ts";
 import { wrapHandler } from "../handler/wrapping.ts";
 import type { ServeSettings } from "../serve/types.ts";
 import type { Subscribable } from "./types.ts";
 
-export interface SubscriberSettings extends Demands, Pick<ServeSettings, "authenticate"> {
+export interface SubscriberSettings extends Demands, Pick<ServeSettings, "authenticate" | "trustContext"> {
   readonly via: Transport;
   readonly group?: string;
   readonly transactional?: boolean;
@@ -59,6 +60,7 @@ const knownSettings: KnownOptions<SubscriberSettings> = {
   timeoutMs: true,
   retry: knownRetry,
   authenticate: true,
+  trustContext: true,
   middleware: true,
   ...knownDemands,
 };
@@ -99,6 +101,7 @@ export class EventSubscriber implements Consumer {
   readonly #middleware: readonly Middleware[];
   readonly #subject: string;
   readonly #guard: Guard;
+  readonly #trust: Trust;
   readonly #encoding: Encoding;
 
   constructor(host: Host, event: Subscribable, handler: Handler, settings: SubscriberSettings) {
@@ -106,7 +109,7 @@ export class EventSubscriber implements Consumer {
       throw new WirepactError("invalid_config", "subscribe() takes an event or its faultOf(), a handler, and options.");
     }
     checkOptions(`subscribe("${event.name}")`, settings, knownSettings);
-    const { problems } = check(event, handler, settings);
+    const checks = check(event, handler, settings);
     const { via, group, concurrency, timeoutMs = defaultTimeoutMs } = settings;
     if (typeof (settings.transactional ?? false) !== "boolean") {
       throw new WirepactError("invalid_config", "transactional must be true or false.");
@@ -122,21 +125,23 @@ export class EventSubscriber implements Consumer {
     this.isOrdered = (settings.require?.ordering ?? "none") !== "none";
     this.isTransactional = settings.transactional === true;
     this.isolation = settings.isolation;
-    this.registration = { via, problems, consumers: [this] };
+    this.registration = { via, problems: checks.problems, consumers: [this] };
     this.#host = host;
     this.#event = event;
     this.#handler = handler;
     this.#via = via;
     this.#guard = guardOf(settings.authenticate, host.logger);
+    this.#trust = new Trust(settings.trustContext, host, via, checks);
     this.#encoding = new Encoding(via, host.codecs);
     this.#middleware = [...host.middleware, ...checkMiddleware(settings.middleware)];
     this.#subject = `Event "${event.name}"`;
   }
 
   attempt(attempt: Attempt): Promise<Outcome> {
-    const scope = new Scope(attempt.message.id, attempt.message.headers, this.#host.contextKeys);
+    const headers = this.#trust.screen(attempt.message.headers);
+    const scope = new Scope(attempt.message.id, headers, this.#host.contextKeys);
     const cancellation = new Cancellation();
-    const ctx = new Context(attempt.number, attempt.message.headers, scope, cancellation);
+    const ctx = new Context(attempt.number, headers, scope, cancellation);
     const run: Run = { attempt, ctx, scope, cancellation, handling: undefined, beganAt: undefined };
     try {
       const result = scopes.run(scope, this.#enter, run);
@@ -148,8 +153,11 @@ export class EventSubscriber implements Consumer {
 
   readonly #enter = (run: Run): MaybePromise<unknown> => step(this.#guard(this.channel, run.ctx), this.#admitted, run);
 
-  readonly #admitted = (_: unknown, run: Run): MaybePromise<unknown> =>
-    step(this.#read(run.attempt.message), this.#run, run);
+  readonly #admitted = (_: unknown, run: Run): MaybePromise<unknown> => {
+    const { message } = run.attempt;
+    this.#trust.decide(this.channel, run.ctx, message.headers);
+    return step(this.#read(message), this.#run, run);
+  };
 
   /** A schema mismatch or an unknown codec is retried, as a newer replica may accept it. Broken bytes are not. */
   #read({ contentType, body, headers }: Message): MaybePromise<unknown> {

@@ -45,7 +45,12 @@ export type EventHandler<E extends Subscribable, T, Transactional, Key extends s
     ) => IsSync<T> extends true ? Result & NotPromise<Result> : unknown
   : (data: DataOf<E>, ctx: HandlerContext<Key>) => unknown;
 
-export type SubscribeOptions<T extends Transport, Keyed extends boolean, Transactional extends boolean> = {
+export type SubscribeOptions<
+  T extends Transport,
+  Keyed extends boolean,
+  Transactional extends boolean,
+  Auth = unknown,
+> = {
   readonly via: T;
   /** Subscribers of one app that name the same group compete. Without one, this subscriber gets its own copy. */
   readonly group?: T["semantics"]["competing"] extends false ? Refused<"This transport has no groups."> : string;
@@ -64,7 +69,9 @@ export type SubscribeOptions<T extends Transport, Keyed extends boolean, Transac
     ? Refused<"An at-most-once transport never redelivers.">
     : Partial<RetryPolicy>;
   /** As for `serve`, with the event's name as `operation`. A refusal fails the attempt. */
-  readonly authenticate?: ServeSettings["authenticate"];
+  readonly authenticate?: ServeSettings<Auth>["authenticate"];
+  /** As for `serve`: whether the context values of an event that is posted over REST are believed. */
+  readonly trustContext?: ServeSettings<Auth>["trustContext"];
   /** Runs inside the app's middleware. */
   readonly middleware?: readonly Middleware[];
 } & FacetCheck<T, "subscribe"> &

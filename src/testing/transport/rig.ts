@@ -88,7 +88,9 @@ export class Rig {
   }
 
   serveDesk(ask: Handlers<Desk, unknown, "tenant">["ask"], settings: ServeSettings = {}): Promise<Side> {
-    return this.server(({ app, via }) => app.serve(this.contracts.desk, { ask, ping: ignore }, { via, ...settings }));
+    return this.server(({ app, via }) =>
+      app.serve(this.contracts.desk, { ask, ping: ignore }, { via, trustContext: true, ...settings }),
+    );
   }
 
   /** Serves the desk, and gives a client of it. */
@@ -108,7 +110,9 @@ export class Rig {
   }
 
   serveFeed(watch: Handlers<Feed, unknown, "tenant">["watch"], settings: ServeSettings = {}): Promise<Side> {
-    return this.server(({ app, via }) => app.serve(this.contracts.feed, { watch }, { via, ...settings }));
+    return this.server(({ app, via }) =>
+      app.serve(this.contracts.feed, { watch }, { via, trustContext: true, ...settings }),
+    );
   }
 
   async subscriber(
@@ -122,7 +126,10 @@ export class Rig {
       await handler(note, ctx);
       handled.push(note.n);
     };
-    const side = await this.server(({ app, via }) => app.subscribe(event, record, { via, ...settings } as never), name);
+    const side = await this.server(
+      ({ app, via }) => app.subscribe(event, record, { via, trustContext: true, ...settings } as never),
+      name,
+    );
     return { ...side, began, handled };
   }
 
