@@ -2,6 +2,7 @@ import { checkOptions } from "../contract/options.ts";
 import type { Semantics } from "../transports/port/semantics.ts";
 import type { Transport } from "../transports/port/transport.ts";
 import { type Scenario, scenariosOf } from "./scenario.ts";
+import { asyncContextScenarios } from "./transport/async-context.ts";
 import { backpressureScenarios } from "./transport/backpressure.ts";
 import { callScenarios } from "./transport/calls.ts";
 import { cancellationScenarios } from "./transport/cancellation.ts";
@@ -32,6 +33,7 @@ const topics: Record<string, Topic> = {
   cancellation: cancellationScenarios,
   overrun: overrunScenarios,
   trust: trustScenarios,
+  asyncContext: asyncContextScenarios,
   lifecycle: lifecycleScenarios,
 };
 

@@ -4,7 +4,7 @@ import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
 import { checkOptions } from "../../contract/options.ts";
 import { finishesBefore } from "../../flow/waiting.ts";
 import type { AppReadiness, Link, Plan, Transport } from "../../transports/port/transport.ts";
-import { scopes } from "../handler/scope.ts";
+import { inCleanContext } from "../handler/async-context.ts";
 import { linkWithTelemetry } from "../telemetry/link.ts";
 import { faultProblems, startRefusal, twiceServedProblems } from "./checks.ts";
 import type { Host, Registration } from "./host.ts";
@@ -61,12 +61,10 @@ export class Lifecycle {
       throw new WirepactError("not_running", message);
     }
     // Background work must not inherit the context of whoever started the app.
-    this.#starting ??= scopes
-      .exit(() => this.#start(workers))
-      .catch((error: unknown) => {
-        this.#starting = undefined;
-        throw error;
-      });
+    this.#starting ??= inCleanContext(() => this.#start(workers)).catch((error: unknown) => {
+      this.#starting = undefined;
+      throw error;
+    });
     return this.#starting;
   }
 

@@ -3,7 +3,7 @@ import { WirepactError } from "../../contract/errors.ts";
 import type { Cancellation } from "../../flow/cancellation.ts";
 import { andThen, isThenable, type MaybePromise } from "../../flow/maybe.ts";
 import type { ItemSink } from "../../transports/port/calls.ts";
-import { currentScope, scopes } from "../handler/scope.ts";
+import { currentAsyncContext } from "../handler/async-context.ts";
 
 type AnyIterator = AsyncIterator<unknown> | Iterator<unknown>;
 
@@ -15,12 +15,12 @@ export async function pump(
   cancellation: Cancellation,
 ): Promise<void> {
   const iterator = iteratorOf(items);
-  const scope = currentScope();
+  const own = currentAsyncContext();
   let isDone = false;
   let closed: Promise<unknown> | undefined;
   let resume: (() => void) | undefined;
   // An iterator that is waiting for its next item is closed too, which is how it learns that nobody wants one.
-  const close = (): Promise<unknown> => (closed ??= scopes.run(scope, async () => isDone || iterator.return?.()));
+  const close = (): Promise<unknown> => (closed ??= own.runInAsyncScope(async () => isDone || iterator.return?.()));
   cancellation.onCancel(() => {
     close().catch(() => {});
     resume?.();

@@ -26,6 +26,7 @@ import { headerNames, type Message } from "../../transports/port/message.ts";
 import type { Transport } from "../../transports/port/transport.ts";
 import { Checks, type Demands, knownDemands } from "../app/checks.ts";
 import type { Host, Registration } from "../app/host.ts";
+import { currentAsyncContext } from "../handler/async-context.ts";
 import { type Guard, guardOf } from "../handler/authentication.ts";
 import { Context } from "../handler/context.ts";
 import { Encoding } from "../handler/encoding.ts";
@@ -196,7 +197,13 @@ export class EventSubscriber implements Consumer {
       run.handling = Promise.resolve(result);
       return run.handling;
     };
-    return transactInScope(transactions, (work) => transact(work, run.cancellation), begin);
+    // A store runs the work from a queue, in someone else's async context.
+    const own = currentAsyncContext();
+    return transactInScope(
+      transactions,
+      (work) => transact((tx) => own.runInAsyncScope(work, undefined, tx), run.cancellation),
+      begin,
+    );
   }
 
   #await(result: PromiseLike<unknown>, run: Run): Promise<Outcome> {

@@ -54,7 +54,7 @@ export function tracedConsumer(instruments: Instruments, via: Transport, consume
   };
 
   async function attempt(given: Attempt): Promise<Outcome> {
-    const { message, number, transact } = given;
+    const { message, number } = given;
     const lagMs = Date.now() - Number(message.headers[dueHeader]);
     // A fault has the headers of the message that failed.
     if (number === 1 && Number.isFinite(lagMs) && message.headers[headerNames.fault] === undefined) {
@@ -72,12 +72,7 @@ export function tracedConsumer(instruments: Instruments, via: Transport, consume
       headers: message.headers,
       duration: durations.process,
     });
-    const inner: Attempt = {
-      ...given,
-      message: { ...message, headers: traced.headers },
-      // A store may run the work from a queue, in someone else's context.
-      transact: transact && ((work, own) => transact((tx) => traced.within(() => work(tx)), own)),
-    };
+    const inner: Attempt = { ...given, message: { ...message, headers: traced.headers } };
     const outcome = await spanning(traced, () => consumer.attempt(inner), errorTypeIn);
     if (outcome.kind === "failed")
       counters[retryDelayMs(outcome, number, retry) === undefined ? "deadLetters" : "retries"].add(1, attributes);

@@ -1,4 +1,5 @@
 import type { Link, Plan, Transport } from "../../transports/port/transport.ts";
+import { withOwnContexts } from "../app/own-contexts.ts";
 import { linkWithCalls } from "../emulation/link.ts";
 import { observeBacklog } from "./backlog.ts";
 import { CallTracing } from "./calls.ts";
@@ -8,13 +9,15 @@ import { Instruments } from "./instruments.ts";
 /** Links an app to a transport. Telemetry wraps the link from outside, so with no SDK no message passes through it. */
 export function linkWithTelemetry(via: Transport, plan: Plan): Link {
   const instruments = Instruments.find();
-  if (instruments === undefined) return linkWithCalls(via, plan);
+  if (instruments === undefined) return linkWithCalls(via, withOwnContexts(via, plan));
   const calls = new CallTracing(instruments, via);
-  const link = linkWithCalls(via, {
+  const tracedPlan: Plan = {
     ...plan,
     consumers: plan.consumers.map((consumer) => tracedConsumer(instruments, via, consumer)),
     served: plan.served.map((service) => ({ ...service, routes: service.routes.map((route) => calls.route(route)) })),
-  });
+  };
+  // A span is kept in the async context, so it begins inside the handler's own.
+  const link = linkWithCalls(via, withOwnContexts(via, tracedPlan));
   const [call, stream, backlog] = [link.call?.bind(link), link.stream?.bind(link), link.backlog?.bind(link)];
   let unobserve: (() => void) | undefined;
   return {

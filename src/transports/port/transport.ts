@@ -20,6 +20,11 @@ export interface Transport<S extends Semantics = Semantics, F extends Facets = F
   readonly maxMessageBytes: number;
   /** Takes the place of the app's codecs. */
   readonly codec?: Codec | undefined;
+  /**
+   * Each request reaches its route in an async context that is that request's alone, as in a web framework, and its
+   * handler keeps it. Otherwise a handler starts in a clean one.
+   */
+  readonly hasRequestContexts?: boolean;
   /** Present when messages can commit with a database transaction. */
   readonly transactions?: Transactions;
   /** Problems with a plan that `semantics` alone does not show. It touches nothing. */

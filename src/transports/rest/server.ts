@@ -77,6 +77,7 @@ export function restServer(options: RestServerOptions = {}): RestServer {
     facets,
     maxMessageBytes,
     codec,
+    hasRequestContexts: true,
     check: (plan) => new Router(plan).problems,
     link(plan): ServerLink {
       if (reception.link !== undefined && reception.link.phase !== "closed") {
