@@ -110,7 +110,7 @@ test("parameters join the body, and one that disagrees with it is named", async 
   }
 });
 
-test("paths match whatever their case, slashes and percent-encoding, and parameters keep their own", async () => {
+test("a caller that follows redirects may use any case, slashes and percent-encoding, and parameters keep their own", async () => {
   const url = await routed({ one: ["GET /café/:id"], latest: ["GET /café/latest"] });
   expect(await get(`${url}//CAF%C3%89/A%2Fb+%20/`)).toEqual({ one: { id: "A/b+ " } });
   expect(await get(`${url}/café/Latest`)).toEqual({ latest: {} });

@@ -6,7 +6,7 @@ import { bufferOf } from "../../flow/bytes.ts";
 import type { MaybePromise } from "../../flow/maybe.ts";
 import type { Headers } from "../port/message.ts";
 import { bodyFromParser } from "./parsed-body.ts";
-import { segmentsOf, splitTarget } from "./target.ts";
+import { declaredPrefix, matchedPrefix, type Prefix } from "./prefix.ts";
 
 /** A request, as the server that it came through presents it. */
 export interface Mount {
@@ -16,8 +16,7 @@ export interface Mount {
   readonly target: string;
   /** Hands the request back to a framework. */
   readonly pass: (() => void) | undefined;
-  /** How many segments of the path lead to where the handler is mounted. */
-  depth(): number;
+  prefix(): Prefix;
   /** The body, once a parser has consumed the request. */
   parsedBody(): MaybePromise<Body>;
   send(status: number, headers: Headers, body: Body): void;
@@ -29,6 +28,7 @@ export interface Mount {
 
 interface ExpressRequest extends IncomingMessage {
   readonly originalUrl?: string;
+  readonly params?: object;
   readonly body?: unknown;
 }
 
@@ -81,9 +81,8 @@ export class NodeMount implements Mount {
     this.pass = next;
   }
 
-  depth(): number {
-    const { url = "/" } = this.request;
-    return url === this.target ? 0 : splitTarget(this.target).segments.length - splitTarget(url).segments.length;
+  prefix(): Prefix {
+    return matchedPrefix(this.target, this.request.url ?? "/", this.request.params);
   }
 
   parsedBody(): Body {
@@ -106,7 +105,7 @@ function fastifyMount(request: FastifyRequest, reply: FastifyReply): Mount {
     response: reply.raw,
     target: request.raw.url ?? "/",
     pass: () => reply.callNotFound(),
-    depth: () => depthOf(request.routeOptions.url),
+    prefix: () => declaredPrefix(request.routeOptions.url),
     parsedBody: () => bodyFromParser(request.raw, request.body),
     send(status, headers, body): void {
       reply.code(status);
@@ -135,15 +134,10 @@ function throughHono(
       response: outgoing,
       target: incoming.url ?? "/",
       pass: () => resolve(next().then(() => undefined)),
-      depth: () => depthOf(req.routePath),
+      prefix: () => declaredPrefix(req.routePath),
       parsedBody: async () => new Uint8Array(await req.arrayBuffer()),
       send: (status, headers, body) => resolve(new Response(body.length === 0 ? null : body, { status, headers })),
       stream: (headers, body) => resolve(new Response(Readable.toWeb(body) as ReadableStream, { headers })),
     }),
   );
-}
-
-/** The number of segments before the wildcard, in a route such as "/api/*". */
-function depthOf(route = ""): number {
-  return Math.max(0, segmentsOf(route).indexOf("*"));
 }

@@ -4,7 +4,8 @@ import { wholeNumber } from "../../contract/numbers.ts";
 import { hasMediaType, mediaTypeOf } from "../../http/media-type.ts";
 import type { Reply } from "../port/calls.ts";
 import { type Content, limits } from "../port/message.ts";
-import { readProblem } from "./problem.ts";
+import { problemType, readProblem } from "./problem.ts";
+import { canonicalSegment, pathOf, segmentsOf } from "./spelling.ts";
 
 /* What the server and both clients agree on. Browsers load this file, so nothing behind it imports Node. */
 
@@ -51,7 +52,7 @@ export function addressOf(url: string | URL, page?: string): Address {
       "url cannot have credentials, a query or a fragment. Send credentials in the client's headers.",
     );
   }
-  return { origin: parsed.origin, basePath: parsed.pathname.replace(/\/+$/, "") };
+  return { origin: parsed.origin, basePath: pathOf(segmentsOf(parsed.pathname).map(canonicalSegment)) };
 }
 
 /** Body parsers refuse an empty body that claims to be JSON, so an empty one names its codec in Accept. */
@@ -67,7 +68,8 @@ const emptyReply: Reply = { error: undefined, body: "" };
 export function replyOf(status: number, contentType: string | undefined, body: Uint8Array, sentType: string): Reply {
   if (status === 200 && hasMediaType(contentType, sentType)) return { error: undefined, body };
   if (status === 204) return emptyReply;
-  if (status >= 400) return { error: readProblem(status, contentType, body) };
+  const isProblem = status >= 400 || (status === 308 && hasMediaType(contentType, problemType));
+  if (isProblem) return { error: readProblem(status, contentType, body) };
   const what = status >= 200 && status < 300 ? `${status} with ${quote(mediaTypeOf(contentType))}` : "with a redirect";
   return {
     error: { code: "malformed", message: `The server answered ${what}, which is not a reply. Check the client's url.` },

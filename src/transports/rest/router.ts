@@ -3,11 +3,12 @@ import { operationPath, type Route } from "../port/calls.ts";
 import type { Plan } from "../port/transport.ts";
 import { EventGate, isEventGate } from "./event-gate.ts";
 import { eventPath } from "./protocol.ts";
-import { foldSegment, segmentsOf } from "./target.ts";
+import { canonicalSegment, foldSegment, isDotSegment, pathOf, segmentsOf } from "./spelling.ts";
 
 /** One method and path. */
 export interface Endpoint {
   readonly method: string;
+  /** In its canonical spelling. */
   readonly path: string;
   readonly target: Route | EventGate;
   /** For an `http:` route: the name of each path parameter, and the index of its segment. */
@@ -17,7 +18,7 @@ export interface Endpoint {
 /** One segment of some paths. */
 class Branch {
   readonly fixed = new Map<string, Branch>();
-  readonly endpoints = new Map<string, Endpoint>();
+  readonly endpoints: Endpoint[] = [];
   parameter: Branch | undefined;
 }
 
@@ -42,7 +43,7 @@ export class Router {
     const visit = (branch: Branch | undefined, depth: number): void => {
       if (branch === undefined) return;
       const segment = segments[depth];
-      if (segment === undefined) return void found.push(...branch.endpoints.values());
+      if (segment === undefined) return void found.push(...branch.endpoints);
       visit(branch.fixed.get(foldSegment(segment)), depth + 1);
       visit(branch.parameter, depth + 1);
     };
@@ -51,13 +52,15 @@ export class Router {
   }
 
   #addHttp(target: Route, http: string): void {
-    const [method = "", path = ""] = http.split(" ");
+    const { method, path } = routeOf(http);
     const segments = segmentsOf(path);
     const parameters = segments.flatMap((text, index) => (text[0] === ":" ? [[text.slice(1), index] as const] : []));
     const endpoint = { method, path, target, parameters };
-    const unusable = segments.find((text) => /^:|[*{}]/.test(text) && !/^:(?!__proto__$)[A-Za-z_]\w*$/.test(text));
+    const unusable = http
+      .split("/")
+      .find((text) => isDotSegment(text) || (/^:|[*{}]/.test(text) && !/^:(?!__proto__$)[A-Za-z_]\w*$/.test(text)));
     if (unusable !== undefined) {
-      const remedy = 'Write a parameter as a whole segment, such as ":id". There are no wildcards.';
+      const remedy = 'Write a parameter as a whole segment, such as ":id". There are no wildcards or dot segments.';
       this.#refuse(endpoint, `Its route has the segment ${quote(unusable)}.`, remedy);
     } else if (new Set(parameters.map(([name]) => name)).size < parameters.length) {
       this.#refuse(endpoint, `Its route ${quote(http)} names a parameter twice.`, "Rename one.");
@@ -74,12 +77,13 @@ export class Router {
       else branch.fixed.set(key, next);
       branch = next;
     }
-    const rival = branch.endpoints.get(method);
-    if (rival === undefined || rival.target === target) branch.endpoints.set(method, endpoint);
+    const rival = branch.endpoints.find((other) => other.method === method);
+    // A route at its operation's own standard path comes first, since it takes parameters too.
+    if (rival === undefined || rival.target === target) branch.endpoints.unshift(endpoint);
     else if (isEventGate(target)) {
       const remedy = "Do the work in one handler, or use a publish/subscribe transport.";
       this.#refuse(endpoint, `${method} ${path} already has a handler, and REST has one for each event.`, remedy);
-    } else if (endpoint.parameters !== undefined) {
+    } else if (endpoint.parameters !== undefined || rival.path !== path) {
       // Two standard paths are the same only if a service is served twice, which the runtime reports.
       const message = `Its route "${method} ${path}" matches the same requests as "${method} ${rival.path}" of "${nameOf(rival)}".`;
       this.#refuse(endpoint, message, "Change the method or the path.");
@@ -90,6 +94,12 @@ export class Router {
     const verb = isEventGate(endpoint.target) ? "subscribe" : "serve";
     this.problems.push({ subject: `${verb}("${nameOf(endpoint)}") via restServer`, message, remedy });
   }
+}
+
+/** Reads an `http:` option. Its path is canonical with a trailing slash only if it is declared with one. */
+export function routeOf(http: string): { method: string; path: string } {
+  const [method = "", path = ""] = http.split(" ");
+  return { method, path: pathOf(segmentsOf(path).map(canonicalSegment)) + (path.endsWith("/") ? "/" : "") };
 }
 
 function nameOf({ target }: Endpoint): string {

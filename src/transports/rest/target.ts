@@ -1,28 +1,30 @@
 import { quote, WirepactError } from "../../contract/errors.ts";
+import { decoded, escapesOf, isDotSegment, segmentsOf } from "./spelling.ts";
 
 /** The texts that a request gives for each name, in order. */
 export type Parameters = Map<string, string[]>;
 
 const maxQueryValues = 1000;
 
-/** Splits a path or a route. Doubled and trailing slashes mean nothing. */
-export function segmentsOf(path: string): string[] {
-  return path.split("/").filter((segment) => segment !== "");
+export interface Target {
+  /** All that came before the query, as it was sent. */
+  readonly sent: string;
+  /** Where the path leads, once its dot segments are resolved. Nothing is decoded. */
+  readonly segments: readonly string[];
+  readonly query: string;
 }
 
-/** Splits a request's target, which a proxy may send with its scheme and host. Nothing is decoded. */
-export function splitTarget(target: string): { segments: string[]; query: string } {
-  const mark = target.indexOf("?");
-  const segments = segmentsOf(mark < 0 ? target : target.slice(0, mark));
-  return {
-    segments: target.startsWith("/") ? segments : segments.slice(2),
-    query: mark < 0 ? "" : target.slice(mark + 1),
-  };
-}
-
-/** The form in which fixed segments are compared. */
-export function foldSegment(segment: string): string {
-  return (decoded(segment) ?? segment).toLowerCase();
+/** Reads a request's target. A proxy may send its scheme and host, and URL parsers take a backslash for a slash. */
+export function readTarget(target: string): Target {
+  // Node gives each byte as one character.
+  const ascii = target.replace(/[^!-~]/g, (character) => escapesOf([character.charCodeAt(0) & 0xff]));
+  const [, path = "", query = ""] = /^([^?#]*)\??([^#]*)/.exec(ascii) ?? [];
+  const segments: string[] = [];
+  for (const segment of segmentsOf(path.replaceAll("\\", "/")).slice(path.startsWith("/") ? 0 : 2)) {
+    if (!isDotSegment(segment)) segments.push(segment);
+    else if (decoded(segment) === "..") segments.pop();
+  }
+  return { sent: target.includes("#") ? target : (target.split("?", 1)[0] as string), segments, query };
 }
 
 /** URLSearchParams is not used, since it silently replaces what it cannot decode. */
@@ -50,12 +52,4 @@ export function decodeParameter(name: string, text: string): string {
     "malformed",
     `The parameter ${quote(name)} is not percent-encoded UTF-8. Write "%" as "%25".`,
   );
-}
-
-function decoded(text: string): string | undefined {
-  try {
-    return text.includes("%") ? decodeURIComponent(text) : text;
-  } catch {
-    return undefined;
-  }
 }
