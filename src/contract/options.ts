@@ -33,7 +33,7 @@ function faultIn(given: unknown, known: Known, path: string): string | undefined
   if (typeof given !== "object" || Array.isArray(given)) {
     // The value is not shown, since it may be a URL with a password.
     const what = path === "" ? "The options" : path.slice(0, -1);
-    return `was given a wrong value. ${what} must be an object, with any of: ${Object.keys(known).join(", ")}.`;
+    return `was given a wrong value. ${what} must be an object, with any of: ${listOf(known, path)}.`;
   }
   for (const name in given) {
     const inner = Object.hasOwn(known, name) ? known[name] : undefined;
@@ -54,5 +54,9 @@ function remedyFor(name: string, known: Known, path: string): string {
   const nested = Object.entries(known).flatMap(([outer, inner]) => Object.keys(inner).map((key) => `${outer}.${key}`));
   const nearest = nearestName(name, [...names, ...nested]);
   if (nearest !== undefined) return `Did you mean "${path}${nearest}"?`;
-  return `Remove it, or use one of: ${names.map((each) => path + each).join(", ")}.`;
+  return `Remove it, or use one of: ${listOf(known, path)}.`;
+}
+
+function listOf(known: Known, path: string): string {
+  return path + Object.keys(known).join(`, ${path}`);
 }

@@ -12,7 +12,7 @@ test.each([
 });
 
 test.each([
-  ["http://127.0.0.1:8500", /takes an object/],
+  ["http://127.0.0.1:8500", /must be an object/],
   [{ url: "" }, /url of consul\(\) is not usable/],
   [{ url: "unix:///run/consul.sock" }, /http or https URL/],
   [{ url: "http://127.0.0.1:8500/?token=secret" }, /goes in the token option/],

@@ -128,7 +128,9 @@ test("an option that is near to none gets the list, even if it is undefined or a
 
 test("a value in place of the options is refused, and is not shown", () => {
   expect(() => rabbitmq("amqp://ada:hunter2@broker")).toThrow(/^(?!.*hunter2).*options must be an object.*url/);
-  expect(() => app().client(Desk, { via, retry: 3 })).toThrow("retry must be an object, with any of: maxAttempts");
+  expect(() => app().client(Desk, { via, retry: 3 })).toThrow(
+    "retry must be an object, with any of: retry.maxAttempts",
+  );
 });
 
 test("what goes to Node's TLS is Node's to judge", () => {

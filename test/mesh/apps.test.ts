@@ -25,16 +25,16 @@ function appOn(cluster, name, { meshOptions, store = name, ...options } = {}) {
   return { app, bus, remote, seen, subscribe, laneTo, deadLetters, ids: () => seen.map(({ id }) => id) };
 }
 
-async function subscriber(cluster, name, options = {}) {
+async function subscriber(cluster, name, { group = "main", ...options } = {}) {
   const self = appOn(cluster, name, options);
-  self.subscribe(options.group ?? "main");
+  self.subscribe(group);
   await self.app.start();
   return self;
 }
 
-async function publisher(cluster, options = {}) {
+async function publisher(cluster, { expect: expected, ...options } = {}) {
   const self = appOn(cluster, "shop", options);
-  const placed = self.app.publisher(Placed, { via: self.bus, faultsTo: "checkout", expect: options.expect });
+  const placed = self.app.publisher(Placed, { via: self.bus, faultsTo: "checkout", expect: expected });
   self.subscribe("checkout", faultOf(Placed));
   await self.app.start();
   return { ...self, placed };

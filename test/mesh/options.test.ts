@@ -15,7 +15,7 @@ test.each([
   [{ key: " ".repeat(40) }, /has 0 bytes/],
   [{ key: [key, new Uint8Array(31)] }, /has 31 bytes/],
   [{ registry: undefined }, /needs a registry/],
-  [{ listen: 7000 }, /listen option/],
+  [{ listen: 7000 }, /listen must be an object/],
   [{ announceIntervalMs: 0 }, /announceIntervalMs/],
 ])("mesh() refuses %j", (options, words) => {
   expect(() => testCluster().remote(options)).toThrow(invalid(words));
