@@ -87,6 +87,7 @@ export class EventSubscriber implements Consumer {
   readonly registration: Registration;
   readonly purpose = "event";
   readonly channel: string;
+  readonly schema: Subscribable["schema"];
   readonly pool: string | undefined;
   readonly group: string | undefined;
   readonly concurrency: number | undefined;
@@ -117,6 +118,7 @@ export class EventSubscriber implements Consumer {
     }
     checkIsolation(settings.isolation, "invalid_config");
     this.channel = event.name;
+    this.schema = event.schema;
     this.group = group === undefined ? undefined : checkName("group", group);
     this.pool = group === undefined ? undefined : `${host.name}.${group}`;
     const byOrder = settings.require?.ordering === "per-channel" ? 1 : undefined;
@@ -157,11 +159,11 @@ export class EventSubscriber implements Consumer {
   readonly #admitted = (_: unknown, run: Run): MaybePromise<unknown> => {
     const { message } = run.attempt;
     this.#trust.decide(this.channel, run.ctx, message.headers);
-    return step(this.#read(message), this.#run, run);
+    return step(this.#read(message, run.attempt.assemble), this.#run, run);
   };
 
   /** A schema mismatch or an unknown codec is retried, as a newer replica may accept it. Broken bytes are not. */
-  #read({ contentType, body, headers }: Message): MaybePromise<unknown> {
+  #read({ contentType, body, headers }: Message, assemble: Attempt["assemble"]): MaybePromise<unknown> {
     const codec = this.#encoding.codecFor(contentType);
     let value: unknown;
     let fault: Omit<Fault, "data"> | undefined;
@@ -173,9 +175,11 @@ export class EventSubscriber implements Consumer {
     }
     // An empty body, such as a Kafka tombstone, is not one that a newer replica's schema might accept.
     const refuse = body?.length === 0 ? refuseForGood : refuseInput;
-    const parsed = recover(() => parse(this.#event.schema, value, this.#subject), refuse);
+    const parsed = recover(() => (assemble ? assemble(value, this.#parse) : this.#parse(value)), refuse);
     return fault === undefined ? parsed : andThen(parsed, (data) => ({ ...fault, data }));
   }
+
+  readonly #parse = (value: unknown): MaybePromise<unknown> => parse(this.schema, value, this.#subject);
 
   readonly #run = (data: unknown, run: Run): MaybePromise<unknown> => {
     if (this.#middleware.length === 0) return this.#handle(data, run);

@@ -46,11 +46,11 @@ export interface Incoming extends Content {
    * until `ended`, which never rejects. If it is not called, the handler has ended by the time of the answer.
    */
   readonly onOverrun?: ((ended: Promise<void>) => void) | undefined;
-  /** For a request whose input is not all in its body: given the decoded body, makes the input and parses it. */
-  readonly assemble?:
-    | ((decoded: unknown, parse: (input: unknown) => MaybePromise<unknown>) => MaybePromise<unknown>)
-    | undefined;
+  readonly assemble?: Assemble | undefined;
 }
+
+/** For an input that is not simply its decoded body: given that body, makes the input and parses it. */
+export type Assemble = (decoded: unknown, parse: (input: unknown) => MaybePromise<unknown>) => MaybePromise<unknown>;
 
 /** A server's side of a stream. */
 export interface ItemSink {

@@ -1,7 +1,9 @@
 import { wholeNumber } from "../../contract/numbers.ts";
 import type { KnownOptions } from "../../contract/options.ts";
+import type { Schema } from "../../contract/schema.ts";
 import { type Backoff, backoffMs } from "../../flow/backoff.ts";
 import type { Cancellation } from "../../flow/cancellation.ts";
+import type { Assemble } from "./calls.ts";
 import type { Message } from "./message.ts";
 import type { WireError } from "./wire-error.ts";
 
@@ -35,6 +37,8 @@ export type Isolation = (typeof isolations)[number];
 export interface Consumer {
   readonly purpose: Purpose;
   readonly channel: string;
+  /** An event's schema, for a transport that reads text by its types. */
+  readonly schema?: Schema | undefined;
   /** As the user named it. */
   readonly group: string | undefined;
   /**
@@ -58,6 +62,7 @@ export interface Consumer {
 }
 
 export interface Attempt {
+  readonly assemble?: Assemble | undefined;
   readonly message: Message;
   /** Counts from 1. */
   readonly number: number;

@@ -12,17 +12,19 @@ const maxWaiting = 10_000;
 export class EventGate {
   readonly channel: string;
   readonly operation = undefined;
+  readonly schema: Consumer["schema"];
   readonly #consumer: Consumer;
   readonly #places: Semaphore;
 
   constructor(consumer: Consumer) {
     this.channel = consumer.channel;
+    this.schema = consumer.schema;
     this.#consumer = consumer;
     this.#places = new Semaphore(consumer.concurrency ?? defaultConcurrency);
   }
 
   async call(incoming: Incoming): Promise<Reply> {
-    const { id = newId(), headers, contentType, body, timeoutMs, cancellation } = incoming;
+    const { id = newId(), headers, contentType, body, timeoutMs, cancellation, assemble } = incoming;
     const { channel } = this;
     if (timeoutMs === 0) return failure("timeout", `The deadline had passed, so "${channel}" was not handled.`);
     if (this.#places.waiting >= maxWaiting) {
@@ -40,7 +42,7 @@ export class EventGate {
         incoming.onOverrun?.(left);
         answer(timeout);
       };
-      const attempt = this.#consumer.attempt({ message, number: 1, cancellation, onTimeout, onOverrun });
+      const attempt = this.#consumer.attempt({ message, number: 1, assemble, cancellation, onTimeout, onOverrun });
       const left: Promise<void> = attempt.then(async (ending) => {
         if (ending.kind === "interrupted") incoming.onOverrun?.(left);
         answer(ending);

@@ -12,8 +12,8 @@ import type { BatchRunner } from "../kit/batching/runner.ts";
 import type { Incoming, Reply } from "../port/calls.ts";
 import type { Headers } from "../port/message.ts";
 import { internalError, toWireError, type WireError } from "../port/wire-error.ts";
-import { assemblerOf } from "./assemble.ts";
 import { packsHeaders, readBatch } from "./batch.ts";
+import { assemblerOf } from "./input/assemble.ts";
 import type { Mount } from "./mounts.ts";
 import { problemType, statusOf, writeProblem } from "./problem.ts";
 import {
@@ -134,7 +134,7 @@ export class Exchange {
         body,
         timeoutMs: timeoutOf(headers),
         cancellation: this.#cancellation,
-        assemble: endpoint.parameters && assemblerOf(endpoint, segments, query),
+        assemble: assemblerOf(endpoint, segments, query),
       };
       const reply = this.#isBatch() ? this.#runBatch(incoming) : endpoint.target.call(incoming);
       if (response.destroyed) this.#abandon();
