@@ -9,6 +9,7 @@ import { cancellationScenarios } from "./transport/cancellation.ts";
 import { deliveryScenarios, durabilityScenarios } from "./transport/delivery.ts";
 import { competingScenarios, pubSubScenarios } from "./transport/events.ts";
 import { lifecycleScenarios } from "./transport/lifecycle.ts";
+import { nestingScenarios } from "./transport/nesting.ts";
 import { orderingScenarios, partitioningScenarios } from "./transport/ordering.ts";
 import { overrunScenarios } from "./transport/overrun.ts";
 import { type Plays, Rig, type Topic, type TransportFixture } from "./transport/rig.ts";
@@ -34,6 +35,7 @@ const topics: Record<string, Topic> = {
   overrun: overrunScenarios,
   trust: trustScenarios,
   asyncContext: asyncContextScenarios,
+  nesting: nestingScenarios,
   lifecycle: lifecycleScenarios,
 };
 

@@ -72,3 +72,15 @@ test("a posted event whose sender has left keeps its place until its handler end
   await publish(3);
   expect([ended[0], ended.at(-1)]).toEqual([1, 3]);
 });
+
+test("a request that expires behind a full service is logged, and one that only waits its turn is not", async () => {
+  const [end, hint] = [gate(), ({ message }) => message.includes("Raise its concurrency")];
+  const { ask, server } = await desk({ ask: async (n) => n || end.opened }, { serve: { concurrency: 1 } });
+  await Promise.all([1, 2, 3].map((n) => ask(n)));
+  expect(server.logs.filter(hint)).toEqual([]);
+  const held = ask(0);
+  for (const n of [4, 5]) await expect(ask(n, { timeoutMs: 20 })).rejects.toMatchObject({ code: "timeout" });
+  end.open();
+  await Promise.all([held, ask(6)]);
+  expect(server.logs.filter(hint)).toMatchObject([{ level: "warn", service: "desk", concurrency: 1 }]);
+});

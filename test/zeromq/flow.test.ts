@@ -71,3 +71,20 @@ test("a body over the hub's limit is refused at publish, whatever the client's o
   await publish({ n: 2 });
   await expect.poll(() => hub.seen).toEqual([2]);
 });
+
+test("a member with a high concurrency is sent only so many heavy messages", async () => {
+  const { open, opened } = gate();
+  const hub = await startHub({}, (app, via) => ({
+    heavy: recording(Noted, { concurrency: 1000 }, () => opened)(app, via),
+    light: recording(Other)(app, via),
+    noted: app.publisher(Noted, { via }),
+    other: app.publisher(Other, { via }),
+  }));
+  const load = "x".repeat(530_000);
+  for (const n of range(258)) await hub.noted.publish({ n, load });
+  await hub.other.publish({ n: 1 });
+  await expect.poll(() => hub.light.seen).toEqual([1]);
+  await expect.poll(() => hub.heavy.seen.length).toBe(256);
+  open();
+  await expect.poll(() => hub.heavy.seen).toEqual(range(258));
+});

@@ -22,6 +22,7 @@ import { Scope, scopes, unnamed } from "../handler/scope.ts";
 import { supervise } from "../handler/supervise.ts";
 import type { Trust } from "../handler/trust.ts";
 import { wrapHandler } from "../handler/wrapping.ts";
+import type { Places } from "./places.ts";
 import { pump } from "./pump.ts";
 
 export type ServiceHandler = (input: unknown, ctx: OperationContext) => unknown;
@@ -35,9 +36,7 @@ export interface Serving {
   readonly trust: Trust;
   readonly middleware: readonly Middleware[];
   readonly timeoutMs: number | undefined;
-  readonly concurrency: number;
-  readonly maxStreams: number;
-  readonly running: Record<Operation["kind"], number>;
+  readonly places: Readonly<Record<Operation["kind"], Places>>;
 }
 
 /** One request on its way through a route. */
@@ -61,6 +60,7 @@ export class OperationRoute implements Route {
   readonly operation: Operation;
   readonly #handler: ServiceHandler;
   readonly #serving: Serving;
+  readonly #places: Places;
   readonly #inputSubject: string;
   readonly #outputSubject: string;
 
@@ -68,6 +68,7 @@ export class OperationRoute implements Route {
     this.operation = operation;
     this.#handler = handler;
     this.#serving = serving;
+    this.#places = serving.places[operation.kind];
     this.#inputSubject = `The input of "${operation.fullName}"`;
     this.#outputSubject = `The output of "${operation.fullName}"`;
   }
@@ -99,12 +100,11 @@ export class OperationRoute implements Route {
 
   /** The caller is answered at once when its time is up, but the place is the handler's until that has ended. */
   #await(reply: PromiseLike<Reply>, run: Run, timeoutMs: number | undefined): Promise<Reply> {
-    const { running } = this.#serving;
-    const { kind, fullName } = this.operation;
-    running[kind]++;
+    const { fullName } = this.operation;
+    this.#places.take();
     const end = (result: Reply): Reply => {
       if (run.handling?.size) this.#overrun(reply, run);
-      else running[kind]--;
+      else this.#places.leave();
       return result;
     };
     const cutShort = (result: Reply): Reply => {
@@ -122,26 +122,18 @@ export class OperationRoute implements Route {
   }
 
   #overrun(reply: PromiseLike<Reply>, { incoming, ctx, handling = new Set() }: Run): void {
-    const { running, host, timeoutMs } = this.#serving;
+    const { host, timeoutMs } = this.#serving;
     const fields = { operation: this.operation.fullName, messageId: ctx.messageId };
-    const ended = outwait({ work: [reply, ...handling], timeoutMs, logger: host.logger, fields }).then(() => {
-      running[this.operation.kind]--;
-    });
+    const overrun = { work: [reply, ...handling], timeoutMs, logger: host.logger, fields };
+    const ended = outwait(overrun).then(() => this.#places.leave());
     incoming.onOverrun?.(ended);
   }
 
   #obstacleTo(timeoutMs: number | undefined): WireError | undefined {
-    const { kind, fullName } = this.operation;
-    if (timeoutMs !== undefined && !(timeoutMs > 0)) {
-      return { code: "timeout", message: `The deadline had passed, so "${fullName}" was not run.` };
-    }
-    const { running, concurrency, maxStreams } = this.#serving;
-    if (kind === "call" ? running.call < concurrency : running.stream < maxStreams) return undefined;
-    const [option, limit] = kind === "call" ? ["concurrency", concurrency] : ["maxStreams", maxStreams];
-    return {
-      code: "unavailable",
-      message: `The server is at its ${option} of ${limit}, so "${fullName}" was not run.`,
-    };
+    const { fullName } = this.operation;
+    if (timeoutMs === undefined || timeoutMs > 0) return this.#places.refusalOf(fullName);
+    this.#places.noteExpiry();
+    return { code: "timeout", message: `The deadline had passed, so "${fullName}" was not run.` };
   }
 
   /* Each step calls the next at once unless it has to wait, and makes no closure until then. */

@@ -11,6 +11,7 @@ import { guardOf } from "../handler/authentication.ts";
 import { Encoding } from "../handler/encoding.ts";
 import { checkMiddleware } from "../handler/middleware.ts";
 import { Trust } from "../handler/trust.ts";
+import { Places } from "./places.ts";
 import { OperationRoute, type ServiceHandler, type Serving } from "./route.ts";
 import type { ServeSettings } from "./types.ts";
 
@@ -29,7 +30,8 @@ const knownSettings: KnownOptions<ServerSettings> = {
   ...knownDemands,
 };
 
-const defaults = { queuedConcurrency: 256, nativeConcurrency: 10_000, maxStreams: 10_000 };
+/** A broker keeps a backlog safely, and shares it between replicas. Elsewhere a low limit only deadlocks nested calls. */
+const defaults = { brokeredConcurrency: 256, concurrency: 10_000, maxStreams: 10_000 };
 
 /** Binds a service's handlers to each of its transports. */
 export function serve(
@@ -45,7 +47,7 @@ export function serve(
   return [...new Set(vias)].map((via) => {
     const checks = checkService("serve", service, via, settings);
     checks.concurrency(settings.concurrency, settings);
-    const serving = servingOf(host, via, settings, checks);
+    const serving = servingOf(host, via, settings, checks, placesOf(host, via, service.name, settings));
     const routes = service.operations.flatMap((operation) => {
       const handler = handlers?.[operation.name];
       const isMissing = typeof handler !== "function" || handler === Reflect.get(Object.prototype, operation.name);
@@ -56,15 +58,19 @@ export function serve(
     return {
       via,
       problems: checks.problems,
-      served: { name: service.name, routes, concurrency: serving.concurrency, isOrdered },
+      served: { name: service.name, routes, concurrency: serving.places.call.limit, isOrdered },
     };
   });
 }
 
-function servingOf(host: Host, via: Transport, settings: ServerSettings, checks: Checks): Serving {
-  const { authenticate, timeoutMs, require } = settings;
-  const queued = require?.ordering === "per-channel" ? 1 : defaults.queuedConcurrency;
-  const concurrency = settings.concurrency ?? (via.semantics.nativeRequestReply ? defaults.nativeConcurrency : queued);
+function servingOf(
+  host: Host,
+  via: Transport,
+  settings: ServerSettings,
+  checks: Checks,
+  places: Serving["places"],
+): Serving {
+  const { authenticate, timeoutMs } = settings;
   return {
     host,
     via,
@@ -73,8 +79,25 @@ function servingOf(host: Host, via: Transport, settings: ServerSettings, checks:
     encoding: new Encoding(via, host.codecs),
     middleware: [...host.middleware, ...checkMiddleware(settings.middleware)],
     timeoutMs: timeoutMs === undefined ? undefined : wholeNumber("timeoutMs", timeoutMs, { max: maxTimerMs }),
-    concurrency: wholeNumber("concurrency", concurrency),
-    maxStreams: wholeNumber("maxStreams", settings.maxStreams ?? defaults.maxStreams),
-    running: { call: 0, stream: 0 },
+    places,
+  };
+}
+
+function placesOf({ logger }: Host, via: Transport, service: string, settings: ServerSettings): Serving["places"] {
+  const { durability, nativeRequestReply } = via.semantics;
+  const unordered = durability === "durable" ? defaults.brokeredConcurrency : defaults.concurrency;
+  const byDefault = settings.require?.ordering === "per-channel" ? 1 : unordered;
+  const concurrency = wholeNumber("concurrency", settings.concurrency ?? byDefault);
+  const warn = (): void =>
+    logger.warn(
+      { service, via: via.name, concurrency },
+      "A service is running as many calls as it may, so further requests wait and may time out. Handlers that call " +
+        "back into it then wait for each other. Raise its concurrency in serve(), or move the operations that are " +
+        "called back to a service of their own.",
+    );
+  return {
+    // Where calls are native, one past the limit is refused, and its caller is told why.
+    call: new Places("concurrency", concurrency, nativeRequestReply ? undefined : warn),
+    stream: new Places("maxStreams", wholeNumber("maxStreams", settings.maxStreams ?? defaults.maxStreams)),
   };
 }

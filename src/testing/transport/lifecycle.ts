@@ -66,7 +66,7 @@ const events: Plays = {
         await pause(50);
         await publish({ n: 2 });
       };
-      app.subscribe(noted, relay, { via });
+      app.subscribe(noted, relay, { via, trustContext: true });
     });
     await (await rig.publisher()).publish({ n: 1 });
     await rig.until(() => hasBegun);

@@ -50,7 +50,6 @@ const ignore = (): void => {};
 /** Scenarios fail handlers on purpose, so only what a transport itself logs is shown. */
 const logger = {
   ...stderrLogger,
-  warn: ignore,
   error: (fields: Record<string, unknown>, message: string): void =>
     message.startsWith("A handler failed") ? undefined : stderrLogger.error(fields, message),
 };
@@ -61,6 +60,8 @@ export class Rig {
   /** Resolves on `release()`. Handlers wait on it to stay busy. */
   readonly released: Promise<void>;
   release: () => void = ignore;
+  /** What its apps have logged at `warn`. */
+  readonly warnings: string[] = [];
   readonly #fixture: TransportFixture;
   readonly #semantics: Semantics;
   readonly #timeoutMs: number;
@@ -172,7 +173,8 @@ export class Rig {
 
   #side(name: string, via: Transport): Side {
     assert.deepEqual({ ...via.semantics }, { ...this.#semantics }, "The suite was given other semantics.");
-    const app = createApp({ name: `${name}-${this.#id}`, logger, context: ["tenant"] });
+    const warn = (_: unknown, message: string): void => void this.warnings.push(message);
+    const app = createApp({ name: `${name}-${this.#id}`, logger: { ...logger, warn }, context: ["tenant"] });
     this.#apps.push(app);
     return { app, via };
   }

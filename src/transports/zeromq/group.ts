@@ -3,6 +3,9 @@ import { Gather } from "../../flow/gather.ts";
 import { type Packet, weightOf } from "./packet.ts";
 import { bounds, type Credit, type FromHub, maxPrefetch, type Sub } from "./protocol.ts";
 
+/** A high concurrency is for many small messages: a recipient that holds this many, of this weight, gets no more. */
+const held = { count: 256, weight: 128 * 1024 * 1024 };
+
 export interface Peer {
   send(command: FromHub): void;
 }
@@ -24,7 +27,8 @@ export class Recipient {
 
   get hasRoom(): boolean {
     const waiting = this.#weights.length - this.#concurrency;
-    return waiting < 0 || (waiting < this.#prefetch && this.#weight < bounds.window);
+    if (waiting < 0) return this.#weights.length < held.count || this.#weight < held.weight;
+    return waiting < this.#prefetch && this.#weight < bounds.window;
   }
 
   /** How many rounds of work it has before it. */
