@@ -7,8 +7,11 @@ export interface Codec {
   readonly contentType: string;
   /** Throws `invalid_data` for a value that would not arrive as it is. */
   encode(value: unknown): Body;
-  /** Throws `malformed`, quoting none of the body, for anything that `encode` could not have made. */
-  decode(body: Body): unknown;
+  /**
+   * Throws `malformed`, quoting none of the body, for anything that `encode` could not have made. The app counts the
+   * values that it returns. A codec that can tell sooner that they are more than `maxValues` may throw `too_large`.
+   */
+  decode(body: Body, maxValues?: number): unknown;
 }
 
 /** How deep arrays and objects may nest in a value. */

@@ -1,13 +1,18 @@
 import { WirepactError } from "../contract/errors.ts";
 import { type Body, type Codec, maxDepth } from "./codec.ts";
-import { nestsBeyond } from "./nesting.ts";
-import { checkValue, maxBigintDigits, tagKey } from "./values.ts";
+import { tooManyValues } from "./count.ts";
+import { readDate } from "./dates.ts";
+import { isBytes, isDate, isPlainObject, timeOf } from "./kinds.ts";
+import { excessIn } from "./scan.ts";
+import { checkValue, itemsOf, maxBigintDigits, tagKey } from "./values.ts";
 
 const utf8 = new TextDecoder("utf-8", { fatal: true });
-/** The parser builds every level before any can be counted, so longer text is looked over first. */
+/** The parser builds every level and value before any can be counted, so longer text is looked over first. */
 const unscannedLength = 128 * 1024;
 /** A level that is written as entries takes three of JSON's, and a tagged leaf takes one. */
 const maxTextDepth = 3 * maxDepth + 1;
+/** The most commas and closing brackets that one value takes: a tagged leaf, as a member that is written as an entry. */
+const marksPerValue = 5;
 export const bigintText = new RegExp(`^-?\\d{1,${maxBigintDigits}}$`);
 
 /**
@@ -19,8 +24,8 @@ export const json: Codec = {
   encode(value: unknown): Body {
     return checkValue(value) ? (JSON.stringify(value) ?? "") : writeTagged(value);
   },
-  decode(body: Body): unknown {
-    return body.length === 0 ? undefined : revive(parseJson(body), 1);
+  decode(body: Body, maxValues: number = Number.POSITIVE_INFINITY): unknown {
+    return body.length === 0 ? undefined : revive(parseJson(body, maxValues), 1);
   },
 };
 
@@ -28,11 +33,11 @@ function writeTagged(value: unknown): string {
   if (typeof value === "bigint") return tagged("bigint", `"${value}"`);
   if (Object.is(value, -0)) return "-0";
   if (typeof value !== "object" || value === null) return JSON.stringify(value);
-  if (value instanceof Date) return tagged("date", `"${value.toISOString()}"`);
-  if (value instanceof Uint8Array) return tagged("bytes", `"${toBase64(value)}"`);
-  if (Array.isArray(value)) return `[${value.map(writeTagged)}]`;
+  if (Array.isArray(value)) return `[${itemsOf(value).map(writeTagged)}]`;
+  if (isBytes(value)) return tagged("bytes", `"${toBase64(value)}"`);
+  if (!isPlainObject(value) && isDate(value)) return tagged("date", `"${new Date(timeOf(value)).toISOString()}"`);
   const entries = Object.entries(value).filter(([, member]) => member !== undefined);
-  if (tagKey in value) return tagged("entries", writeTagged(entries));
+  if (entries.some(([key]) => key === tagKey)) return tagged("entries", writeTagged(entries));
   return `{${entries.map(([key, member]) => `${JSON.stringify(key)}:${writeTagged(member)}`)}}`;
 }
 
@@ -40,14 +45,15 @@ function tagged(kind: string, text: string): string {
   return `{"${tagKey}":"${kind}","value":${text}}`;
 }
 
-function parseJson(body: Body): unknown {
+function parseJson(body: Body, maxValues: number): unknown {
   let text: string;
   try {
     text = typeof body === "string" ? body : utf8.decode(body);
   } catch {
     throw malformed("is not UTF-8");
   }
-  if (text.length > unscannedLength && nestsBeyond(text, maxTextDepth)) throw tooDeep();
+  const excess = text.length > unscannedLength ? excessIn(text, maxTextDepth, marksPerValue * maxValues) : undefined;
+  if (excess !== undefined) throw excess === "depth" ? tooDeep() : tooManyValues("The body", maxValues);
   try {
     return JSON.parse(text);
   } catch (error) {
@@ -61,7 +67,10 @@ function revive(value: unknown, depth: number): unknown {
   if (typeof value === "number" && !Number.isFinite(value)) throw malformed("has a number too large to hold");
   if (typeof value !== "object" || value === null) return value;
   const members = value as Record<string, unknown>;
-  if (members[tagKey] !== undefined) return reviveTagged(members[tagKey], members.value, depth);
+  if (members[tagKey] !== undefined) {
+    if (Object.keys(members).length > 2) throw malformed(`has a "${tagKey}" object with more than its kind and value`);
+    return reviveTagged(members[tagKey], members.value, depth);
+  }
   if (depth > maxDepth) throw tooDeep();
   if (Array.isArray(value)) {
     for (let index = 0; index < value.length; index++) value[index] = revive(value[index], depth + 1);
@@ -79,7 +88,7 @@ function revive(value: unknown, depth: number): unknown {
 
 function reviveTagged(kind: unknown, value: unknown, depth: number): unknown {
   if (typeof value === "string") {
-    if (kind === "date" && !Number.isNaN(Date.parse(value))) return new Date(value);
+    if (kind === "date") return dateOf(value);
     if (kind === "bigint" && bigintText.test(value)) return BigInt(value);
     if (kind === "bytes") return fromBase64(value);
   }
@@ -87,6 +96,12 @@ function reviveTagged(kind: unknown, value: unknown, depth: number): unknown {
     return Object.fromEntries(value.map(([key, member]) => [key, revive(member, depth + 1)]));
   }
   throw malformed(`has a "${tagKey}" object that is not a date, bigint, bytes or entries`);
+}
+
+function dateOf(text: string): Date {
+  const date = readDate(text);
+  if (date !== undefined) return date;
+  throw malformed("has a date that is impossible or ambiguous. Write it as 2030-01-02T03:04:05Z, with its offset");
 }
 
 function isEntry(entry: unknown): entry is [string, unknown] {

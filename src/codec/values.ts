@@ -1,5 +1,6 @@
 import { WirepactError } from "../contract/errors.ts";
 import { maxDepth } from "./codec.ts";
+import { isBytes, isDate, isPlainObject, timeOf } from "./kinds.ts";
 
 /** The key that marks a JSON object as standing for a Date, a bigint or bytes. */
 export const tagKey = "$wirepact";
@@ -51,10 +52,10 @@ export const maxBigintDigits = 4096;
 const maxBigint = 10n ** BigInt(maxBigintDigits);
 
 function surveyObject(value: object, depth: number): boolean | Unfit {
-  if (value instanceof Date) return Number.isNaN(value.getTime()) ? new Unfit("is an invalid Date") : false;
-  if (value instanceof Uint8Array) return false;
+  if (!Array.isArray(value) && !isPlainObject(value)) return surveyInstance(value);
   if (depth > maxDepth) return new Unfit(`nests more than ${maxDepth} deep, or contains itself`);
-  let isPlain = true;
+  // JSON.stringify would call a toJSON that is inherited or hidden, which no other codec does.
+  let isPlain = typeof (value as { toJSON?: unknown }).toJSON !== "function";
   if (Array.isArray(value)) {
     for (let index = 0; index < value.length; index++) {
       const result = survey(value[index], depth + 1);
@@ -62,11 +63,6 @@ function surveyObject(value: object, depth: number): boolean | Unfit {
       else if (result !== true) return within(result, String(index));
     }
     return isPlain;
-  }
-  // A prototype that itself has none is Object.prototype, of this realm or another.
-  const prototype = Object.getPrototypeOf(value);
-  if (prototype !== Object.prototype && prototype !== null && Object.getPrototypeOf(prototype) !== null) {
-    return new Unfit(`is a ${prototype.constructor?.name || "class instance"}`);
   }
   for (const key in value) {
     const member = (value as Record<string, unknown>)[key];
@@ -80,6 +76,19 @@ function surveyObject(value: object, depth: number): boolean | Unfit {
   return isPlain;
 }
 
+function surveyInstance(value: object): false | Unfit {
+  if (isDate(value)) return Number.isNaN(timeOf(value)) ? new Unfit("is an invalid Date") : false;
+  if (isBytes(value)) return false;
+  return new Unfit(`is a ${Object.getPrototypeOf(value).constructor?.name || "class instance"}`);
+}
+
+/** An array's items, in an array that has none of a subclass's methods. */
+export function itemsOf(array: readonly unknown[]): unknown[] {
+  const items: unknown[] = [];
+  for (let index = 0; index < array.length; index++) items.push(array[index]);
+  return items;
+}
+
 function within(unfit: Unfit, step: string): Unfit {
   unfit.path.push(step);
   return unfit;
@@ -90,15 +99,15 @@ export function isSameValue(left: unknown, right: unknown, depth = 0): boolean {
   if (left === right) return true;
   if (depth > maxDepth) return false;
   if (typeof left !== "object" || typeof right !== "object" || left === null || right === null) return false;
-  if (left instanceof Date) return right instanceof Date && left.getTime() === right.getTime();
-  if (Array.isArray(left) || left instanceof Uint8Array) {
+  if (Array.isArray(left) || isBytes(left)) {
     const other = right as ArrayLike<unknown>;
-    if (left.length !== other.length || Array.isArray(left) !== Array.isArray(right)) return false;
+    if (left.length !== other.length || !(Array.isArray(left) ? Array.isArray(right) : isBytes(right))) return false;
     for (let index = 0; index < left.length; index++)
       if (!isSameValue(left[index], other[index], depth + 1)) return false;
     return true;
   }
-  if (Array.isArray(right) || right instanceof Date || right instanceof Uint8Array) return false;
+  if (!isPlainObject(left) && isDate(left)) return isDate(right) && timeOf(left) === timeOf(right);
+  if (!isPlainObject(right) && (Array.isArray(right) || isDate(right) || isBytes(right))) return false;
   const first = left as Record<string, unknown>;
   const second = right as Record<string, unknown>;
   let unmatched = 0;

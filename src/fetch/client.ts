@@ -1,4 +1,5 @@
 import type { Codec } from "../codec/codec.ts";
+import { maxValuesOf } from "../codec/count.ts";
 import { json } from "../codec/json.ts";
 import { hasCode, messageOf, WirepactError } from "../contract/errors.ts";
 import { checkOptions, type KnownOptions } from "../contract/options.ts";
@@ -21,6 +22,8 @@ export interface FetchClientOptions extends ClientSettings {
   readonly credentials?: "omit" | "same-origin" | "include" | undefined;
   /** Default: 4 MiB. */
   readonly maxMessageBytes?: number | undefined;
+  /** The most values in a request or an answer. Default: 250,000. */
+  readonly maxValues?: number | undefined;
   /** Default: JSON. */
   readonly codec?: Codec | undefined;
 }
@@ -31,6 +34,7 @@ const knownOptions: KnownOptions<FetchClientOptions> = {
   credentials: true,
   maxMessageBytes: true,
   codec: true,
+  maxValues: true,
   ...knownClientSettings,
 };
 
@@ -74,7 +78,10 @@ export function fetchClient<S extends AnyService>(
   }
 
   const name = "fetchClient";
-  const encoding = new Encoding({ name, maxMessageBytes, codec: options.codec }, [json]);
+  const encoding = new Encoding(
+    { name, maxMessageBytes, codec: options.codec },
+    { codecs: [json], maxValues: maxValuesOf(options.maxValues) },
+  );
   const line: Line = { name, encoding, contextHeaders: () => noHeaders, call, stream: refuseStream };
   return methodsOf(operations, line, options, []) as Client<S>;
 }

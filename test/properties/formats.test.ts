@@ -2,7 +2,7 @@ import { createRecordsBatch, Reader, readRecordsBatch } from "@platformatic/kafk
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { json } from "wirepact";
-import { nestsBeyond } from "../../src/codec/nesting.ts";
+import { excessIn } from "../../src/codec/scan.ts";
 import { fromBroker, toBroker } from "../../src/durable/delivery/broker/wire.ts";
 import { seal, unseal } from "../../src/durable/outbox/envelope.ts";
 import { merge, parseRecord } from "../../src/mesh/record.ts";
@@ -57,7 +57,7 @@ describe("JSON", () => {
     const depthOf = (value) => (value instanceof Object ? 1 + Math.max(0, ...Object.values(value).map(depthOf)) : 0);
     holds(list(fc.jsonValue({ stringUnit: tricky })), (value) => {
       const [body, depth] = [JSON.stringify(value), depthOf(value)];
-      expect([nestsBeyond(body, depth - 1), nestsBeyond(body, depth)]).toEqual([true, false]);
+      expect([depth - 1, depth].map((limit) => excessIn(body, limit, Infinity))).toEqual(["depth", undefined]);
     });
   });
 

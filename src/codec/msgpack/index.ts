@@ -12,7 +12,7 @@ export const msgpack: Codec = {
     checkValue(value);
     return value === undefined ? "" : write(value);
   },
-  decode(body: Body): unknown {
-    return body.length === 0 ? undefined : read(typeof body === "string" ? utf8.encode(body) : body);
+  decode(body: Body, maxValues: number = Number.POSITIVE_INFINITY): unknown {
+    return body.length === 0 ? undefined : read(typeof body === "string" ? utf8.encode(body) : body, maxValues);
   },
 };

@@ -1,5 +1,6 @@
-import { decodeTimestampExtension } from "@msgpack/msgpack";
+import { decodeTimestampToTimeSpec } from "@msgpack/msgpack";
 import { maxDepth } from "../codec.ts";
+import { tooManyValues } from "../count.ts";
 import { bigintText, json, malformed } from "../json.ts";
 import { extensions } from "./extensions.ts";
 
@@ -10,17 +11,24 @@ const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
  * length an array claims, reads broken UTF-8 as other text, and rounds 64-bit integers.
  * test/core/msgpack.test.ts fails when that changes.
  */
-export function read(bytes: Uint8Array): unknown {
-  const reader = new Reader(bytes);
+export function read(bytes: Uint8Array, maxValues: number): unknown {
+  const reader = new Reader(bytes, { maxValues, values: 1 });
   return reader.last(reader.value(1));
+}
+
+interface Tally {
+  readonly maxValues: number;
+  values: number;
 }
 
 class Reader {
   readonly #bytes: Uint8Array;
   readonly #view: DataView;
+  readonly #tally: Tally;
   #position = 0;
 
-  constructor(bytes: Uint8Array) {
+  constructor(bytes: Uint8Array, tally: Tally) {
+    this.#tally = tally;
     this.#bytes = bytes;
     this.#view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   }
@@ -63,7 +71,7 @@ class Reader {
   }
 
   #object(size: number, depth: number): object {
-    this.#enter(size * 2, depth);
+    this.#enter(size, depth);
     const members: Record<string, unknown> = {};
     for (let index = 0; index < size; index++) {
       const key = this.value(depth + 1);
@@ -89,14 +97,17 @@ class Reader {
     if (type === extensions.bigint) return bigintOf(textOf(data));
     if (type === extensions.literal) return literalOf(textOf(data));
     if (type !== extensions.entries) throw malformed("has an unknown extension type");
-    const inner = new Reader(data);
+    const inner = new Reader(data, this.#tally);
     return inner.last(inner.#entries(depth));
   }
 
-  /** Every value takes a byte at least, so a false count is refused before any is read. */
+  /** Every value takes a byte at least, so a false or excessive count is refused before any is read. */
   #enter(values: number, depth: number): void {
     if (depth > maxDepth) throw malformed(`nests more than ${maxDepth} deep`);
     this.#need(values);
+    const tally = this.#tally;
+    tally.values += values;
+    if (tally.values > tally.maxValues) throw tooManyValues("The body", tally.maxValues);
   }
 
   #float(width: number): number {
@@ -145,8 +156,10 @@ function textOf(data: Uint8Array): string {
   }
 }
 
+/** What is finer than a millisecond is cut off, as in JSON. Rounding could move it into the next day or year. */
 function dateOf(data: Uint8Array): Date {
-  const date = [4, 8, 12].includes(data.length) ? decodeTimestampExtension(data) : undefined;
+  const time = [4, 8, 12].includes(data.length) ? decodeTimestampToTimeSpec(data) : undefined;
+  const date = time && time.nsec < 1e9 ? new Date(time.sec * 1000 + Math.floor(time.nsec / 1e6)) : undefined;
   if (date === undefined || Number.isNaN(date.getTime())) throw malformed("has a timestamp that is not a Date");
   return date;
 }

@@ -1,4 +1,5 @@
 import type { Codec } from "../../codec/codec.ts";
+import { maxValuesOf } from "../../codec/count.ts";
 import { json } from "../../codec/json.ts";
 import { WirepactError } from "../../contract/errors.ts";
 import type { Event } from "../../contract/event.ts";
@@ -29,6 +30,8 @@ export interface AppOptions<Key extends string = never> {
   readonly logger?: Logger;
   /** Writes what this app sends. It reads JSON too, whatever this is. Default: JSON. */
   readonly codec?: Codec;
+  /** The most values in a body that this app sends or reads. An object counts as at least 5. Default: 250,000. */
+  readonly maxValues?: number;
   /** The names of the values that this app takes from a message's execution context and passes on. */
   readonly context?: readonly Key[];
   /** Wraps every handler, and every request of a client. The first is outermost. */
@@ -41,6 +44,7 @@ const knownOptions: KnownOptions<AppOptions<string>> = {
   name: true,
   logger: true,
   codec: true,
+  maxValues: true,
   context: true,
   middleware: true,
   transports: true,
@@ -90,6 +94,7 @@ export function createApp<const Key extends string = never>(options: AppOptions<
     name,
     logger: withFields(logger, { app: name }),
     codecs: codec.contentType === json.contentType ? [codec] : [codec, json],
+    maxValues: maxValuesOf(options.maxValues),
     contextKeys: context.map((key) => checkName("context value", key)),
     middleware: checkMiddleware(options.middleware),
     linkTo: (via) => lifecycle.linkTo(via),

@@ -1,17 +1,15 @@
-import type { Codec } from "../../codec/codec.ts";
 import type { Problem } from "../../contract/errors.ts";
 import type { Logger } from "../../flow/logger.ts";
 import type { Served } from "../../transports/port/calls.ts";
 import type { Consumer } from "../../transports/port/consumer.ts";
 import type { Link, Transport } from "../../transports/port/transport.ts";
+import type { EncodingSettings } from "../handler/encoding.ts";
 import type { Middleware } from "../handler/middleware.ts";
 
 /** What the verbs of one app share. */
-export interface Host {
+export interface Host extends EncodingSettings {
   readonly name: string;
   readonly logger: Logger;
-  /** The first one writes; all of them read. */
-  readonly codecs: readonly [Codec, ...Codec[]];
   readonly contextKeys: readonly string[];
   readonly middleware: readonly Middleware[];
   /** Throws `not_running` unless the app can send. */

@@ -1,3 +1,4 @@
+import type { Body } from "../../codec/codec.ts";
 import { hasCode, WirepactError } from "../../contract/errors.ts";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
 import { checkOptions } from "../../contract/options.ts";
@@ -147,7 +148,7 @@ class Caller {
       };
       return { outcome: Promise.resolve(work), onOpen };
     };
-    return new StreamReader(this.#line.encoding.codec, this.#line.keepContext?.(start) ?? start);
+    return new StreamReader(this.#decode, this.#line.keepContext?.(start) ?? start);
   };
 
   /** Gathers the headers, and goes through the middleware to `last`. */
@@ -211,8 +212,10 @@ class Caller {
     );
   }
 
+  readonly #decode = (body: Body): unknown => this.#line.encoding.decodeOutput(body, this.#operation.output);
+
   #read({ error, body }: Reply, request: Request, number: number, deadline: number): unknown {
-    if (error === undefined) return this.#line.encoding.codec.decode(body);
+    if (error === undefined) return this.#decode(body);
     return this.#again(fromWireError(error, this.#operation), request, number, deadline);
   }
 

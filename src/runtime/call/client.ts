@@ -39,7 +39,7 @@ export function connect(
   };
   const line: Line = {
     name: via.name,
-    encoding: new Encoding(via, host.codecs),
+    encoding: new Encoding(via, host),
     contextHeaders: () => currentScope().outgoing,
     keepContext(start) {
       const scope = currentScope();

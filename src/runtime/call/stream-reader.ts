@@ -1,4 +1,4 @@
-import type { Body, Codec } from "../../codec/codec.ts";
+import type { Body } from "../../codec/codec.ts";
 import { WirepactError } from "../../contract/errors.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
 import type { ItemSource } from "../../transports/port/calls.ts";
@@ -25,7 +25,7 @@ const left = new WirepactError("cancelled", "The reader has left the stream.");
 
 /** A client's iterator. However it ends, it cancels the request, which frees both sides. */
 export class StreamReader implements AsyncIterableIterator<unknown> {
-  readonly #codec: Codec;
+  readonly #decode: (item: Body) => unknown;
   readonly #start: Start;
   readonly #cancellation = new Cancellation();
   #started: Started | undefined;
@@ -40,8 +40,8 @@ export class StreamReader implements AsyncIterableIterator<unknown> {
   #isCancellationTold = false;
   #isOver = false;
 
-  constructor(codec: Codec, start: Start) {
-    this.#codec = codec;
+  constructor(decode: (item: Body) => unknown, start: Start) {
+    this.#decode = decode;
     this.#start = start;
     // Middleware hears of the end at once, since the reader may never ask again.
     this.#cancellation.onCancel((reason) => {
@@ -82,7 +82,7 @@ export class StreamReader implements AsyncIterableIterator<unknown> {
   #take(): Step | undefined {
     if (this.#index >= this.#items.length || this.#cancellation.isCancelled) return undefined;
     try {
-      return { done: false, value: this.#codec.decode(this.#items[this.#index++] as Body) };
+      return { done: false, value: this.#decode(this.#items[this.#index++] as Body) };
     } catch (error) {
       this.#cancellation.cancel(error);
       return undefined;

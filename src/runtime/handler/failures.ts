@@ -24,7 +24,7 @@ export function failureOf(error: unknown, isUncertain: boolean): Failure {
 
 /** An error from decoding or parsing a message is about the sender's own input, so the sender may see it. */
 export function refusalOfInput(error: unknown): unknown {
-  const isInputError = (["malformed", "invalid_data", "invalid_argument"] as const).some((code) =>
+  const isInputError = (["malformed", "too_large", "invalid_data", "invalid_argument"] as const).some((code) =>
     hasCode(error, code),
   );
   if (!isInputError) return error;

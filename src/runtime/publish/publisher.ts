@@ -1,3 +1,4 @@
+import { parseArrived } from "../../codec/arrival.ts";
 import { isSameValue } from "../../codec/values.ts";
 import { hasCode, quote, WirepactError } from "../../contract/errors.ts";
 import { type Event, faultNameOf } from "../../contract/event.ts";
@@ -77,7 +78,7 @@ export class EventPublisher {
     this.#host = host;
     this.#event = event;
     this.#via = via;
-    this.#encoding = new Encoding(via, host.codecs);
+    this.#encoding = new Encoding(via, host);
     this.#headers = settings.headers && withUserHeaders(noHeaders, settings.headers);
     this.#timeoutMs = wholeNumber("timeoutMs", settings.timeoutMs ?? defaultTimeoutMs, { max: maxTimerMs });
     this.#subject = `Event "${event.name}"`;
@@ -218,7 +219,16 @@ export class EventPublisher {
 
   /** The subscriber parses the result again, and must get the same value. */
   readonly #confirm = (value: unknown, data: unknown): MaybePromise<unknown> =>
-    isSameValue(value, data) ? value : this.#confirmStable(value);
+    step(isSameValue(value, data) ? value : this.#confirmStable(value), this.#confirmArrival, undefined);
+
+  /** A body keeps no class and no `undefined` member, so a value that has one is put through a subscriber's steps. */
+  readonly #confirmArrival = (value: unknown): MaybePromise<unknown> => {
+    if (!this.#encoding.mayChange(value)) return value;
+    const arrived = this.#encoding.decode(this.#encoding.encode(value, this.#subject));
+    const subject = `${this.#subject} would arrive without its classes and undefined members, and then it`;
+    const parsed = parseArrived(arrived, (whole) => parse(this.#event.schema, whole, subject));
+    return andThen(parsed, () => value);
+  };
 
   #confirmStable(value: unknown): MaybePromise<unknown> {
     // Encoding first names a value that cannot be sent at all, which is the better error.

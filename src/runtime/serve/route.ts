@@ -1,10 +1,11 @@
+import { parseArrived } from "../../codec/arrival.ts";
 import type { Body, Codec } from "../../codec/codec.ts";
 import { json } from "../../codec/json.ts";
 import { WirepactError } from "../../contract/errors.ts";
 import { isAnyError } from "../../contract/kinds.ts";
 import { maxTimerMs } from "../../contract/numbers.ts";
 import { isForCaller } from "../../contract/refusals.ts";
-import { parse } from "../../contract/schema.ts";
+import { parse, parseBulky } from "../../contract/schema.ts";
 import type { Operation } from "../../contract/service.ts";
 import { andThen, isThenable, type MaybePromise, recover, started, step } from "../../flow/maybe.ts";
 import type { Incoming, ItemSink, Reply, Route } from "../../transports/port/calls.ts";
@@ -152,9 +153,14 @@ export class OperationRoute implements Route {
     this.#serving.trust.decide(this.operation.fullName, run.ctx, headers);
     let input: unknown;
     try {
-      run.codec = this.#serving.encoding.codecFor(contentType);
-      const decoded = run.codec.decode(body);
-      input = assemble === undefined ? this.#parseInput(decoded) : assemble(decoded, this.#parseInput);
+      const { encoding } = this.#serving;
+      run.codec = encoding.codecFor(contentType);
+      const decoded = encoding.decode(body, run.codec);
+      const check = encoding.isBulky(decoded, body, run.codec) ? this.#parseBulky : this.#parseInput;
+      input =
+        assemble === undefined
+          ? parseArrived(decoded, check)
+          : assemble(decoded, (whole) => parseArrived(whole, check));
     } catch (error) {
       refuseInput(error);
     }
@@ -164,6 +170,7 @@ export class OperationRoute implements Route {
   };
 
   readonly #parseInput = (value: unknown): unknown => parse(this.operation.input, value, this.#inputSubject);
+  readonly #parseBulky = (value: unknown): unknown => parseBulky(this.operation.input, value, this.#inputSubject);
 
   #parsed(input: unknown, run: Run): MaybePromise<Reply> {
     const { middleware, via } = this.#serving;

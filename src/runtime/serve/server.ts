@@ -76,7 +76,7 @@ function servingOf(
     via,
     guard: guardOf(authenticate, host.logger),
     trust: new Trust(settings.trustContext, host, via, checks),
-    encoding: new Encoding(via, host.codecs),
+    encoding: new Encoding(via, host),
     middleware: [...host.middleware, ...checkMiddleware(settings.middleware)],
     timeoutMs: timeoutMs === undefined ? undefined : wholeNumber("timeoutMs", timeoutMs, { max: maxTimerMs }),
     places,

@@ -1,9 +1,10 @@
-import { WirepactError } from "../../contract/errors.ts";
+import { parseArrived } from "../../codec/arrival.ts";
+import { hasCode, WirepactError } from "../../contract/errors.ts";
 import type { Fault } from "../../contract/event.ts";
 import { checkName } from "../../contract/names.ts";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
 import { checkOptions, type KnownOptions } from "../../contract/options.ts";
-import { parse } from "../../contract/schema.ts";
+import { parse, parseBulky } from "../../contract/schema.ts";
 import { permanent } from "../../contract/verdicts.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
 import { andThen, isAsyncFunction, isThenable, type MaybePromise, recover, step } from "../../flow/maybe.ts";
@@ -135,7 +136,7 @@ export class EventSubscriber implements Consumer {
     this.#via = via;
     this.#guard = guardOf(settings.authenticate, host.logger);
     this.#trust = new Trust(settings.trustContext, host, via, checks);
-    this.#encoding = new Encoding(via, host.codecs);
+    this.#encoding = new Encoding(via, host);
     this.#middleware = [...host.middleware, ...checkMiddleware(settings.middleware)];
     this.#subject = `Event "${event.name}"`;
   }
@@ -162,24 +163,28 @@ export class EventSubscriber implements Consumer {
     return step(this.#read(message, run.attempt.assemble), this.#run, run);
   };
 
-  /** A schema mismatch or an unknown codec is retried, as a newer replica may accept it. Broken bytes are not. */
+  /** A newer replica may accept another shape, codec or count of values, so those are retried. Broken bytes are not. */
   #read({ contentType, body, headers }: Message, assemble: Attempt["assemble"]): MaybePromise<unknown> {
     const codec = this.#encoding.codecFor(contentType);
     let value: unknown;
     let fault: Omit<Fault, "data"> | undefined;
     try {
-      value = codec.decode(body);
+      value = this.#encoding.decode(body, codec);
       if (this.#event.kind === "fault") fault = { group: undefined, ...JSON.parse(headers[headerNames.fault] ?? "") };
     } catch (error) {
+      if (hasCode(error, "too_large")) refuseInput(error);
       refuseForGood(error);
     }
     // An empty body, such as a Kafka tombstone, is not one that a newer replica's schema might accept.
     const refuse = body?.length === 0 ? refuseForGood : refuseInput;
-    const parsed = recover(() => (assemble ? assemble(value, this.#parse) : this.#parse(value)), refuse);
+    const check = this.#encoding.isBulky(value, body, codec) ? this.#parseBulky : this.#parse;
+    const parseWhole = (whole: unknown): unknown => parseArrived(whole, check);
+    const parsed = recover(() => (assemble ? assemble(value, parseWhole) : parseWhole(value)), refuse);
     return fault === undefined ? parsed : andThen(parsed, (data) => ({ ...fault, data }));
   }
 
-  readonly #parse = (value: unknown): MaybePromise<unknown> => parse(this.schema, value, this.#subject);
+  readonly #parse = (value: unknown): unknown => parse(this.schema, value, this.#subject);
+  readonly #parseBulky = (value: unknown): unknown => parseBulky(this.schema, value, this.#subject);
 
   readonly #run = (data: unknown, run: Run): MaybePromise<unknown> => {
     if (this.#middleware.length === 0) return this.#handle(data, run);

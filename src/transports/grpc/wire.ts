@@ -5,6 +5,7 @@ import type { Issue } from "../../contract/errors.ts";
 import { bufferOf } from "../../flow/bytes.ts";
 import { readWireError, type WireError } from "../port/wire-error.ts";
 import { grpcProto, healthProto } from "./proto-text.ts";
+import { hasShape } from "./shape.ts";
 
 export const metadataNames = {
   contentType: "wirepact-content-type",
@@ -72,10 +73,10 @@ export function readRequest(message: Buffer): Body | undefined {
 }
 
 export function readAnswer(message: Buffer): Answer | undefined {
-  return read(ItemsType, message, ({ items, error }: { items: Uint8Array[]; error: ErrorFields | null }) => ({
-    items,
-    error: error ? errorOf(error) : undefined,
-  }));
+  return read(ItemsType, message, ({ items, error }: { items: Uint8Array[]; error: ErrorFields | null }) =>
+    // Every error of ours has a code, so one without is some other message's second field.
+    error?.code === "" ? undefined : { items, error: error ? errorOf(error) : undefined },
+  );
 }
 
 export function readError(trailer: Buffer): WireError | undefined {
@@ -84,7 +85,7 @@ export function readError(trailer: Buffer): WireError | undefined {
 
 export function read<Fields, T>(type: protobuf.Type, bytes: Buffer, take: (fields: Fields) => T): T | undefined {
   try {
-    return take(type.decode(bytes) as Fields);
+    return hasShape(type, bytes) ? take(type.decode(bytes) as Fields) : undefined;
   } catch {
     return undefined;
   }

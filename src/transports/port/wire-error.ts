@@ -1,6 +1,8 @@
+import { asDeclared } from "../../codec/arrival.ts";
 import type { Body } from "../../codec/codec.ts";
 import { byteLengthOf } from "../../codec/size.ts";
 import { type ErrorCode, errorCodes, type Issue, quote, WirepactError } from "../../contract/errors.ts";
+import { keptIssues } from "../../contract/schema.ts";
 import type { Operation } from "../../contract/service.ts";
 
 /** An error as a caller may see it. The JSON codec carries it unchanged. */
@@ -33,7 +35,7 @@ export function readWireError(value: unknown): WireError | undefined {
   return {
     code: errorCodes.includes(code as ErrorCode) ? code : "internal",
     message,
-    issues: Array.isArray(issues) && issues.every(isIssue) ? issues : undefined,
+    issues: Array.isArray(issues) && issues.every(isIssue) ? keptIssues(issues) : undefined,
   };
 }
 
@@ -42,8 +44,10 @@ export function fromWireError(
   { code, message, declared, data, issues }: WireError,
   operation?: Operation,
 ): WirepactError {
-  if (declared && operation !== undefined)
-    return new WirepactError(code, message, { declaredBy: operation.fullName, data });
+  if (declared && operation !== undefined) {
+    const schema = Object.hasOwn(operation.errors, code) ? operation.errors[code] : undefined;
+    return new WirepactError(code, message, { declaredBy: operation.fullName, data: asDeclared(schema, data) });
+  }
   return new WirepactError(code, message, issues === undefined ? {} : { issues });
 }
 

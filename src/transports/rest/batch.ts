@@ -21,7 +21,7 @@ export function writeBatch(packed: Body): string {
 }
 
 export function readBatch(body: Body): Buffer {
-  const value = json.decode(body);
+  const value = json.decode(body, 2);
   if (!Array.isArray(value) || typeof value[0] !== "string") throw malformedPack();
   return Buffer.from(value[0], "base64");
 }

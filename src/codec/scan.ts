@@ -1,16 +1,21 @@
 const [quote, backslash] = [0x22, 0x5c];
 
-/** Whether brackets outside strings go more than `limit` deep in JSON text, which need not be valid. */
-export function nestsBeyond(text: string, limit: number): boolean {
+/** Which limit JSON text is past, going by its brackets and commas outside strings. The text need not be valid. */
+export function excessIn(text: string, maxDepth: number, maxValues: number): "depth" | "values" | undefined {
   let depth = 0;
+  let marks = 0;
   for (let at = 0; at < text.length; at++) {
     const code = text.charCodeAt(at);
     if (code === quote) at = endOfString(text, at);
     else if (code === 0x5b || code === 0x7b) depth++;
-    else if (code === 0x5d || code === 0x7d) depth--;
-    if (depth > limit) return true;
+    else if (code === 0x5d || code === 0x7d) {
+      depth--;
+      marks++;
+    } else if (code === 0x2c) marks++;
+    if (depth > maxDepth) return "depth";
+    if (marks > maxValues) return "values";
   }
-  return false;
+  return undefined;
 }
 
 function endOfString(text: string, start: number): number {
