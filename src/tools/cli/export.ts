@@ -9,8 +9,8 @@ import type { Command } from "./command.ts";
 import { Failure, suggestion } from "./failure.ts";
 import { print } from "./terminal.ts";
 
-const formats = new Map<string, (contracts: Contracts, info: Info) => string>([
-  ["openapi", (contracts, info) => JSON.stringify(toOpenApi(contracts, info), null, 2)],
+const formats = new Map<string, (contracts: Contracts, info: Info) => string | Promise<string>>([
+  ["openapi", async (contracts, info) => JSON.stringify(await toOpenApi(contracts, info), null, 2)],
   ["asyncapi", (contracts, info) => JSON.stringify(toAsyncApi(contracts, info), null, 2)],
   ["proto", (contracts) => toProto(contracts).trimEnd()],
 ]);
@@ -34,7 +34,7 @@ export const exportContracts: Command = {
     }
     if (path === undefined || extra.length > 0) throw new Failure("usage", "Name one module.");
     const info = { title: line.text("title") ?? parse(path).name, version: line.text("version") ?? "1.0.0" };
-    const text = write(choose(await loadContracts(path), line.all("only")), info);
+    const text = await write(choose(await loadContracts(path), line.all("only")), info);
     const out = line.text("out");
     if (out === undefined) print(text);
     else writeFileSync(out, `${text}\n`);
