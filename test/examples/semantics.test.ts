@@ -8,7 +8,7 @@ import { rabbitmq } from "wirepact/rabbitmq";
 import { restClient, restServer } from "wirepact/rest";
 import { sqlite } from "wirepact/sqlite";
 import { zeromq } from "wirepact/zeromq";
-import { frameHeaders } from "../../src/runtime/emulation/frames.ts";
+import { frameHeaders } from "../../src/transports/port/frames.ts";
 
 /** The table in docs/transports.md that begins with these words: each row's cells, by its first cell and by column. */
 function table(start) {

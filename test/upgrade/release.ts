@@ -15,6 +15,7 @@ const entryPoints = [
   "mesh/index",
   "transports/kafka/index",
   "transports/rabbitmq/index",
+  "transports/zeromq/index",
 ];
 
 /** The path of the released library as one module, which is built from git's history on first use. */

@@ -1,7 +1,8 @@
 import { spawn } from "node:child_process";
 import { createInterface } from "node:readline";
-import { onTestFinished } from "vitest";
+import { expect, onTestFinished } from "vitest";
 import { zeromq } from "wirepact/zeromq";
+import { Dealer } from "zeromq";
 import { freePort } from "../servers/free-port.ts";
 import { testApp } from "../support/apps.ts";
 
@@ -40,6 +41,19 @@ export const recording =
 
 export const isConnected = async ({ app }) => (await app.readiness()).transports[0].detail === "Connected to the hub.";
 
+/** A bare socket on the test's hub, and the plain commands that it has been sent. */
+export function connect(endpoint, options = {}) {
+  const socket = new Dealer({ linger: 0, ...options });
+  onTestFinished(() => socket.close());
+  const connected = new Promise((resolve) => socket.events.on("handshake", resolve));
+  socket.connect(endpoint);
+  const answers = [];
+  void (async () => {
+    for await (const [head] of socket) if (head[0] !== 1 && !head.includes("ping")) answers.push(JSON.parse(head));
+  })();
+  return { socket, answers, connected };
+}
+
 /** Runs a program until the test ends, and collects the lines that it prints. */
 export function run(command, args) {
   const child = spawn(command, args, { stdio: ["ignore", "pipe", "inherit"] });
@@ -53,4 +67,10 @@ export function run(command, args) {
   return { child, lines, exited };
 }
 
-export const runPeer = (...args) => run(process.execPath, ["--import", "tsx", "test/zeromq/peer.ts", ...args]);
+const runPeer = (...args) => run(process.execPath, ["--import", "tsx", "test/zeromq/peer.ts", ...args]);
+
+export async function readyPeer(...args) {
+  const peer = runPeer(...args);
+  await expect.poll(() => peer.lines).toContain("ready");
+  return peer;
+}

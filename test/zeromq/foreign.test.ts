@@ -1,21 +1,8 @@
 import fc from "fast-check";
-import { expect, onTestFinished, test } from "vitest";
-import { Dealer } from "zeromq";
+import { expect, test } from "vitest";
 import { binaryOf } from "../servers/binary.ts";
 import { Desk, Noted, Other } from "./contracts.ts";
-import { publishing, recording, run, startClient, startHub } from "./fixtures.ts";
-
-/** A bare socket on the test's hub, and the plain commands that it has been sent. */
-function connect(endpoint) {
-  const socket = new Dealer({ linger: 0 });
-  onTestFinished(() => socket.close());
-  socket.connect(endpoint);
-  const answers = [];
-  void (async () => {
-    for await (const [head] of socket) if (head[0] !== 1 && !head.includes("ping")) answers.push(JSON.parse(head));
-  })();
-  return { socket, answers };
-}
+import { connect, publishing, recording, run, startClient, startHub } from "./fixtures.ts";
 
 const pub = (fields = {}) => JSON.stringify({ op: "pub", channel: "noted", ...fields });
 

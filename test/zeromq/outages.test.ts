@@ -1,15 +1,18 @@
 import { expect, test } from "vitest";
 import { gate } from "../support/apps.ts";
 import { Desk, Noted } from "./contracts.ts";
-import { freeEndpoint, isConnected, publishing, range, recording, runPeer, startClient, startHub } from "./fixtures.ts";
+import {
+  freeEndpoint,
+  isConnected,
+  publishing,
+  range,
+  readyPeer,
+  recording,
+  startClient,
+  startHub,
+} from "./fixtures.ts";
 
 const calling = (app, via) => app.client(Desk, { via });
-
-async function readyPeer(...args) {
-  const peer = runPeer(...args);
-  await expect.poll(() => peer.lines).toContain("ready");
-  return peer;
-}
 
 test("clients start without their hub, and a publish waits for it", async () => {
   const endpoint = await freeEndpoint();

@@ -1,7 +1,7 @@
-import { randomUUID } from "node:crypto";
 import type { Body } from "../../codec/codec.ts";
 import { json } from "../../codec/json.ts";
 import type { Cancellation } from "../../flow/cancellation.ts";
+import { frameHeaders, newAddress } from "../../transports/port/frames.ts";
 import type { Message } from "../../transports/port/message.ts";
 import type { Link, PublishControl } from "../../transports/port/transport.ts";
 import { internalError, readWireError, type WireError } from "../../transports/port/wire-error.ts";
@@ -21,19 +21,6 @@ import { plainDispatch } from "../publish/dispatch-options.ts";
  */
 
 export type FrameKind = "reply" | "error" | "open" | "item" | "end" | "ping" | "credit" | "cancel";
-
-export const frameHeaders = {
-  operation: "wirepact-operation",
-  replyTo: "wirepact-reply-to",
-  /** Milliseconds since the epoch, since a request may wait in a queue. */
-  deadline: "wirepact-deadline",
-  /** The same, for a stream's start. */
-  openDeadline: "wirepact-open-deadline",
-  /** Whether the sender expects a call or a stream. */
-  caller: "wirepact-caller",
-  kind: "wirepact-frame",
-  seq: "wirepact-seq",
-} as const;
 
 /** How many items a producer may be ahead of its reader. */
 export const window = 32;
@@ -81,10 +68,11 @@ export interface OutgoingFrame {
 /** One app's end of the emulation on one transport. */
 export class Port {
   readonly address: string;
+  readonly proof: string;
   readonly #link: () => Link;
 
   constructor(app: string, link: () => Link) {
-    this.address = `wirepact.reply.${app}.${randomUUID()}`;
+    ({ address: this.address, proof: this.proof } = newAddress(app));
     this.#link = link;
   }
 

@@ -51,6 +51,7 @@ function frameConsumer(port: Port, requester: Requester, responder: Responder): 
   return {
     purpose: "reply",
     channel: port.address,
+    proof: port.proof,
     group: undefined,
     pool: undefined,
     concurrency: 1,
@@ -58,6 +59,10 @@ function frameConsumer(port: Port, requester: Requester, responder: Responder): 
     timeoutMs: maxTimerMs,
     isOrdered: true,
     isTransactional: false,
+    cutOff(error) {
+      requester.cutOff(error);
+      responder.cutOff(error);
+    },
     attempt({ message }) {
       const frame = readFrame(message);
       const half = frame.kind === "credit" || frame.kind === "cancel" ? responder : requester;

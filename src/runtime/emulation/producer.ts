@@ -54,6 +54,10 @@ export class Producer implements ItemSink {
     this.#resume?.();
   }
 
+  cutOff(cause: unknown): void {
+    this.#abandon("The stream's reader cannot be reached.", cause);
+  }
+
   #onBeat(): void {
     if (++this.#silentBeats <= maxSilentBeats) void this.#send("ping", this.#seq, json.contentType, "");
     else this.#abandon("The stream's reader has gone silent.");
@@ -67,6 +71,6 @@ export class Producer implements ItemSink {
   #send(kind: FrameKind, seq: number, contentType: string, body: Body): Promise<void> {
     return this.#port
       .send({ to: this.#reader, requestId: this.#requestId, kind, seq, contentType, body })
-      .catch((cause: unknown) => this.#abandon("The stream's reader cannot be reached.", cause));
+      .catch((cause: unknown) => this.cutOff(cause));
   }
 }

@@ -2,13 +2,16 @@ import { WirepactError } from "../../contract/errors.ts";
 import { newId } from "../../flow/ids.ts";
 import { InFlight } from "../../flow/in-flight.ts";
 import { type ItemSource, type Reply, type Request, serviceChannel } from "../../transports/port/calls.ts";
-import { errorIn, type Frame, frameHeaders, type Port } from "./frames.ts";
+import { frameHeaders } from "../../transports/port/frames.ts";
+import { errorIn, type Frame, type Port } from "./frames.ts";
 import { RemoteStream } from "./remote-stream.ts";
 
 interface Awaited {
   /** Returns false for a frame that it has no use for. */
   take(frame: Frame): boolean;
   fail(error: unknown): void;
+  /** The transport has taken its request. */
+  isSent?: boolean;
 }
 
 /** The client's half: sends requests, and matches what comes back to them. */
@@ -64,6 +67,11 @@ export class Requester {
     this.#port.send({ to: frame.from, requestId, kind: "cancel" }).catch(() => {});
   }
 
+  /** A request that is still on its way out is the transport's to send or refuse. */
+  cutOff(error: WirepactError): void {
+    for (const awaited of this.#awaited.values()) if (awaited.isSent) awaited.fail(error);
+  }
+
   close(): void {
     const error = new WirepactError("not_running", "The app stopped before the answer came.");
     for (const awaited of this.#awaited.values()) awaited.fail(error);
@@ -84,6 +92,8 @@ export class Requester {
     this.#awaited.set(id, awaited);
     cancellation.onCancel(fail);
     const message = { id, channel: serviceChannel(operation.service), key, headers, contentType, body };
-    this.#port.request(message, openTimeoutMs ?? timeoutMs, cancellation).catch(fail);
+    this.#port.request(message, openTimeoutMs ?? timeoutMs, cancellation).then(() => {
+      awaited.isSent = true;
+    }, fail);
   }
 }

@@ -16,10 +16,11 @@ import {
   type Outcome,
   once,
 } from "../../transports/port/consumer.ts";
+import { frameHeaders } from "../../transports/port/frames.ts";
 import type { Headers } from "../../transports/port/message.ts";
 import type { Semantics } from "../../transports/port/semantics.ts";
 import { otherKindError, type WireError } from "../../transports/port/wire-error.ts";
-import { addressIn, type Frame, frameHeaders, type Port } from "./frames.ts";
+import { addressIn, type Frame, type Port } from "./frames.ts";
 import { Producer } from "./producer.ts";
 
 const outlived = { ...hopeless("The handler has outlived its call."), isUncertain: true };
@@ -58,6 +59,10 @@ export class Responder {
 
   take(requestId: string, frame: Frame): void {
     this.#producers.get(requestId)?.take(frame);
+  }
+
+  cutOff(cause: unknown): void {
+    for (const producer of this.#producers.values()) producer.cutOff(cause);
   }
 
   /** It is called once no more requests can come. */

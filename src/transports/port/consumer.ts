@@ -1,3 +1,4 @@
+import type { WirepactError } from "../../contract/errors.ts";
 import { wholeNumber } from "../../contract/numbers.ts";
 import type { KnownOptions } from "../../contract/options.ts";
 import type { Schema } from "../../contract/schema.ts";
@@ -54,6 +55,10 @@ export interface Consumer {
   readonly isOrdered: boolean;
   readonly isTransactional: boolean;
   readonly isolation?: Isolation | undefined;
+  /** Of a `reply` consumer: the secret that shows the channel to be its own. */
+  readonly proof?: string;
+  /** Of a `reply` consumer: ends the calls and streams under way, for a transport that knows their frames are lost. */
+  cutOff?(error: WirepactError): void;
   /**
    * Runs the handler once and logs a failure. It never rejects, and resolves promptly once cancelled. After a timeout
    * it waits for the handler to end: for up to a minute more, or `timeoutMs` if that is longer.

@@ -99,7 +99,7 @@ export class Dealer implements Wire {
     this.#socket?.send(pack(commands)).catch(() => session === this.#session && this.#part());
   }
 
-  #part(): void {
+  #part(isOrderly = false): void {
     if (this.#state === "closed") return;
     const wasJoined = this.#state === "joined";
     this.#state = "away";
@@ -108,7 +108,7 @@ export class Dealer implements Wire {
     clearTimeout(this.#retry);
     this.#retry = setTimeout(() => this.#greet(), greetMs);
     if (!wasJoined) return;
-    this.#end?.lost();
+    this.#end?.lost(isOrderly);
     if (this.#parted === undefined) this.#outage.failed(this, "The connection has ended.");
     else this.#parted.wake();
   }
@@ -132,7 +132,7 @@ export class Dealer implements Wire {
     } else if (command.op === "bye" || command.op === "reset") {
       if (this.#state !== "joined") return;
       if (command.op === "bye" && this.#parted === undefined) this.#write([{ op: "bye" }]);
-      this.#part();
+      this.#part(command.op === "bye");
     } else if (command.op === "error")
       this.#logger.warn({ reason: command.message }, "The ZeroMQ hub refused a command.");
     else if (this.#state === "joined" || command.op === "msg") this.#end?.take(command);

@@ -7,6 +7,8 @@ import { bounds, type Credit, type FromHub, maxPrefetch, type Sub } from "./prot
 const held = { count: 256, weight: 128 * 1024 * 1024 };
 
 export interface Peer {
+  /** It began with a hello, as a server must. */
+  readonly hasGreeted: boolean;
   send(command: FromHub): void;
 }
 
@@ -15,11 +17,13 @@ export class Recipient {
   readonly peer: Peer;
   readonly outgoing: Gather<Packet>;
   readonly #concurrency: number;
+  readonly #onGiven: (packet: Packet) => void;
   readonly #weights = new Fifo<number>();
   #weight = 0;
   #prefetch = 0;
 
-  constructor({ channel, sub = channel, concurrency = 1 }: Sub, peer: Peer) {
+  constructor({ channel, sub = channel, concurrency = 1 }: Sub, peer: Peer, onGiven: (packet: Packet) => void) {
+    this.#onGiven = onGiven;
     this.peer = peer;
     this.#concurrency = Math.max(1, concurrency);
     this.outgoing = new Gather(bounds.batch, (packets) => peer.send({ op: "msg", sub, channel, packets }));
@@ -40,6 +44,7 @@ export class Recipient {
     const weight = weightOf(packet);
     this.#weights.push(weight);
     this.#weight += weight;
+    this.#onGiven(packet);
     this.outgoing.add(packet, weight);
   }
 
@@ -56,10 +61,6 @@ export class Group {
   #weight = 0;
   #turn = 0;
 
-  get length(): number {
-    return this.#queue.length;
-  }
-
   get hasRoom(): boolean {
     return this.#weight < bounds.window;
   }
@@ -69,6 +70,12 @@ export class Group {
       this.#queue.push(packet);
       this.#weight += weightOf(packet);
     }
+  }
+
+  /** Empties the queue, and gives what was in it. */
+  clear(): Packet[] {
+    this.#weight = 0;
+    return Array.from({ length: this.#queue.length }, () => this.#queue.shift() as Packet);
   }
 
   /** With `isFinal` there is no later chance, so the whole queue goes, whatever the recipients' credit. */

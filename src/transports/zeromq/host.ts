@@ -25,7 +25,10 @@ export class Host {
       open: async (end) => {
         const router = this.#running?.router ?? new Router(this.#settings, logger);
         this.#running ??= { router, opened: router.open() };
-        seat = { router, peer: { send: (command) => void Promise.resolve().then(() => end.take(command)) } };
+        seat = {
+          router,
+          peer: { hasGreeted: true, send: (command) => void Promise.resolve().then(() => end.take(command)) },
+        };
         this.#peers.add(seat.peer);
         await this.#running.opened;
         end.joined(router.hub.maxMessageBytes);

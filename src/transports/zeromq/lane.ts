@@ -32,7 +32,7 @@ interface Batch {
 }
 
 /** How long a request waits for a hub that is away. */
-const requestPatienceMs = 1000;
+export const requestPatienceMs = 1000;
 
 /** An app's sending side of one channel: a window of what the hub has not acknowledged, and a line behind it. */
 export class Lane {
@@ -106,6 +106,18 @@ export class Lane {
       );
   }
 
+  /** Requests that were waiting for room when the hub went do not wait for the next one. */
+  cutOff(): void {
+    if (this.#purpose === "request") this.line.dismiss(this.#hubIsAway());
+  }
+
+  #hubIsAway(): WirepactError {
+    return new WirepactError(
+      "unavailable",
+      `The ZeroMQ hub is away, so the request to "${this.#channel}" was not sent.`,
+    );
+  }
+
   /** A request also waits for its ack, which says whether anybody serves it. */
   #request(messages: readonly Message[], control: PublishControl): Promise<void> {
     const { isSending } = this.#session;
@@ -121,8 +133,7 @@ export class Lane {
       const items = messages.map((message) => ({ message, settle }));
       this.line.send(items, patience).catch((error: WirepactError) => {
         if (isSending || error.code !== "timeout") return reject(error);
-        const message = `The ZeroMQ hub is away, so the request to "${this.#channel}" was not sent.`;
-        settle({ code: "unavailable", message });
+        reject(this.#hubIsAway());
       });
     });
   }

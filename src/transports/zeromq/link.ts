@@ -4,7 +4,7 @@ import { Wakeup } from "../../flow/waiting.ts";
 import type { Consumer } from "../port/consumer.ts";
 import type { Message } from "../port/message.ts";
 import type { Link, Plan, PublishControl, Readiness } from "../port/transport.ts";
-import { Lane, type Session } from "./lane.ts";
+import { Lane, requestPatienceMs, type Session } from "./lane.ts";
 import type { Settings } from "./options.ts";
 import type { FromHub, Wire, WireEnd } from "./protocol.ts";
 import { Subscription } from "./subscription.ts";
@@ -22,6 +22,7 @@ export class ZeromqLink implements Link, WireEnd {
   readonly #acknowledged = new Wakeup();
   #sweepAt = lanesPerSweep;
   #isClosed = false;
+  #patience: NodeJS.Timeout | undefined;
 
   constructor({ consumers, logger }: Plan, wire: Wire, { connectTimeoutMs, maxMessageBytes }: Settings) {
     this.#consumers = consumers;
@@ -64,16 +65,23 @@ export class ZeromqLink implements Link, WireEnd {
     while (!deadline.aborted && !lanes.every((lane) => lane.isFlushed))
       await this.#acknowledged.wait(maxTimerMs, deadline);
     await this.#session.wire.close(deadline);
-    this.lost();
+    this.lost(true);
+    clearTimeout(this.#patience);
   }
 
   joined(maxMessageBytes: number): void {
+    clearTimeout(this.#patience);
     Object.assign(this.#session, { isJoined: true, isSending: true, maxMessageBytes });
     for (const subscription of this.#subscriptions.values()) subscription.announce();
     for (const lane of this.#lanes.values()) lane.line.advance();
   }
 
-  lost(): void {
+  /** Calls and streams outlive a hub that stops in order, if the next one comes soon. */
+  lost(isOrderly: boolean): void {
+    clearTimeout(this.#patience);
+    if (isOrderly) this.#patience = setTimeout(() => this.#cutOff(), requestPatienceMs);
+    // The answers that came in this turn are read first.
+    else setImmediate(() => this.#cutOff());
     Object.assign(this.#session, { isJoined: false, isSending: false });
     for (const lane of this.#lanes.values()) lane.abandon();
     for (const subscription of this.#subscriptions.values()) subscription.lost();
@@ -92,6 +100,12 @@ export class ZeromqLink implements Link, WireEnd {
       for (const lane of this.#lanes.values()) lane.outgoing.flush();
       this.#session.wire.send({ op: "paused" });
     }
+  }
+
+  #cutOff(): void {
+    const message = "The connection to the ZeroMQ hub ended before the answer came. The request may have run.";
+    for (const lane of this.#lanes.values()) lane.cutOff();
+    for (const consumer of this.#consumers) consumer.cutOff?.(new WirepactError("unavailable", message));
   }
 
   async #subscribe(isDue: (consumer: Consumer) => boolean): Promise<void> {

@@ -13,6 +13,18 @@ const maxSections = 10_000;
 
 export type Packet = Section;
 
+/** A call or stream, as the hub sees it. */
+export interface Call {
+  readonly id: string;
+  readonly channel: string;
+  /** The peer that sent its request. */
+  readonly caller: object;
+  /** Where the caller wants its frames. */
+  readonly address: string;
+  /** A stream's reader takes frames only from the address that opened it. */
+  producer?: string | undefined;
+}
+
 /** What a packet counts for in every window and queue: its bytes, and a charge for the objects that track it. */
 export function weightOf(packet: Packet): number {
   return packet.size + 512;
@@ -29,11 +41,13 @@ export function packetOf({ id, contentType, headers, key, body }: Message): Pack
   return new Section(bytes, 0, bytes.length);
 }
 
-/** A stretch of a frame. The hub passes it on without reading it. */
+/** A stretch of a frame. The hub passes it on as it is, and never reads its body. */
 class Section {
   /** With its prefix. */
   readonly size: number;
   readonly bodyBytes: number;
+  /** The hub's note on a request. */
+  call: Call | undefined;
   readonly #frame: Buffer;
   readonly #start: number;
 

@@ -28,6 +28,8 @@ export interface Sub {
   readonly sub?: string;
   readonly group?: string | undefined;
   readonly concurrency?: number;
+  /** Shows that a reply channel is the peer's own. */
+  readonly proof?: string | undefined;
 }
 
 export interface Credit {
@@ -79,6 +81,8 @@ export const bounds = {
 
 export const maxPrefetch = 2048;
 export const maxSubscriptions = 10_000;
+/** How many unanswered calls and streams the hub remembers for one server. */
+export const maxOpenCalls = 50_000;
 export const largestMessageBytes = 128 * 1024 * 1024;
 /** What a frame may hold besides its largest body. */
 export const frameSlackBytes = 512 * 1024;
@@ -99,7 +103,8 @@ export interface WireEnd {
   /** The hub knows nothing of the app yet. */
   joined(maxMessageBytes: number): void;
   take(command: FromHub): void;
-  lost(): void;
+  /** After an orderly parting, nothing that was sent either way is lost. */
+  lost(isOrderly: boolean): void;
 }
 
 type Check = (value: unknown) => boolean;
@@ -113,7 +118,10 @@ const optional =
 
 const fieldsByOp = new Map<unknown, Record<string, Check>>([
   ["pub", { channel: name, purpose: optional(purpose), ref: optional(whole) }],
-  ["sub", { channel: name, sub: optional(name), group: optional(name), concurrency: optional(whole) }],
+  [
+    "sub",
+    { channel: name, sub: optional(name), group: optional(name), concurrency: optional(whole), proof: optional(name) },
+  ],
   ["credit", { sub: name, count: optional(whole), prefetch: optional(whole) }],
   ["unsub", { sub: name }],
   ["hello", { session: whole }],

@@ -41,7 +41,8 @@ export class Router {
       ...socketOptions(settings),
       ...(curveKey !== undefined && { curveServer: true, curveSecretKey: curveKey }),
       mandatory: true,
-      handover: true,
+      // A second connection under a routing id must not get what is meant for the first.
+      handover: false,
       maxMessageSize: maxMessageBytes + frameSlackBytes,
     });
   }
@@ -121,7 +122,7 @@ export class Router {
     if (address === undefined || frames[0] === undefined) return;
     const packed = isPacked(frames[0]);
     const known = this.#remotes.get(address.toString("latin1"));
-    let remote = known ?? this.#admit(address, packed);
+    let remote = known ?? this.#admit(address, packed, false);
     let commands: Fields[];
     try {
       commands = packed ? unpack(frames[0]) : [fromPlain(frames)];
@@ -138,7 +139,7 @@ export class Router {
       else if (command.op === "hello") {
         if (this.#isClosing) continue;
         this.#drop(remote);
-        remote = this.#admit(address, packed);
+        remote = this.#admit(address, packed, true);
         remote.send({ op: "welcome", session: command.session, maxMessageBytes: this.hub.maxMessageBytes });
       } else if (command.op === "paused") remote.answered?.();
       else if (command.op === "bye") {
@@ -150,7 +151,7 @@ export class Router {
     }
   }
 
-  #admit(address: Buffer, packed: boolean): Remote {
+  #admit(address: Buffer, packed: boolean, hasGreeted: boolean): Remote {
     const key = address.toString("latin1");
     const write = (frames: (string | Buffer)[]): void => {
       this.#socket.send([address, ...frames]).catch((err: NodeJS.ErrnoException) => {
@@ -163,7 +164,7 @@ export class Router {
       if (packed) write([pack(commands)]);
       else for (const command of commands) toPlain(command, () => this.#skip(remote, command)).forEach(write);
     });
-    const remote: Remote = { key, isPacked: packed, outgoing, send: (command) => outgoing.send(command) };
+    const remote: Remote = { key, isPacked: packed, hasGreeted, outgoing, send: (command) => outgoing.send(command) };
     this.#remotes.set(key, remote);
     return remote;
   }
@@ -178,7 +179,7 @@ export class Router {
   #drop(remote: Remote): boolean {
     if (this.#remotes.get(remote.key) !== remote) return false;
     this.#remotes.delete(remote.key);
-    this.hub.forget(remote);
+    this.hub.forget(remote, this.#isClosing);
     remote.answered?.();
     return true;
   }

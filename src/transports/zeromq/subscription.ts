@@ -42,9 +42,9 @@ export class Subscription {
 
   announce(): void {
     if (this.#isLeaving) return;
-    const { channel, pool, purpose, concurrency = 1 } = this.consumer;
+    const { channel, pool, purpose, proof, concurrency = 1 } = this.consumer;
     this.#stale = this.#held;
-    this.#session.wire.send({ op: "sub", sub: this.#name, channel, group: pool, concurrency });
+    this.#session.wire.send({ op: "sub", sub: this.#name, channel, group: pool, concurrency, proof });
     // Nobody competes for replies, and taking one never waits.
     if (purpose === "reply") this.#credit(0);
   }
