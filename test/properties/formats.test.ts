@@ -13,9 +13,9 @@ import { committedIn } from "../../src/transports/kafka/log.ts";
 import { messageOf, recordOf } from "../../src/transports/kafka/messages.ts";
 import { isMessageId, isPartitionKey } from "../../src/transports/port/message.ts";
 import { deliveryOf, outgoingOf } from "../../src/transports/rabbitmq/wire.ts";
+import { readQuery } from "../../src/transports/rest/input/query.ts";
+import { readText } from "../../src/transports/rest/input/readings.ts";
 import { problemType, readProblem, writeProblem } from "../../src/transports/rest/problem.ts";
-import { readingsOf } from "../../src/transports/rest/readings.ts";
-import { readQuery } from "../../src/transports/rest/target.ts";
 import { fromPlain, pack, toPlain, unpack } from "../../src/transports/zeromq/framing.ts";
 import { packetOf } from "../../src/transports/zeromq/packet.ts";
 import { holds, mutated, outcomesOf } from "./mutations.ts";
@@ -227,12 +227,16 @@ describe("REST", () => {
     );
   });
 
-  test("a query offers each parameter as the value that was written, and a damaged one is read or malformed", () => {
+  test("a query gives each parameter as the value that was written, and a damaged one is read or malformed", () => {
     const date = fc.date({ min: new Date(0), max: new Date("9999-01-01"), noInvalidDate: true });
     const value = fc.oneof(text, fc.maxSafeInteger(), fc.bigInt(), fc.boolean(), date);
     const queryOf = (given) => String(new URLSearchParams({ q: given?.toISOString?.() ?? String(given) }));
-    holds(value, (given) => expect(readingsOf(readQuery(queryOf(given)).get("q"))).toContainEqual(given));
-    const read = (query) => [...readQuery(String(query)).values()].map(readingsOf);
-    expect(outcomesOf(mutated(value.map(queryOf)), read)).toEqual(["malformed", "read"]);
+    const read = (query, kinds = ["number", "bigint", "boolean", "date"]) => {
+      const texts = [...readQuery(String(query), () => false).members.values()].flatMap((member) => member.texts);
+      return texts.flatMap((written) => kinds.map((kind) => readText(written, [{ kind }])));
+    };
+    const kindOf = (given) => ({ string: "text", object: "date" })[typeof given] ?? typeof given;
+    holds(value, (given) => expect(read(queryOf(given), [kindOf(given)])).toEqual([given]));
+    expect(outcomesOf(mutated(value.map(queryOf)), (query) => read(query))).toEqual(["malformed", "read"]);
   });
 });

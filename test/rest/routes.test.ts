@@ -122,6 +122,8 @@ test.each([
     Tree,
     { parts: [{ parts: [{ at: day }] }, { at: day }] },
   ],
+  ["at=2024-02-29T01:00:00+0100", Tree, { at: day }],
+  ["at=2024-02-28 19:00-0500", Tree, { at: day }],
   ["page[size]=5", z.object({ "page[size]": z.number() }), { "page[size]": 5 }],
   ["a=1&b=2", z.intersection(z.object({ a: z.number() }), z.object({ b: z.string() })), { a: 1, b: "2" }],
   ["a=1&other=2", z.looseObject({ a: z.number() }), { a: 1, other: "2" }],

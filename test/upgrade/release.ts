@@ -13,6 +13,8 @@ const entryPoints = [
   "durable/sqlite/index",
   "durable/postgres/index",
   "mesh/index",
+  "fetch/index",
+  "transports/rest/index",
   "transports/kafka/index",
   "transports/rabbitmq/index",
   "transports/zeromq/index",

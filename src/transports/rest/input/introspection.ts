@@ -20,7 +20,14 @@ export function introspect(schema: unknown): Shape {
   return vendor === "zod" || vendor === "valibot" ? shapeOf(schema as Definition) : anything;
 }
 
-const shapeOf = shapesBy((schema: Definition) => formsOf(schema._zod?.def ?? schema._def ?? schema));
+const shapeOf = shapesBy((schema: Definition) => {
+  try {
+    return formsOf(schema._zod?.def ?? schema._def ?? schema);
+  } catch {
+    // The user's own getter may need the input, as valibot's lazy allows.
+    return anyForms;
+  }
+});
 
 function formsOf(part: Definition): readonly Form[] {
   const inner = (): readonly Form[] => introspect(part.wrapped ?? part.innerType ?? part.in ?? part.schema)();
@@ -62,7 +69,7 @@ function formsOf(part: Definition): readonly Form[] {
     case "branded":
       return introspect(part.type)();
     case "lazy":
-      return lazyForms(part.getter as () => unknown);
+      return introspect((part.getter as () => unknown)())();
     case "union":
     case "variant":
     case "discriminatedunion":
@@ -102,15 +109,6 @@ function hasFormat(part: Definition): boolean {
   const isFormat = (check: Definition): boolean =>
     typeof check.requirement === "object" || /^(uuid|email|regex|date|datetime|ulid)$/.test(String(check.kind));
   return part.format !== undefined || checks.some(isFormat);
-}
-
-function lazyForms(getter: () => unknown): readonly Form[] {
-  try {
-    return introspect(getter())();
-  } catch {
-    // Valibot's getter may choose by the input.
-    return anyForms;
-  }
 }
 
 function objectForm(part: Definition): Form {

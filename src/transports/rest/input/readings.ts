@@ -1,10 +1,9 @@
+import { readDate } from "../../../codec/dates.ts";
 import { quote, WirepactError } from "../../../contract/errors.ts";
 import type { Form } from "./shape.ts";
 
 const integerText = /^[+-]?\d{1,4096}$/;
 const numberText = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
-/** A time needs its offset. A query turns that offset's "+" into a space. */
-const dateText = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?)(Z|[+ -]\d\d:\d\d))?$/i;
 const booleans = new Map([
   ["true", true],
   ["false", false],
@@ -93,10 +92,8 @@ function numberOf(text: string): number | undefined {
   return isExact ? number : undefined;
 }
 
+/** A query turns an offset's "+" into a space, and Python's and Java's formatters leave out its colon. */
 function dateOf(text: string): Date | undefined {
-  const [, day, time = "00:00", offset = "Z"] = dateText.exec(text) ?? [];
-  if (day === undefined) return undefined;
-  const date = new Date(`${day}T${time}${offset.toUpperCase().replace(" ", "+")}`);
-  // Date rolls 30 February over into March.
-  return Number.isNaN(date.getTime()) || !new Date(day).toISOString().startsWith(day) ? undefined : date;
+  const [, time, sign, hours, minutes] = /^(.{10,13}[T ]\d\d:[\d:.]+)([+ -])(\d\d):?(\d\d)$/i.exec(text) ?? [];
+  return readDate(time === undefined ? text : `${time}${sign === "-" ? "-" : "+"}${hours}:${minutes}`);
 }

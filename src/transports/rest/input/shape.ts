@@ -31,17 +31,16 @@ export function shapesBy<Source extends object>(
 ): (source: Source) => Shape {
   const shapes = new WeakMap<Source, Shape>();
   return (source) => {
+    const known = shapes.get(source);
+    if (known !== undefined) return known;
     let forms: readonly Form[] | undefined;
-    const shape: Shape =
-      shapes.get(source) ??
-      (() => {
-        if (forms === undefined) {
-          // A union that has itself as a member adds nothing by it.
-          forms = [];
-          forms = formsOf(source);
-        }
-        return forms;
-      });
+    const shape: Shape = () => {
+      if (forms !== undefined) return forms;
+      // A union that has itself as a member adds nothing by it.
+      forms = [];
+      forms = formsOf(source);
+      return forms;
+    };
     shapes.set(source, shape);
     return shape;
   };
