@@ -147,7 +147,7 @@ test("a schema may give another realm's promises, and a codec its bytes", async 
 test("the source does not use instanceof, which fails across copies and realms", () => {
   const files = readdirSync("src", { recursive: true, encoding: "utf8" }).map((path) => path.replaceAll("\\", "/"));
   // The dashboard's page runs alone in a browser.
-  const checked = files.filter((path) => path.endsWith(".ts") && !/^(codec|tools\/dashboard\/page)\//.test(path));
+  const checked = files.filter((path) => path.endsWith(".ts") && !path.startsWith("tools/dashboard/page/"));
   const uses = checked.sort().flatMap((path) => {
     const code = readFileSync(`src/${path}`, "utf8").replace(/^\s*(\/\/|\/?\*).*/gm, "");
     return [...code.matchAll(/\binstanceof\s+([\w.()]*\w)/g)].map(([, kind]) => `${path}: ${kind}`);
