@@ -73,9 +73,12 @@ test("a posted event whose sender has left keeps its place until its handler end
   expect([ended[0], ended.at(-1)]).toEqual([1, 3]);
 });
 
-test("a request that expires behind a full service is logged, and one that only waits its turn is not", async () => {
-  const [end, hint] = [gate(), ({ message }) => message.includes("Raise its concurrency")];
-  const { ask, server } = await desk({ ask: async (n) => n || end.opened }, { serve: { concurrency: 1 } });
+test.each([
+  ["Raise its concurrency", { concurrency: 1 }],
+  ["Drop its per-channel ordering", { require: { ordering: "per-channel" } }],
+])("a request that expires behind a full service is logged, unlike one that only waits: %s", async (remedy, serve) => {
+  const [end, hint] = [gate(), ({ message }) => message.includes(remedy)];
+  const { ask, server } = await desk({ ask: async (n) => n || end.opened }, { serve });
   await Promise.all([1, 2, 3].map((n) => ask(n)));
   expect(server.logs.filter(hint)).toEqual([]);
   const held = ask(0);

@@ -86,13 +86,14 @@ function servingOf(
 function placesOf({ logger }: Host, via: Transport, service: string, settings: ServerSettings): Serving["places"] {
   const { durability, nativeRequestReply } = via.semantics;
   const unordered = durability === "durable" ? defaults.brokeredConcurrency : defaults.concurrency;
-  const byDefault = settings.require?.ordering === "per-channel" ? 1 : unordered;
-  const concurrency = wholeNumber("concurrency", settings.concurrency ?? byDefault);
+  const isSerial = settings.require?.ordering === "per-channel";
+  const concurrency = wholeNumber("concurrency", settings.concurrency ?? (isSerial ? 1 : unordered));
+  const remedy = isSerial ? "Drop its per-channel ordering" : "Raise its concurrency";
   const warn = (): void =>
     logger.warn(
       { service, via: via.name, concurrency },
       "A service is running as many calls as it may, so further requests wait and may time out. Handlers that call " +
-        "back into it then wait for each other. Raise its concurrency in serve(), or move the operations that are " +
+        `back into it then wait for each other. ${remedy} in serve(), or move the operations that are slow or ` +
         "called back to a service of their own.",
     );
   return {

@@ -8,7 +8,7 @@ async function outlive(rig: Rig, ending: "timeout" | "cancelled"): Promise<void>
   const { ask, ping } = await rig.client(rig.contracts.desk);
   await ping();
   const leaving = new AbortController();
-  const first = codeOf(ask({ n: 1 }, ending === "timeout" ? { timeoutMs: 500 } : { signal: leaving.signal }));
+  const first = codeOf(ask({ n: 1 }, ending === "timeout" ? { timeoutMs: 1000 } : { signal: leaving.signal }));
   const { signal } = await rig.until(() => began[0]);
   leaving.abort();
   assert.equal(await first, ending);
