@@ -18,7 +18,10 @@ const nodeBuffer: BufferConstructor | undefined = globalThis.Buffer;
 export function mayArriveChanged(value: unknown, depth = 0): boolean {
   if (typeof value !== "object" || value === null) return value === undefined && depth > 0;
   if (depth > maxDepth) return true;
-  if (Array.isArray(value)) return isOfSubclass(value) || value.some((item) => mayArriveChanged(item, depth + 1));
+  if (Array.isArray(value)) {
+    for (let index = 0; index < value.length; index++) if (mayArriveChanged(value[index], depth + 1)) return true;
+    return isOfSubclass(value);
+  }
   if (!isPlainObject(value)) return !isDate(value) || isOfSubclass(value);
   for (const key in value) if (mayArriveChanged((value as Members)[key], depth + 1)) return true;
   return false;

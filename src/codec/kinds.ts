@@ -7,15 +7,16 @@ export function timeOf(date: Date): number {
   return Date.prototype.getTime.call(date);
 }
 
-/** A prototype that itself has none is Object.prototype, of this realm or another. */
+/** A prototype that itself has none is Object.prototype, of this realm or another. The first test is only a shortcut. */
 export function isPlainObject(value: object): boolean {
   const prototype = Object.getPrototypeOf(value);
-  return prototype === null || Object.getPrototypeOf(prototype) === null;
+  return prototype === Object.prototype || prototype === null || Object.getPrototypeOf(prototype) === null;
 }
 
 /** For an array or a Date: whether its class is one that extends the built-in. */
 export function isOfSubclass(value: object): boolean {
-  return !isPlainObject(Object.getPrototypeOf(value) ?? value);
+  const prototype = Object.getPrototypeOf(value);
+  return prototype !== Array.prototype && prototype !== null && !isPlainObject(prototype);
 }
 
 export function isMapOrSet(value: object): value is Map<unknown, unknown> | Set<unknown> {

@@ -106,8 +106,8 @@ export function isSameValue(left: unknown, right: unknown, depth = 0): boolean {
       if (!isSameValue(left[index], other[index], depth + 1)) return false;
     return true;
   }
-  if (!isPlainObject(left) && isDate(left)) return isDate(right) && timeOf(left) === timeOf(right);
-  if (!isPlainObject(right) && (Array.isArray(right) || isDate(right) || isBytes(right))) return false;
+  if ("getTime" in left && isDate(left)) return isDate(right) && timeOf(left) === timeOf(right);
+  if (Array.isArray(right) || isBytes(right) || ("getTime" in right && isDate(right))) return false;
   const first = left as Record<string, unknown>;
   const second = right as Record<string, unknown>;
   let unmatched = 0;

@@ -219,7 +219,7 @@ export class EventPublisher {
 
   /** The subscriber parses the result again, and must get the same value. */
   readonly #confirm = (value: unknown, data: unknown): MaybePromise<unknown> =>
-    step(isSameValue(value, data) ? value : this.#confirmStable(value), this.#confirmArrival, undefined);
+    isSameValue(value, data) ? this.#confirmArrival(value) : andThen(this.#confirmStable(value), this.#confirmArrival);
 
   /** A body keeps no class and no `undefined` member, so a value that has one is put through a subscriber's steps. */
   readonly #confirmArrival = (value: unknown): MaybePromise<unknown> => {
