@@ -3,6 +3,7 @@ import { expect, onTestFinished, test } from "vitest";
 import * as core from "wirepact";
 import { zeromq } from "wirepact/zeromq";
 import { z } from "zod";
+import { readyPeer } from "../zeromq/fixtures.ts";
 import { releasedLibrary } from "./release.ts";
 
 const versions = { current: { ...core, zeromq }, released: await import(pathToFileURL(releasedLibrary()).href) };
@@ -41,3 +42,15 @@ test.each(mixes)(
     expect([await desk.ask(1), items]).toEqual([2, sent]);
   },
 );
+
+test("a current hub tells a released caller that its server has died", async () => {
+  const { endpoint } = (await start("current", { role: "server" })).via;
+  const server = await readyPeer("client", endpoint, "slow");
+  const { call, service } = versions.released;
+  const Slow = service("slow", { hold: call({ input: z.object({ n: z.number() }) }) });
+  const { made } = await start("released", { role: "client", endpoint }, (app, _, via) => app.client(Slow, { via }));
+  const failure = made.hold({ n: 1 }, { timeoutMs: 600_000 }).catch(({ code }) => code);
+  await expect.poll(() => server.lines).toContain("holding");
+  server.child.kill("SIGKILL");
+  expect(await failure).toBe("unavailable");
+});

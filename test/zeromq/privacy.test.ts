@@ -1,4 +1,4 @@
-import { randomUUID } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import { expect, test } from "vitest";
 import { gate } from "../support/apps.ts";
 import { Desk } from "./contracts.ts";
@@ -118,4 +118,26 @@ test("a connection that repeats another's routing id gets nothing of that one's"
   await owner.ask("mine", "wirepact.reply.mine");
   await expect.poll(() => owner.only("msg")).toMatchObject([{ id: "mine" }]);
   expect(other.only("msg")).toEqual([]);
+});
+
+test("an address moves to a new connection that has its proof, as when the old one is dead and not yet noticed", async () => {
+  const { endpoint } = (await startHub({}, serving())).via;
+  const [old, fresh] = [plain(endpoint), plain(endpoint)];
+  const proof = randomUUID();
+  const channel = `wirepact.reply.shop.sha256-${createHash("sha256").update(proof).digest("hex").slice(0, 29)}`;
+  await old.tell({ op: "sub", channel, proof });
+  await fresh.tell({ op: "sub", channel, proof });
+  await old.tell({ op: "unsub", sub: channel });
+  await fresh.ask("mine", channel);
+  await expect.poll(() => fresh.only("msg")).toMatchObject([{ id: "mine" }]);
+  expect(old.only("msg")).toEqual([]);
+});
+
+test("an app whose address has no proof, and is still taken, is told to begin again", async () => {
+  const { endpoint } = (await startHub()).via;
+  const [old, fresh] = [plain(endpoint), plain(endpoint)];
+  const sub = { op: "sub", channel: "wirepact.reply.mine" };
+  await old.tell(sub);
+  await fresh.tell({ op: "hello", session: 1 }, sub);
+  expect([fresh.only("subscribed"), fresh.only("reset")]).toEqual([[], [{ op: "reset" }]]);
 });
