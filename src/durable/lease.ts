@@ -1,5 +1,6 @@
 import { newId } from "../flow/ids.ts";
 import { Loop } from "../flow/loop.ts";
+import { performance as realPerformance } from "../flow/real-time.ts";
 import type { Pipeline } from "./pipeline.ts";
 import type { Lane, Pardon } from "./ports/rows.ts";
 
@@ -63,13 +64,13 @@ export class Lease {
     if (this.#owed !== undefined) await store.instances.pardon(this.#owed.owner, this.#owed.pardon);
     this.#owed = undefined;
     const askedAt = performance.now();
-    const busyMs = performance.eventLoopUtilization().active;
+    const busyMs = realPerformance.eventLoopUtilization().active;
     const wasValid = this.isValid;
     if (!this.#hasJoined) {
       await store.instances.join(this.#owner, this.#lanes, leaseMs);
       this.#hasJoined = true;
     } else if (!(await store.instances.renew(this.#owner, leaseMs))) {
-      const blockedMs = Math.ceil(performance.eventLoopUtilization().active - this.#busyMs);
+      const blockedMs = Math.ceil(realPerformance.eventLoopUtilization().active - this.#busyMs);
       logger.warn(
         { leaseMs, blockedMs },
         "This process was silent past its lease, and its work was taken over. It is rejoining.",

@@ -1,4 +1,5 @@
 import { Fifo } from "./fifo.ts";
+import { setImmediate } from "./real-time.ts";
 
 /** Gathers may feed one another. Those that write to a wire go `last`, so that one write carries the whole turn. */
 export type Stage = "first" | "last";

@@ -1,4 +1,5 @@
 import type { Cancellation } from "./cancellation.ts";
+import { inMicrotask } from "./microtask.ts";
 
 /** Something that waits for a place. `begin` must lead to one `leave`. */
 export interface Taker {
@@ -63,7 +64,7 @@ export class Semaphore {
       this.#waiting.delete(taker);
       this.#running++;
       // A taker may leave at once, which must not recurse through the whole line.
-      queueMicrotask(() => taker.begin());
+      inMicrotask(() => taker.begin());
     }
   }
 }

@@ -1,5 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import { WirepactError } from "../contract/errors.ts";
+import { setImmediate } from "../flow/real-time.ts";
 import type { Arrivals } from "./arrivals.ts";
 
 export interface BodyLimits {

@@ -60,7 +60,8 @@ export class HttpClient {
 
   /** Loads undici, which takes longer than all of Wirepact, so a process that never sends is spared it. */
   open(): Promise<Agent> {
-    this.#opening ??= import("undici").then(({ default: undici }) => this.#newAgent(undici));
+    // For the bare name, Bun gives a stand-in that cannot dispatch.
+    this.#opening ??= import("undici/index.js").then(({ default: undici }) => this.#newAgent(undici));
     return this.#opening;
   }
 

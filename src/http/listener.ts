@@ -1,8 +1,10 @@
 import { createServer, type RequestListener, type Server } from "node:http";
 import { createServer as createTlsServer } from "node:https";
 import { Server as NetServer, type Socket } from "node:net";
+import { clearInterval, setInterval } from "../flow/real-time.ts";
 import { finishesBefore } from "../flow/waiting.ts";
 import { bind, type ListenOptions } from "./binding.ts";
+import { drainerOnBun } from "./bun-drain.ts";
 
 export type { ListenOptions };
 
@@ -43,7 +45,11 @@ export async function listen(
     });
   });
   let drained: Promise<void> | undefined;
-  return { url, port, drain: (deadline) => (drained ??= drain(server, sockets, deadline)) };
+  const drainer =
+    process.versions.bun === undefined
+      ? (deadline: AbortSignal): Promise<void> => drain(server, sockets, deadline)
+      : drainerOnBun(server, sockets);
+  return { url, port, drain: (deadline) => (drained ??= drainer(deadline)) };
 }
 
 async function drain(server: Server, sockets: ReadonlySet<Socket>, deadline: AbortSignal): Promise<void> {

@@ -8,7 +8,7 @@ export const manifest = JSON.parse(readFileSync("package.json", "utf8"));
 
 /** Resolves to what a command prints, and rejects with all its output if it fails. */
 export async function run(cwd, command, ...args) {
-  const { stdout } = await promisify(execFile)(command, args, { cwd }).catch((error) => {
+  const { stdout } = await promisify(execFile)(command, args, { cwd, timeout: 240_000 }).catch((error) => {
     throw new Error(`${error.message}\n${error.stdout}`);
   });
   return stdout;

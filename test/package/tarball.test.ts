@@ -1,8 +1,11 @@
 import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, extname, join } from "node:path";
+import { build } from "esbuild";
 import { afterAll, beforeAll, test } from "vitest";
 import { blocksOf } from "../examples/manual.ts";
+import { copyPrograms, expectOwnPorts, wholeTour } from "../hosts/programs.ts";
+import { postgresUrl } from "../support/stores.ts";
 import { compile, install, lend, manifest, pack, run, start, tool } from "./project.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "wirepact-"));
@@ -20,10 +23,10 @@ beforeAll(async () => {
 afterAll(() => rmSync(folder, { recursive: true, force: true }));
 
 /** A copy of the bare project, for a test that writes files or needs a driver. */
-function projectWith(driver?: string) {
+function projectWith(...drivers: string[]) {
   const project = mkdtempSync(join(folder, "project-"));
   cpSync(bare, project, { recursive: true, verbatimSymlinks: true });
-  if (driver) lend(project, driver);
+  for (const driver of drivers) if (driver) lend(project, driver);
   return project;
 }
 
@@ -149,4 +152,67 @@ test.concurrent.for([
     }`);
   expect(refusal).toMatch(/^missing_driver /);
   expect(refusal).toContain(`Run: npm install ${spec}\n`);
+});
+
+/** Bundles a project's file as docs/hosts.md says, into a folder that has no node_modules. Resolves to its runner. */
+async function bundled(project, file, format) {
+  const alone = mkdtempSync(join(folder, "alone-"));
+  const outfile = join(alone, format === "esm" ? "app.mjs" : "app.cjs");
+  const js = 'import { createRequire } from "node:module"; const require = createRequire(import.meta.url);';
+  const banner = format === "esm" ? { js } : {};
+  await build({ entryPoints: [join(project, file)], bundle: true, platform: "node", format, banner, outfile });
+  return (...args) => run(alone, "env", "NODE_PATH=", process.execPath, outfile, ...args);
+}
+
+test.for(["esm", "cjs"])("bundled as %s, calls and the mesh work with no node_modules", async (format, { expect }) => {
+  const project = projectWith("pg", "@grpc/grpc-js");
+  copyPrograms(project);
+  const app = await bundled(project, "print-tour.mjs", format);
+  expect(JSON.parse(await app(await postgresUrl()))).toEqual(wholeTour);
+});
+
+test.concurrent.for(["esm", "cjs"])(
+  "bundled as %s, every entry point loads, and a driver is there or says what to do",
+  async (format, { expect }) => {
+    const project = projectWith("amqplib", "better-sqlite3");
+    const program = `
+      ${entries.map((name) => `import * as ${basename(name)} from "${name}";`).join("\n")}
+      console.log([${entries.map((name) => basename(name))}].filter((entry) => Object.keys(entry).length > 0).length);
+      console.log(rabbitmq.rabbitmq({ url: "amqp://127.0.0.1:1" }).name);
+      for (const make of [() => grpc.grpcServer(), () => sqlite.sqlite(":memory:")]) {
+        try { make(); } catch (error) { console.log(error.code, error.message); }
+      }`;
+    writeFileSync(join(project, "all.js"), program);
+    const app = await bundled(project, "all.js", format);
+    expect((await app()).trim().split("\n")).toEqual([
+      String(entries.length),
+      "rabbitmq",
+      expect.stringMatching(/^missing_driver .*npm install @grpc\/grpc-js$/),
+      expect.stringMatching(/^missing_driver .*Keep it out of any bundle/),
+    ]);
+  },
+);
+
+test.concurrent("bundled, the command still has its version and its .proto", async ({ expect }) => {
+  const project = projectWith();
+  const contracts = 'import { call, service } from "wirepact"; export const Clock = service("c", { tick: call({}) });';
+  writeFileSync(join(project, "contracts.js"), contracts);
+  const wirepact = await bundled(project, join("node_modules/wirepact", manifest.bin.wirepact), "esm");
+  expect(await wirepact("--version")).toBe(`${manifest.version}\n`);
+  expect(await wirepact("export", "proto", join(project, "contracts.js"))).toContain("message Request");
+});
+
+test.concurrent("a loader that cannot require an ES module gets every entry point as CommonJS", async ({ expect }) => {
+  const names = `console.log(JSON.stringify(${JSON.stringify(entries)}.map((entry) => Object.keys(require(entry)).sort())))`;
+  const namesWith = (...flags) => run(bare, process.execPath, ...flags, "--input-type=commonjs", "--eval", names);
+  expect(await namesWith("--no-experimental-require-module")).toBe(await namesWith());
+});
+
+test.concurrent("in a cluster, a free port is a worker's own and a fixed one is shared", async (context) => {
+  const project = projectWith("better-sqlite3", "@grpc/grpc-js");
+  copyPrograms(project);
+  await expectOwnPorts(context.expect, project, (env) => {
+    const settings = Object.entries(env).map((pair) => pair.join("="));
+    start(context.onTestFinished, project, "env", ...settings, process.execPath, "primary.mjs");
+  });
 });

@@ -1,5 +1,6 @@
 import { type Backoff, backoffMs } from "../../flow/backoff.ts";
 import { Loop } from "../../flow/loop.ts";
+import { realPause } from "../../flow/real-time.ts";
 import { finishesBefore, pause } from "../../flow/waiting.ts";
 import { deadLetterOf, expiredReason, storable, withLastError } from "../dead-letter.ts";
 import type { Lease } from "../lease.ts";
@@ -82,7 +83,7 @@ export class Courier {
       this.#failures = 0;
       await this.#settle(batch, result.receipt);
       if (batch.length >= linger.afterCount && !isFull(batch)) {
-        await pause(Math.min(linger.maxMs, batch.length * linger.perMessageMs), this.#finishing.signal);
+        await realPause(Math.min(linger.maxMs, batch.length * linger.perMessageMs), this.#finishing.signal);
       }
       return 0;
     }

@@ -1,4 +1,4 @@
-import { pause } from "../../flow/waiting.ts";
+import { performance, realPause } from "../../flow/real-time.ts";
 import { idleMs, type Pipeline } from "../pipeline.ts";
 import type { RemoteLink } from "../ports/remote.ts";
 
@@ -31,6 +31,6 @@ export async function untilAnnounced({ store, logger }: Pipeline, stopping: Abor
       const remedy = "Other apps owe it nothing until a replica that has the mesh has told them. Run one.";
       return logger.warn({}, `This process has no remote, and the app has a new subscription. ${remedy}`);
     }
-    await pause(wait.stepMs, stopping);
+    await realPause(wait.stepMs, stopping);
   }
 }

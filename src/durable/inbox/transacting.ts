@@ -1,7 +1,8 @@
 import { hasCode } from "../../contract/errors.ts";
 import type { Cancellation } from "../../flow/cancellation.ts";
 import { Outage } from "../../flow/loop.ts";
-import { finishesBefore, pause } from "../../flow/waiting.ts";
+import { realPause } from "../../flow/real-time.ts";
+import { finishesBefore } from "../../flow/waiting.ts";
 import type { Attempt, Consumer, Outcome } from "../../transports/port/consumer.ts";
 import type { Pipeline } from "../pipeline.ts";
 import type { Held, Lane } from "../ports/rows.ts";
@@ -52,7 +53,7 @@ export class Transacting {
     if (outcome.kind !== "handled" && progress.running !== undefined) {
       await finishesBefore(Promise.allSettled([progress.running]), AbortSignal.timeout(endingMs));
     }
-    if (progress.restMs > 0) await pause(progress.restMs);
+    if (progress.restMs > 0) await realPause(progress.restMs);
     else if (progress.isCommitted || outcome.kind !== "interrupted") this.#setbacks.forget(held.row.seq);
     if (progress.isCommitted) return { kind: "committed" };
     return progress.endedBy === undefined ? outcome : { kind: "ended", reason: progress.endedBy.message };

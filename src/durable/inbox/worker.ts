@@ -1,5 +1,6 @@
 import { WirepactError } from "../../contract/errors.ts";
 import { Loop } from "../../flow/loop.ts";
+import { setImmediate } from "../../flow/real-time.ts";
 import type { Consumer } from "../../transports/port/consumer.ts";
 import type { Lease, LeaseChange } from "../lease.ts";
 import { idleMs, type Pipeline } from "../pipeline.ts";

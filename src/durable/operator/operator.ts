@@ -4,7 +4,7 @@ import { isDate } from "../../contract/kinds.ts";
 import { canonicalName } from "../../contract/names.ts";
 import { wholeNumber } from "../../contract/numbers.ts";
 import { checkOptions, type KnownOptions } from "../../contract/options.ts";
-import { pause } from "../../flow/waiting.ts";
+import { performance, realPause } from "../../flow/real-time.ts";
 import type { Pipeline } from "../pipeline.ts";
 import type { DeadLetterFacts, DeadLetterFilter, Sighting, Status, Traffic } from "../ports/reports.ts";
 import type { Lane } from "../ports/rows.ts";
@@ -261,7 +261,7 @@ async function flush(subject: () => Subject, timeoutMs: number): Promise<void> {
           `After ${timeoutMs} ms, messages still wait in the ${stage} stage. status() shows why.`,
         );
       }
-      await pause(Math.min(25, 1 + waitedMs / 20));
+      await realPause(Math.min(25, 1 + waitedMs / 20));
     }
   };
   await empty("outbox");

@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import type Sqlite from "better-sqlite3";
 import { messageOf, WirepactError } from "../../contract/errors.ts";
 import { backoffMs } from "../../flow/backoff.ts";
-import { pause } from "../../flow/waiting.ts";
+import { realPause } from "../../flow/real-time.ts";
 
 const schema = `
   CREATE TABLE IF NOT EXISTS wirepact_registry_records (
@@ -48,7 +48,7 @@ export class RegistryFile {
           throw new WirepactError("unavailable", message, { cause });
         }
       }
-      await pause(backoffMs(lockBackoff, tries), signal);
+      await realPause(backoffMs(lockBackoff, tries), signal);
     }
   }
 

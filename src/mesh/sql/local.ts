@@ -1,8 +1,6 @@
 import { resolve } from "node:path";
-import type Sqlite from "better-sqlite3";
 import { quote, WirepactError } from "../../contract/errors.ts";
-import { loadDriver } from "../../flow/driver.ts";
-import requireSqlite from "../../flow/drivers/better-sqlite3.cjs";
+import { loadSqlite } from "../../flow/sqlite-driver.ts";
 import type { Registry } from "../registry.ts";
 import { ChangeFile } from "./change-file.ts";
 import { RegistryFile } from "./file.ts";
@@ -21,7 +19,7 @@ export function localRegistry(path: string): Registry {
     const message = `localRegistry() needs the path of a file that all the apps share, but it was given ${quote(path)}.`;
     throw new WirepactError("invalid_config", message);
   }
-  const driver = loadDriver<typeof Sqlite>(requireSqlite, "localRegistry()", "better-sqlite3@12");
+  const driver = loadSqlite("localRegistry()");
   const absolute = resolve(path);
   return {
     name: "local",

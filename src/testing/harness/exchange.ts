@@ -2,6 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import { WirepactError } from "../../contract/errors.ts";
 import { expiredReason, withLastError } from "../../durable/dead-letter.ts";
 import { rankOf } from "../../durable/outbox/envelope.ts";
+import { inMicrotask } from "../../flow/microtask.ts";
 import type { Running } from "../../transports/kit/running.ts";
 import { type Consumer, type Outcome, retryDelayMs } from "../../transports/port/consumer.ts";
 import type { Dispatch, Message } from "../../transports/port/message.ts";
@@ -188,7 +189,7 @@ export class Exchange {
     const cancellation = running.begin();
     const { store } = this.#rules;
     // A unit test does not wait out a handler that is past its timeout.
-    const onTimeout = (): void => queueMicrotask(() => cancellation.cancel(undefined));
+    const onTimeout = (): void => inMicrotask(() => cancellation.cancel(undefined));
     const given = { message: delivery.sent.message, number: delivery.attempts + 1, cancellation, onTimeout };
     const ending = store && consumer.isTransactional ? attemptIn(store, consumer, given) : consumer.attempt(given);
     delivery.isRunning = true;

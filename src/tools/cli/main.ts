@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import { setImmediate } from "../../flow/real-time.ts";
 import { run } from "./commands.ts";
 import { exitCodes } from "./failure.ts";
 

@@ -1,3 +1,4 @@
+import { inMicrotask } from "../../flow/microtask.ts";
 import type { Readiness } from "../port/transport.ts";
 import { type OwnChannel, openChannel, type Target } from "./channel.ts";
 import {
@@ -98,6 +99,6 @@ export class Dialer implements Invoker {
   #retire(dialed: Dialed): void {
     if (dialed === this.#current) this.#current = undefined;
     // Those who watch its state must see why it failed before it closes.
-    if (dialed.calls === 0) queueMicrotask(() => dialed.close());
+    if (dialed.calls === 0) inMicrotask(() => dialed.close());
   }
 }

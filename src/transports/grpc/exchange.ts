@@ -1,6 +1,7 @@
 import type { Metadata, ServerInterceptingCallInterface } from "@grpc/grpc-js";
 import { WirepactError } from "../../contract/errors.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
+import { setImmediate } from "../../flow/real-time.ts";
 import type { Arrivals, Evict } from "../../http/arrivals.ts";
 import { internalError, toWireError, type WireError } from "../port/wire-error.ts";
 import { streamOf } from "./private-api.ts";

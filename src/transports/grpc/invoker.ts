@@ -7,6 +7,7 @@ import type {
   StatusObject,
 } from "@grpc/grpc-js";
 import type { Operation } from "../../contract/service.ts";
+import { inMicrotask } from "../../flow/microtask.ts";
 import { operationPath } from "../port/calls.ts";
 import type { Readiness } from "../port/transport.ts";
 import type { Driver } from "./settings.ts";
@@ -92,7 +93,7 @@ function unary(client: SuppliedClient, outgoing: Outgoing, listener: CallListene
     metadata,
     { deadline },
     (error, reply) =>
-      queueMicrotask(() => {
+      inMicrotask(() => {
         if (reply) listener.onReceiveMessage(reply);
         listener.onReceiveStatus(error ?? { code: 0, details: "", metadata });
       }),

@@ -1,3 +1,5 @@
+import { setImmediate } from "../../flow/real-time.ts";
+
 const callsPerTurn = 32;
 
 /**

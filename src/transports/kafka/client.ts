@@ -1,4 +1,5 @@
 import type { Admin, Connection } from "@platformatic/kafka";
+import { inMicrotask } from "../../flow/microtask.ts";
 import { onAbort } from "../../flow/shared-signal.ts";
 import { driver } from "./driver.ts";
 import { failureOf, stopped, unreachable } from "./errors.ts";
@@ -29,7 +30,7 @@ export class Client<Inner extends DriverClient> {
     if (closing.aborted) this.close();
     inner.connections.on("connecting", ({ connection, broker }) => {
       this.#connections.set(connection, labelOf(broker));
-      const drop = (): void => queueMicrotask(() => this.#drop(connection));
+      const drop = (): void => inMicrotask(() => this.#drop(connection));
       connection.on("error", drop).on("close", drop);
     });
   }

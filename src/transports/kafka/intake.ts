@@ -1,3 +1,4 @@
+import { setImmediate } from "../../flow/real-time.ts";
 import { finishesBefore } from "../../flow/waiting.ts";
 import { forward } from "../kit/forwarding.ts";
 import { type Intake, maxIntake } from "../port/intake.ts";

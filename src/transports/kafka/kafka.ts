@@ -1,6 +1,7 @@
 import { checkOptions } from "../../contract/options.ts";
 import type { Semantics } from "../port/semantics.ts";
 import type { Transport } from "../port/transport.ts";
+import { driver } from "./driver.ts";
 import { KafkaLink } from "./link.ts";
 import { nameProblems } from "./names.ts";
 import { type KafkaOptions, knownOptions, settingsOf } from "./settings.ts";
@@ -32,6 +33,10 @@ export function kafka(options: KafkaOptions): Kafka {
     facets,
     maxMessageBytes: settings.maxMessageBytes,
     check: (plan) => nameProblems(plan, settings),
-    link: (plan) => new KafkaLink(plan, settings),
+    link(plan): KafkaLink {
+      // No sooner, since a harness that is like Kafka must work where the driver cannot load, as under Jest.
+      driver();
+      return new KafkaLink(plan, settings);
+    },
   };
 }

@@ -83,7 +83,7 @@ export function settingsOf(options: KafkaOptions): Settings {
   if (typeof createTopics !== "boolean") refuse("createTopics must be true or false.");
   if (!compressions.includes(compression))
     refuse(`compression must be one of ${compressions.join(", ")}, not ${quote(compression)}.`);
-  if (!driver().compressionsAlgorithms[compression].available)
+  if (compression === "zstd" && !driver().compressionsAlgorithms.zstd.available)
     refuse(`compression ${quote(compression)} needs Node 22.15 or later. Use "lz4", or a newer Node.`);
   return {
     brokers,

@@ -1,5 +1,6 @@
 import { Cancellation } from "../../flow/cancellation.ts";
 import { isThenable, type MaybePromise } from "../../flow/maybe.ts";
+import { setImmediate } from "../../flow/real-time.ts";
 import { Running } from "./running.ts";
 
 /** One attempt, and the settling of its outcome. It never throws or rejects. */

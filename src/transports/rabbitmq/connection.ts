@@ -1,5 +1,6 @@
 import type * as amqp from "amqplib";
 import { isWirepactError, WirepactError } from "../../contract/errors.ts";
+import { setImmediate } from "../../flow/real-time.ts";
 import { finishesBefore } from "../../flow/waiting.ts";
 import type { Address, Settings } from "./settings.ts";
 

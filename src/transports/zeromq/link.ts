@@ -1,5 +1,6 @@
 import { WirepactError } from "../../contract/errors.ts";
 import { maxTimerMs } from "../../contract/numbers.ts";
+import { setImmediate } from "../../flow/real-time.ts";
 import { Wakeup } from "../../flow/waiting.ts";
 import type { Consumer } from "../port/consumer.ts";
 import type { Message } from "../port/message.ts";

@@ -1,6 +1,7 @@
 import type * as Zmq from "zeromq";
 import { WirepactError } from "../../contract/errors.ts";
 import type { Logger } from "../../flow/logger.ts";
+import { inMicrotask } from "../../flow/microtask.ts";
 import { finishesBefore, pause } from "../../flow/waiting.ts";
 import { Batcher, type Fields, fromPlain, isPacked, pack, toPlain, unpack } from "./framing.ts";
 import type { Peer } from "./group.ts";
@@ -173,7 +174,7 @@ export class Router {
   #skip(remote: Remote, command: FromHub): void {
     if (command.op !== "msg") return;
     this.#logger.warn({ channel: command.channel }, "A message with a malformed head was skipped.");
-    queueMicrotask(() => this.hub.take(remote, { op: "credit", sub: command.sub }));
+    inMicrotask(() => this.hub.take(remote, { op: "credit", sub: command.sub }));
   }
 
   #drop(remote: Remote): boolean {

@@ -3,6 +3,7 @@ import type { Body } from "../../../codec/codec.ts";
 import { json } from "../../../codec/json.ts";
 import { WirepactError } from "../../../contract/errors.ts";
 import { Cancellation } from "../../../flow/cancellation.ts";
+import { inMicrotask } from "../../../flow/microtask.ts";
 import type { ItemSource, Reply, Request } from "../../port/calls.ts";
 import type { Headers } from "../../port/message.ts";
 import { internalError, readWireError } from "../../port/wire-error.ts";
@@ -90,7 +91,7 @@ export class Batcher {
         waiting[index] = undefined;
         if (--left === 0) cancellation.cancel(reason);
         // The server has each call's deadline, and needs no word of that.
-        else if ((reason as WirepactError).code !== "timeout" && leaving.push(index) === 1) queueMicrotask(tellServer);
+        else if ((reason as WirepactError).code !== "timeout" && leaving.push(index) === 1) inMicrotask(tellServer);
       });
       return { facts: [request.timeoutMs ?? null, context ?? null] satisfies CallFacts, body };
     });

@@ -2,6 +2,7 @@ import type { Body } from "../../../codec/codec.ts";
 import { WirepactError } from "../../../contract/errors.ts";
 import { bufferOf } from "../../../flow/bytes.ts";
 import { Gather, type GatherOptions } from "../../../flow/gather.ts";
+import { setImmediate } from "../../../flow/real-time.ts";
 import type { Headers } from "../../port/message.ts";
 
 /*

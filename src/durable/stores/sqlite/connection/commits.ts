@@ -1,5 +1,5 @@
 import { messageOf, WirepactError } from "../../../../contract/errors.ts";
-import { pause } from "../../../../flow/waiting.ts";
+import { performance, realPause, setImmediate, setTimeout } from "../../../../flow/real-time.ts";
 import { type Connection, isBusy } from "./connection.ts";
 import { type Job, SharedCommit } from "./shared-commit.ts";
 
@@ -56,7 +56,7 @@ export class Commits {
           connection.rollBack();
         }
       }
-      await pause(2);
+      await realPause(2);
     } while (performance.now() - startedAt < lockWaitMs);
     throw lockedOut();
   }

@@ -1,14 +1,8 @@
-import type BetterSqlite3 from "better-sqlite3";
 import type { Database, Statement } from "better-sqlite3";
 import { messageOf, quote, WirepactError } from "../../../../contract/errors.ts";
 import { isAnyError, processWide } from "../../../../contract/kinds.ts";
-import { loadDriver } from "../../../../flow/driver.ts";
-import requireSqlite from "../../../../flow/drivers/better-sqlite3.cjs";
+import { loadSqlite } from "../../../../flow/sqlite-driver.ts";
 import { handleOf } from "./handle.ts";
-
-export function loadSqlite(): typeof BetterSqlite3 {
-  return loadDriver(requireSqlite, "sqlite()", "better-sqlite3@12");
-}
 
 /** It is in the connection's temporary database, so it commits with a transaction and nothing of it is flushed. */
 const markTableSql = "CREATE TEMP TABLE IF NOT EXISTS wirepact_mark (id INTEGER PRIMARY KEY, mark INTEGER)";

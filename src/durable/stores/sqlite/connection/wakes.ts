@@ -1,3 +1,4 @@
+import { clearImmediate, clearTimeout, performance, setImmediate, setTimeout } from "../../../../flow/real-time.ts";
 import type { WorkStage } from "../../../ports/store.ts";
 import type { Connection } from "./connection.ts";
 

@@ -1,5 +1,5 @@
+import { loadSqlite } from "../../../../flow/sqlite-driver.ts";
 import type { Survey } from "../../../ports/reports.ts";
-import { loadSqlite } from "../connection/connection.ts";
 import { migrations, versionOf } from "./migrations.ts";
 
 /** Looks into a file that exists. Unlike a store, it leaves even the journal mode of a stranger's database alone. */
