@@ -160,7 +160,7 @@ test("with no SDK the API is never loaded, and a message gains no header", async
     import { memory } from "wirepact/memory";
     import { z } from "zod";
     const [app, via, Said] = [createApp({ name: "a" }), memory(), event("said", z.string())];
-    const loaded = () => Object.keys(createRequire(import.meta.url).cache).filter((path) => path.includes("opentelemetry"));
+    const loaded = () => Object.keys(createRequire(import.meta.url).cache).filter((path) => path.includes("@opentelemetry"));
     app.subscribe(Said, (_, { headers }) => console.log(JSON.stringify([headers, loaded()])), { via });
     const { publish } = app.publisher(Said, { via });
     await app.start();
