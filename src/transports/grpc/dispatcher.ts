@@ -3,6 +3,7 @@ import { json } from "../../codec/json.ts";
 import type { Operation } from "../../contract/service.ts";
 import { andThen } from "../../flow/maybe.ts";
 import { mediaTypeOf } from "../../http/media-type.ts";
+import type { Reader } from "../../http/reader.ts";
 import { batchHeader } from "../kit/batching/protocol.ts";
 import { BatchRunner } from "../kit/batching/runner.ts";
 import { Running } from "../kit/running.ts";
@@ -47,6 +48,12 @@ export class Dispatcher {
       exchange.fail({ code: "unavailable", message }, metadataNames.draining);
       return;
     }
+    const reader = exchange.meetReader(operation.kind);
+    if (reader === undefined) return;
+    if (!reader.hasRoom) {
+      exchange.awaitRoom(reader, request, () => this.dispatch(route, exchange, request));
+      return;
+    }
     const incoming =
       obstacleIn(exchange.metadata, operation) ?? this.#read(exchange, request, operation.kind === "call");
     if ("code" in incoming) {
@@ -58,8 +65,8 @@ export class Dispatcher {
     exchange.onClose = (): void => this.#running.end(cancellation);
     cancellation.onCancel(exchange.onClose);
     if (operation.kind === "stream") runStream(exchange, (sink) => route.stream(incoming, sink));
-    else if (incoming.headers[batchHeader] === undefined) runCall(route, exchange, incoming);
-    else runStream(exchange, (sink) => this.#batches.run(route, incoming, sink));
+    else if (incoming.headers[batchHeader] === undefined) runCall(route, exchange, incoming, reader);
+    else runStream(exchange, (sink) => this.#batches.run(route, incoming, sink, reader));
   }
 
   drain(deadline: AbortSignal): Promise<void> {
@@ -81,9 +88,11 @@ export class Dispatcher {
   }
 }
 
-function runCall(route: Route, exchange: Exchange, incoming: Incoming): void {
+function runCall(route: Route, exchange: Exchange, incoming: Incoming, reader: Reader): void {
   andThen(route.call(incoming), ({ error, body }) => {
     if (error !== undefined) return exchange.fail(error);
+    const refusal = reader.refusalOf(body.length);
+    if (refusal !== undefined) return exchange.fail(refusal);
     exchange.send(wrap([body]));
     exchange.end();
   });

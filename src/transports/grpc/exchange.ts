@@ -3,8 +3,10 @@ import { WirepactError } from "../../contract/errors.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
 import { setImmediate } from "../../flow/real-time.ts";
 import type { Arrivals, Evict } from "../../http/arrivals.ts";
+import type { Reader } from "../../http/reader.ts";
 import { internalError, toWireError, type WireError } from "../port/wire-error.ts";
 import { streamOf } from "./private-api.ts";
+import type { Readers } from "./readers.ts";
 import type { Driver } from "./settings.ts";
 import { statusNameOf } from "./status.ts";
 import { encodeError, metadataNames, wellFormed, wrapError } from "./wire.ts";
@@ -17,6 +19,7 @@ export interface Desk {
   readonly grpc: Driver;
   readonly receiveTimeoutMs: number;
   readonly arrivals: Arrivals;
+  readonly readers: Readers;
 }
 
 /** Many clients refuse metadata past 8 KiB. Base64 and percent-encoding bring these two to 7 KiB. */
@@ -40,6 +43,10 @@ export class Exchange {
   onClose: (() => void) | undefined;
   readonly #call: ServerInterceptingCallInterface;
   readonly #desk: Desk;
+  #reader: Reader | undefined;
+  /** This call's part of what its reader has not read. */
+  #unreadBytes = 0;
+  #isClosed = false;
   #hasSent = false;
   #isEnded = false;
 
@@ -86,6 +93,7 @@ export class Exchange {
       },
       onCancel: () => {
         clearTimeout(timer);
+        this.#isClosed = true;
         if (!hasArrived) {
           arrivals.remove(evict);
           // A status leaves the stream half open, and what has come stays in memory until it closes.
@@ -96,20 +104,66 @@ export class Exchange {
           // The caller's timer runs a little ahead of the deadline as this side reckons it.
           this.cancellation.cancel((this.timeoutMs ?? Number.POSITIVE_INFINITY) < 20 ? expired : callerLeft);
         }
+        this.#release(this.#unreadBytes);
         this.onClose?.();
       },
     });
+  }
+
+  /** From here on, what is sent counts as unread. A call that has closed has no reader. */
+  meetReader(kind: "call" | "stream"): Reader | undefined {
+    const { readers } = this.#desk;
+    const stream = streamOf(this.#call);
+    if (this.#isClosed) return undefined;
+    this.#reader ??= kind === "call" ? readers.ofCall(stream) : readers.ofStream(stream);
+    return this.#reader;
+  }
+
+  /** Holds a request back until its reader has room. Meanwhile it counts as still arriving. */
+  awaitRoom(reader: Reader, request: Buffer, resume: () => void): void {
+    const { arrivals } = this.#desk;
+    const evict: Evict = (error) => this.fail(toWireError(error));
+    const withdraw = reader.onRoom(() => {
+      arrivals.remove(evict);
+      if (!this.#isEnded) resume();
+    });
+    this.onClose = (): void => {
+      withdraw();
+      arrivals.remove(evict);
+    };
+    arrivals.add(evict, openCallBytes + request.length);
+  }
+
+  /** Counts bytes that wait to be sent. */
+  hold(bytes: number): void {
+    if (this.#isClosed) return;
+    this.#unreadBytes += bytes;
+    this.#reader?.add(bytes);
+  }
+
+  #release(bytes: number): void {
+    const held = Math.min(bytes, this.#unreadBytes);
+    this.#unreadBytes -= held;
+    this.#reader?.remove(held);
   }
 
   open(): void {
     this.#call.sendMetadata(new this.#desk.grpc.Metadata());
   }
 
-  /** `onSent` is called once flow control has let the message out, and never if the call closes first. */
-  send(message: Buffer, onSent = (): void => {}): void {
+  /**
+   * `onSent` is called once flow control has let the message out, and never if the call closes first. `heldBytes` is
+   * what `hold` has counted of it already.
+   */
+  send(message: Buffer, onSent?: () => void, heldBytes = 0): void {
     if (this.#isEnded) return;
     this.#hasSent = true;
-    this.#call.sendMessage(message, onSent);
+    const bytes = Math.max(message.length, heldBytes);
+    this.hold(bytes - heldBytes);
+    this.#call.sendMessage(message, () => {
+      this.#release(bytes);
+      onSent?.();
+    });
   }
 
   end(): void {

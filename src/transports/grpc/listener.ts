@@ -30,6 +30,7 @@ export async function listen(
       sessions.delete(ended),
     );
     sessions.add(ended);
+    settings.readers.know(socket);
     injectConnection(socket);
   };
   const {

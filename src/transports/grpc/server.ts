@@ -4,6 +4,7 @@ import { checkOptions, type KnownOptions } from "../../contract/options.ts";
 import { Arrivals } from "../../http/arrivals.ts";
 import { knownListen } from "../../http/binding.ts";
 import type { ListenOptions } from "../../http/listener.ts";
+import { Unread, type UnreadOptions, unreadLimitsOf } from "../../http/unread.ts";
 import { operationPath } from "../port/calls.ts";
 import { type AdvertiseOptions, addresseeOf, checkAdvertiseOptions, type Listing } from "../port/discovery.ts";
 import type { Link, Plan, Readiness, Transport } from "../port/transport.ts";
@@ -11,9 +12,10 @@ import { Dispatcher } from "./dispatcher.ts";
 import type { Desk } from "./exchange.ts";
 import { Health } from "./health.ts";
 import { type GrpcListener, listen } from "./listener.ts";
+import { Readers } from "./readers.ts";
 import { type GrpcOptions, type Settings, semantics, settingsOf } from "./settings.ts";
 
-export interface GrpcServerOptions extends GrpcOptions, AdvertiseOptions {
+export interface GrpcServerOptions extends GrpcOptions, AdvertiseOptions, UnreadOptions {
   /** Default: 127.0.0.1 and a free port, without TLS. */
   readonly listen?: ListenOptions | undefined;
   /** How long a request may take to arrive. Default: 60 s. */
@@ -24,6 +26,8 @@ const knownOptions: KnownOptions<GrpcServerOptions> = {
   listen: knownListen,
   receiveTimeoutMs: true,
   maxMessageBytes: true,
+  maxUnreadBytes: true,
+  unreadTimeoutMs: true,
   keepAliveMs: true,
   discovery: true,
   advertise: true,
@@ -43,6 +47,7 @@ export function grpcServer(options: GrpcServerOptions = {}): GrpcServer {
   const receiveTimeoutMs = wholeNumber("receiveTimeoutMs", options.receiveTimeoutMs ?? 60_000, { max: maxTimerMs });
   const shared = settingsOf("grpcServer()", options);
   const settings = { ...shared, receiveTimeoutMs, arrivals: new Arrivals(options.listen, shared.maxMessageBytes) };
+  const unreadLimits = unreadLimitsOf(options, shared.maxMessageBytes);
   let current: ServerLink | undefined;
   return {
     name: "grpcServer",
@@ -60,7 +65,8 @@ export function grpcServer(options: GrpcServerOptions = {}): GrpcServer {
           `This grpcServer belongs to another app. Give "${plan.app}" its own.`,
         );
       }
-      current = new ServerLink(plan, options, settings);
+      const readers = new Readers(new Unread(unreadLimits, plan.logger));
+      current = new ServerLink(plan, options, { ...settings, readers });
       return current;
     },
   };

@@ -1,4 +1,5 @@
 import type { Body } from "../../codec/codec.ts";
+import { bufferOf } from "../../flow/bytes.ts";
 import type { ItemSink } from "../port/calls.ts";
 import type { Exchange } from "./exchange.ts";
 import { batchBytes, wrap } from "./wire.ts";
@@ -11,6 +12,8 @@ export class BatchingSink implements ItemSink {
   readonly #exchange: Exchange;
   #items: Body[] = [];
   #bytes = 0;
+  /** A full message counts as unread while it waits. */
+  #heldBytes = 0;
   /** A message is on its way, or is about to be. */
   #isBusy = false;
   #makeRoom: (() => void) | undefined;
@@ -26,7 +29,7 @@ export class BatchingSink implements ItemSink {
   write(item: Body): Promise<void> | undefined {
     // A batch's answers do not wait for room, and must not make one message that the client refuses.
     if (this.#bytes >= batchBytes) this.flush();
-    this.#items.push(item);
+    this.#items.push(item.length < batchBytes ? item : bufferOf(item));
     this.#bytes += Buffer.byteLength(item) + framingBytes;
     if (!this.#isBusy) {
       this.#isBusy = true;
@@ -34,6 +37,8 @@ export class BatchingSink implements ItemSink {
       process.nextTick(this.flush);
     }
     if (this.#bytes < batchBytes) return undefined;
+    this.#heldBytes = this.#bytes;
+    this.#exchange.hold(this.#bytes);
     return new Promise((resolve) => {
       this.#makeRoom = resolve;
     });
@@ -42,8 +47,9 @@ export class BatchingSink implements ItemSink {
   readonly flush = (): void => {
     this.#isBusy = this.#items.length > 0;
     if (!this.#isBusy) return;
-    this.#exchange.send(wrap(this.#items), this.flush);
+    this.#exchange.send(wrap(this.#items), this.flush, this.#heldBytes);
     this.#items = [];
+    this.#heldBytes = 0;
     this.#bytes = 0;
     this.#makeRoom?.();
     this.#makeRoom = undefined;

@@ -23,7 +23,10 @@ export function writeBatch(packed: Body): string {
 export function readBatch(body: Body): Buffer {
   const value = json.decode(body, 2);
   if (!Array.isArray(value) || typeof value[0] !== "string") throw malformedPack();
-  return Buffer.from(value[0], "base64");
+  const packed = Buffer.from(value[0], "base64");
+  // Only the pack counts as admitted, so padding around it would be held for free.
+  if (body.length > 2 * packed.length + 64) throw malformedPack();
+  return packed;
 }
 
 /** A client's side: cuts a response into packs as it arrives. */

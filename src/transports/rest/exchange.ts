@@ -1,11 +1,12 @@
 import { STATUS_CODES } from "node:http";
-import { PassThrough } from "node:stream";
 import type { Body } from "../../codec/codec.ts";
 import { isWirepactError, WirepactError } from "../../contract/errors.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
 import type { InFlight } from "../../flow/in-flight.ts";
 import type { Logger } from "../../flow/logger.ts";
 import { type BodyLimits, checkLength, readBody } from "../../http/body.ts";
+import type { Reader } from "../../http/reader.ts";
+import type { Unread } from "../../http/unread.ts";
 import { maxBatchBytes } from "../kit/batching/packing.ts";
 import { batchHeader } from "../kit/batching/protocol.ts";
 import type { BatchRunner } from "../kit/batching/runner.ts";
@@ -15,6 +16,8 @@ import { internalError, toWireError, type WireError } from "../port/wire-error.t
 import { packsHeaders, readBatch } from "./batch.ts";
 import { assemblerOf } from "./input/assemble.ts";
 import type { Mount } from "./mounts.ts";
+import { Outflow, pieceBytes, readerOf } from "./outflow.ts";
+import { awaitTurn, isPipelined } from "./pipelining.ts";
 import { problemType, statusOf, writeProblem } from "./problem.ts";
 import {
   checkEncoding,
@@ -32,6 +35,7 @@ import type { Endpoint } from "./router.ts";
 export interface Site {
   readonly logger: Logger;
   readonly limits: BodyLimits;
+  readonly unread: Unread;
   /** The codecs' content types. The first is for a request that names none. */
   readonly contentTypes: readonly string[];
   readonly batches: BatchRunner;
@@ -46,7 +50,10 @@ export interface Match {
   readonly query: string;
 }
 
-export function sendProblem(mount: Mount, status: number, error: WireError, extra: Headers | undefined): void {
+/** A reply that is no longer than this counts only if the system did not take it at once. */
+const tinyReplyBytes = 4096;
+
+export function sendProblem(mount: Pick<Mount, "send">, status: number, error: WireError, extra: Headers | undefined): void {
   const body = writeProblem(error, status, STATUS_CODES[status]);
   const headers: Record<string, string> = { ...extra, ...headersFor(problemType, body) };
   if (status === 401) headers["www-authenticate"] = "Bearer";
@@ -67,7 +74,8 @@ export class Exchange {
   readonly #cancellation = new Cancellation();
   #contentType = "";
   /** A batch's answers. The response begins with the first. */
-  #packs: PassThrough | undefined;
+  #packs: Outflow | undefined;
+  #knownReader: Reader | undefined;
   #isOver = false;
 
   constructor(site: Site, mount: Mount, match: Match, cors: Headers | undefined) {
@@ -79,6 +87,21 @@ export class Exchange {
 
   run(): void {
     this.#site.running.set(this, true);
+    if (!isPipelined(this.#mount)) this.#read();
+    else {
+      awaitTurn(this.#mount, this.#site.limits.arrivals).then(
+        () => this.#isOver || this.#read(),
+        (error: unknown) => this.#refuse(error),
+      );
+    }
+  }
+
+  get #reader(): Reader {
+    this.#knownReader ??= readerOf(this.#site.unread, this.#mount.response);
+    return this.#knownReader;
+  }
+
+  #read(): void {
     const { request } = this.#mount;
     try {
       this.#contentType = contentTypeOf(request, this.#site.contentTypes);
@@ -154,18 +177,39 @@ export class Exchange {
     }
     const write = (packed: Body): undefined => {
       // Later answers are dropped. A framework may not have written the response that takes their place yet.
-      if (!this.#isOver && !this.#mount.response.writableEnded) this.#openPacks().write(packed);
+      const { writableEnded, destroyed } = this.#mount.response;
+      if (!this.#isOver && !writableEnded && !destroyed) this.#openPacks().add(packed);
     };
     return batches
-      .run(this.#match.endpoint.target, calls, { write })
+      .run(this.#match.endpoint.target, calls, { write }, this.#reader)
       .then((error) => (error ? { error } : { error, body: "" }));
   }
 
-  #openPacks(): PassThrough {
-    if (this.#packs !== undefined) return this.#packs;
-    this.#packs = new PassThrough();
-    this.#mount.stream({ ...this.#cors, ...packsHeaders }, this.#packs);
+  #openPacks(): Outflow {
+    this.#packs ??= this.#open(200, { ...this.#cors, ...packsHeaders });
     return this.#packs;
+  }
+
+  #open(status: number, headers: Headers): Outflow {
+    const outflow = new Outflow(this.#reader, this.#mount.response);
+    this.#mount.stream(status, headers, outflow);
+    return outflow;
+  }
+
+  /** Sends a whole answer, if there is room to hold it until it is read. */
+  send(status: number, headers: Headers, body: Body): void {
+    const mount = this.#mount;
+    const bytes = Number(headers["content-length"]);
+    const refusal = bytes > tinyReplyBytes ? this.#reader.refusalOf(bytes) : undefined;
+    if (refusal !== undefined) sendProblem(mount, 503, refusal, this.#cors);
+    else if (bytes > pieceBytes) {
+      const outflow = this.#open(status, headers);
+      outflow.add(body);
+      outflow.finish();
+    } else {
+      mount.send(status, headers, body);
+      if (bytes > tinyReplyBytes || mount.response.writableLength > 0) this.#reader.add(bytes);
+    }
   }
 
   #abandon(): void {
@@ -178,11 +222,11 @@ export class Exchange {
   }
 
   #succeed(body: Body): void {
-    if (this.#isBatch()) this.#openPacks().end();
+    if (this.#isBatch()) this.#openPacks().finish();
     else if (body.length === 0) this.#mount.send(204, this.#cors ?? {}, body);
     else {
       const headers = headersFor(this.#contentType, body);
-      this.#mount.send(200, this.#cors === undefined ? headers : { ...this.#cors, ...headers }, body);
+      this.send(200, this.#cors === undefined ? headers : { ...this.#cors, ...headers }, body);
     }
   }
 
@@ -199,7 +243,7 @@ export class Exchange {
   }
 
   #fail(status: number, error: WireError): void {
-    this.#end(() => (this.#packs ? this.#packs.end() : sendProblem(this.#mount, status, error, this.#cors)));
+    this.#end(() => (this.#packs ? this.#packs.finish() : sendProblem(this, status, error, this.#cors)));
   }
 
   /** Only the first answer is sent. */

@@ -20,8 +20,8 @@ export interface Mount {
   /** The body, once a parser has consumed the request. */
   parsedBody(): MaybePromise<Body>;
   send(status: number, headers: Headers, body: Body): void;
-  /** Answers 200 with a body that is still being written. */
-  stream(headers: Headers, body: Readable): void;
+  /** Answers with a body that is taken only as fast as the caller reads. */
+  stream(status: number, headers: Headers, body: Readable): void;
 }
 
 /* The frameworks are described by what is used of them, so that none is imported. */
@@ -94,8 +94,8 @@ export class NodeMount implements Mount {
     if (!this.response.headersSent) this.response.writeHead(status, headers).end(body);
   }
 
-  stream(headers: Headers, body: Readable): void {
-    if (!this.response.headersSent) body.pipe(this.response.writeHead(200, headers));
+  stream(status: number, headers: Headers, body: Readable): void {
+    if (!this.response.headersSent) body.pipe(this.response.writeHead(status, headers));
   }
 }
 
@@ -112,7 +112,8 @@ function fastifyMount(request: FastifyRequest, reply: FastifyReply): Mount {
       reply.headers(headers);
       reply.send(body.length === 0 ? undefined : bufferOf(body));
     },
-    stream(headers, body): void {
+    stream(status, headers, body): void {
+      reply.code(status);
       reply.headers(headers);
       reply.send(body);
     },
@@ -137,7 +138,12 @@ function throughHono(
       prefix: () => declaredPrefix(req.routePath),
       parsedBody: async () => new Uint8Array(await req.arrayBuffer()),
       send: (status, headers, body) => resolve(new Response(body.length === 0 ? null : body, { status, headers })),
-      stream: (headers, body) => resolve(new Response(Readable.toWeb(body) as ReadableStream, { headers })),
+      stream: (status, headers, body) => resolve(new Response(webStreamOf(body), { status, headers })),
     }),
   );
+}
+
+/** By default it would read thousands of pieces ahead. */
+function webStreamOf(body: Readable): ReadableStream {
+  return Readable.toWeb(body, { strategy: { highWaterMark: 1 } }) as ReadableStream;
 }

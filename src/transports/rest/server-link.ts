@@ -5,6 +5,7 @@ import { finishesBefore } from "../../flow/waiting.ts";
 import { Arrivals } from "../../http/arrivals.ts";
 import type { BodyLimits } from "../../http/body.ts";
 import { type Listener, type ListenOptions, listen } from "../../http/listener.ts";
+import { Unread, type UnreadLimits } from "../../http/unread.ts";
 import { BatchRunner } from "../kit/batching/runner.ts";
 import { type AdvertiseOptions, addresseeOf, type Listing } from "../port/discovery.ts";
 import type { Link, Plan, Readiness } from "../port/transport.ts";
@@ -17,6 +18,7 @@ import { answerUnparsable } from "./unparsable.ts";
 export interface Owner extends AdvertiseOptions {
   readonly listen: ListenOptions | undefined;
   readonly maxMessageBytes: number;
+  readonly unreadLimits: UnreadLimits;
   /** The content type of the transport's own codec, if it has one. */
   readonly contentType: string | undefined;
   isMounted(): boolean;
@@ -28,6 +30,7 @@ export class ServerLink implements Link, Site {
   readonly router: Router;
   readonly logger: Logger;
   readonly limits: BodyLimits;
+  readonly unread: Unread;
   readonly batches: BatchRunner;
   readonly running = new InFlight<Exchange, true>();
   readonly contentTypes: readonly string[];
@@ -44,6 +47,7 @@ export class ServerLink implements Link, Site {
     this.logger = plan.logger;
     const maxBytes = owner.maxMessageBytes;
     this.limits = { maxBytes, option: "maxMessageBytes", arrivals: new Arrivals(owner.listen, maxBytes) };
+    this.unread = new Unread(owner.unreadLimits, plan.logger);
     this.batches = new BatchRunner(maxBytes);
     this.contentTypes = owner.contentType
       ? [owner.contentType]

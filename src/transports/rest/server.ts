@@ -3,6 +3,7 @@ import { WirepactError } from "../../contract/errors.ts";
 import { checkOptions, type KnownOptions } from "../../contract/options.ts";
 import { knownListen } from "../../http/binding.ts";
 import type { ListenOptions } from "../../http/listener.ts";
+import { type UnreadOptions, unreadLimitsOf } from "../../http/unread.ts";
 import { type AdvertiseOptions, checkAdvertiseOptions } from "../port/discovery.ts";
 import { directCalls } from "../port/semantics.ts";
 import type { Transport } from "../port/transport.ts";
@@ -14,7 +15,7 @@ import { Reception } from "./reception.ts";
 import { Router } from "./router.ts";
 import { type Owner, ServerLink } from "./server-link.ts";
 
-export interface RestServerOptions extends AdvertiseOptions {
+export interface RestServerOptions extends AdvertiseOptions, UnreadOptions {
   /** Where to listen. Leave it out to mount `handler` in a server of your own. */
   readonly listen?: ListenOptions | undefined;
   /** Lets pages on other origins call. Default: none may. */
@@ -32,6 +33,8 @@ const knownOptions: KnownOptions<RestServerOptions> = {
   cors: { origins: true, credentials: true },
   basePath: true,
   maxMessageBytes: true,
+  maxUnreadBytes: true,
+  unreadTimeoutMs: true,
   codec: true,
   discovery: true,
   advertise: true,
@@ -67,6 +70,7 @@ export function restServer(options: RestServerOptions = {}): RestServer {
     discovery,
     advertise,
     maxMessageBytes,
+    unreadLimits: unreadLimitsOf(options, maxMessageBytes),
     contentType: codec?.contentType,
     isMounted: () => handler !== undefined,
     accept: (mount) => reception.accept(mount),

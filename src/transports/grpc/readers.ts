@@ -1,0 +1,57 @@
+import { constants, type Http2Session, type ServerHttp2Stream } from "node:http2";
+import type { Socket } from "node:net";
+import { Reader } from "../../http/reader.ts";
+import type { Unread } from "../../http/unread.ts";
+
+/**
+ * Who reads one server's answers. A connection's calls have one reader, since they leave together and none shows its own
+ * progress. Each stream has its own, so that a paused one holds up nothing else.
+ */
+export class Readers {
+  readonly #unread: Unread;
+  readonly #sockets = new Map<string, Socket>();
+  readonly #bySession = new WeakMap<Http2Session, Reader>();
+
+  constructor(unread: Unread) {
+    this.#unread = unread;
+  }
+
+  /** A session will not let its socket be destroyed, and itself ends only once its peer has read everything. */
+  know(socket: Socket): void {
+    const peer = peerOf(socket);
+    this.#sockets.set(peer, socket);
+    socket.once("close", () => this.#sockets.get(peer) === socket && this.#sockets.delete(peer));
+  }
+
+  /** Gives nothing for a call that has closed. */
+  ofCall({ session }: ServerHttp2Stream): Reader | undefined {
+    if (session === undefined || session.destroyed) return undefined;
+    let reader = this.#bySession.get(session);
+    if (reader === undefined) {
+      const socket = this.#sockets.get(peerOf(session.socket));
+      reader = new Reader(this.#unread, {
+        cutOff: () => afterRead(() => socket?.destroy()),
+        sentBytes: () => socket?.bytesWritten ?? 0,
+      });
+      this.#bySession.set(session, reader);
+    }
+    return reader;
+  }
+
+  ofStream(stream: ServerHttp2Stream): Reader {
+    const cutOff = (): void => {
+      stream.close(constants.NGHTTP2_CANCEL);
+      afterRead(() => stream.destroy());
+    };
+    return new Reader(this.#unread, { isStream: true, cutOff: () => afterRead(cutOff) });
+  }
+}
+
+function peerOf({ localAddress, remoteAddress, remotePort }: Socket): string {
+  return `${localAddress} ${remoteAddress} ${remotePort}`;
+}
+
+/** Destroying a session inside its own read corrupts Node's heap. */
+function afterRead(work: () => void): void {
+  setImmediate(work);
+}
