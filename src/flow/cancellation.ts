@@ -30,6 +30,13 @@ export class Cancellation {
     else this.#listeners.push(listener);
   }
 
+  /** Withdraws a listener, and so frees what it refers to. */
+  offCancel(listener: (reason: unknown) => void): void {
+    const listeners = this.#isCancelled ? undefined : this.#listeners;
+    if (listeners?.at(-1) === listener) listeners.pop();
+    else if (listeners !== undefined) this.#listeners = listeners.filter((other) => other !== listener);
+  }
+
   cancel(reason: unknown): void {
     if (this.#isCancelled) return;
     this.#isCancelled = true;

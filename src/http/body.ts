@@ -36,22 +36,27 @@ export function readBody(request: IncomingMessage, limits: BodyLimits): Promise<
       const before = length;
       setImmediate(() => length === before && chunks !== undefined && fail(stalled(stallMs)));
     }, stallMs);
-    request.on("data", (chunk: Buffer) => {
+    const abandon = (): void => void (chunks !== undefined && fail(abandoned()));
+    const take = (chunk: Buffer): void => {
       if (chunks === undefined) return;
       length += chunk.length;
-      if (length > maxBytes) return fail(tooLarge(limits));
-      chunks.push(chunk);
-      if (!request.complete) timer.refresh();
-      arrivals.add(fail, chunk.length);
-    });
-    request.on("end", () => {
+      if (length > maxBytes) fail(tooLarge(limits));
+      else {
+        chunks.push(chunk);
+        if (!request.complete) timer.refresh();
+        arrivals.add(fail, chunk.length);
+      }
+    };
+    request.once("end", () => {
       if (chunks === undefined) return;
       clearTimeout(timer);
       arrivals.remove(fail);
       resolve(Buffer.concat(chunks, length));
       chunks = undefined;
+      // Through these the request would keep its body for as long as its reply went unread.
+      request.off("data", take).off("close", abandon);
     });
-    request.on("close", () => chunks !== undefined && fail(abandoned()));
+    request.on("data", take).on("close", abandon);
   });
 }
 

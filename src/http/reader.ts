@@ -1,4 +1,14 @@
-import type { Unread } from "./unread.ts";
+export interface UnreadLimits {
+  readonly maxBytes: number;
+  readonly timeoutMs: number;
+}
+
+/** What a server's readers report to. */
+export interface Ledger {
+  readonly limits: UnreadLimits;
+  refusalOf(reader: Reader, bytes: number): string | undefined;
+  count(reader: Reader, change: number): void;
+}
 
 /** The way out to one reader. */
 export interface Outlet {
@@ -22,7 +32,7 @@ const pausedStream = { freeBytes: 1024 * 1024, timeouts: 10 };
 
 /** What one connection, or one stream, has been sent and has not read. */
 export class Reader {
-  readonly #unread: Unread;
+  readonly #unread: Ledger;
   readonly #outlet: Outlet;
   #bytes = 0;
   #heldMs = 0;
@@ -32,7 +42,7 @@ export class Reader {
   #isClosed = false;
   #waiting: Set<() => void> | undefined;
 
-  constructor(unread: Unread, outlet: Outlet) {
+  constructor(unread: Ledger, outlet: Outlet) {
     this.#unread = unread;
     this.#outlet = outlet;
   }
@@ -42,7 +52,7 @@ export class Reader {
   }
 
   get hasRoom(): boolean {
-    return this.#bytes < Math.min(windowBytes, this.#unread.limits.maxBytes / 4);
+    return !this.#isClosed && this.#bytes < Math.min(windowBytes, this.#unread.limits.maxBytes / 4);
   }
 
   get isStalled(): boolean {
@@ -72,7 +82,7 @@ export class Reader {
     if (this.#isClosed || bytes === 0) return;
     this.#bytes -= bytes;
     this.#unread.count(this, -bytes);
-    this.#progress();
+    this.progress();
     if (this.#bytes === 0) this.#heldMs = 0;
     const waiting = this.#waiting;
     if (waiting === undefined || !this.hasRoom) return;
@@ -80,7 +90,7 @@ export class Reader {
     for (const resume of waiting) resume();
   }
 
-  /** Calls `resume` when there is room again, which closing also makes. The result withdraws it. */
+  /** Calls `resume` when there is room again, and never once it has closed. The result withdraws it. */
   onRoom(resume: () => void): () => void {
     this.#waiting ??= new Set();
     const waiting = this.#waiting.add(resume);
@@ -90,7 +100,7 @@ export class Reader {
   age(ms: number): void {
     this.#silentMs += ms;
     const sentBytes = this.#outlet.sentBytes?.() ?? 0;
-    if (sentBytes - this.#sentBytes >= leastProgressBytes) this.#progress();
+    if (sentBytes - this.#sentBytes >= leastProgressBytes) this.progress();
     this.#sentBytes = sentBytes;
     this.#heldMs += ms;
   }
@@ -107,11 +117,13 @@ export class Reader {
   }
 
   close(): void {
+    this.#waiting = undefined;
     this.remove(this.#bytes);
     this.#isClosed = true;
   }
 
-  #progress(): void {
+  /** The reader has taken something. */
+  progress(): void {
     this.#silentMs = 0;
     this.#isLive ||= this.#heldMs >= firstBurstMs;
   }

@@ -2,18 +2,13 @@ import { maxTimerMs, wholeNumber } from "../contract/numbers.ts";
 import { InFlight } from "../flow/in-flight.ts";
 import type { Logger } from "../flow/logger.ts";
 import { type Notice, noticeOf } from "../flow/notice.ts";
-import type { Reader } from "./reader.ts";
+import type { Ledger, Reader, UnreadLimits } from "./reader.ts";
 
 export interface UnreadOptions {
   /** What replies that callers have not read yet may hold together. Default: 256 MiB, or four of the largest. */
   readonly maxUnreadBytes?: number | undefined;
   /** A caller that reads none of its reply for this long is cut off. Default: 60 s. */
   readonly unreadTimeoutMs?: number | undefined;
-}
-
-export interface UnreadLimits {
-  readonly maxBytes: number;
-  readonly timeoutMs: number;
 }
 
 const defaultBytes = 256 * 1024 * 1024;
@@ -36,7 +31,7 @@ export function unreadLimitsOf(options: UnreadOptions, maxMessageBytes: number):
  * and if none has, it drops new replies. Small replies and a stream's items are never dropped, so they may pass the
  * bound by a quarter, and then the worst readers are cut off whether or not they have stalled.
  */
-export class Unread {
+export class Unread implements Ledger {
   readonly limits: UnreadLimits;
   readonly #notice: Notice;
   readonly #readers = new InFlight<Reader, true>();
@@ -88,7 +83,9 @@ export class Unread {
     for (const reader of this.#readers.keys()) {
       reader.age(sweepMs);
       if (!reader.hasOutstayed(timeoutMs)) continue;
-      this.#notice(`A caller stopped reading its reply, and was cut off by the server's unreadTimeoutMs, ${timeoutMs}.`);
+      this.#notice(
+        `A caller stopped reading its reply, and was cut off by the server's unreadTimeoutMs, ${timeoutMs}.`,
+      );
       reader.cutOff();
     }
   }

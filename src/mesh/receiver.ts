@@ -1,6 +1,7 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
 import { hasCode, messageOf } from "../contract/errors.ts";
 import type { RemoteMessage } from "../durable/ports/remote.ts";
+import { Admissions } from "../flow/admissions.ts";
 import { Arrivals } from "../http/arrivals.ts";
 import type { ListenOptions } from "../http/binding.ts";
 import { readBody } from "../http/body.ts";
@@ -55,6 +56,7 @@ export function receiver(
   deskOf: () => Desk | undefined,
 ): RequestListener {
   const arrivals = new Arrivals(listen, maxRequestBytes(membership.host.maxEnvelopeBytes));
+  const admissions = new Admissions(undefined, membership.host.logger);
   const answerTo = async (path: string, request: IncomingMessage, admission: Admission): Promise<Answer> => {
     const route = routes.get(path);
     if (route === undefined) return notFound;
@@ -63,7 +65,12 @@ export function receiver(
       return problem(415, "wrong_content_type", `The Content-Type must be ${route.type}.`);
     }
     const body = await bodyOf(membership, admission, request, arrivals);
-    return Buffer.isBuffer(body) ? route.serve({ membership, desk: deskOf(), origin: admission.origin, body }) : body;
+    if (!Buffer.isBuffer(body)) return body;
+    // A slow store keeps batches waiting after their senders have given up and sent them again.
+    const held = admissions.admit(body);
+    if (held === undefined) return problem(503, "not_receiving", admissions.refusalOf(path).message);
+    const visit = { membership, desk: deskOf(), origin: admission.origin, body };
+    return route.serve(visit).finally(() => admissions.release(held));
   };
   return (request, response) => {
     const path = pathOf(request);

@@ -6,6 +6,7 @@ import type { Event } from "../../contract/event.ts";
 import { canonicalName, checkName } from "../../contract/names.ts";
 import { checkOptions, type KnownOptions } from "../../contract/options.ts";
 import type { AnyService } from "../../contract/service.ts";
+import { Admissions } from "../../flow/admissions.ts";
 import { type Logger, stderrLogger, withFields } from "../../flow/logger.ts";
 import { started } from "../../flow/maybe.ts";
 import type { AppReadiness, Transport } from "../../transports/port/transport.ts";
@@ -38,6 +39,8 @@ export interface AppOptions<Key extends string = never> {
   readonly middleware?: readonly Middleware[];
   /** Transports to start though no registration names them, such as a bus that an operator's script inspects. */
   readonly transports?: readonly Transport[];
+  /** What running requests may hold together. Past it, new ones are refused. Default: a quarter of the heap's limit. */
+  readonly maxAdmittedBytes?: number;
 }
 
 const knownOptions: KnownOptions<AppOptions<string>> = {
@@ -48,6 +51,7 @@ const knownOptions: KnownOptions<AppOptions<string>> = {
   context: true,
   middleware: true,
   transports: true,
+  maxAdmittedBytes: true,
 };
 
 export interface App<Key extends string = never> {
@@ -90,9 +94,11 @@ export function createApp<const Key extends string = never>(options: AppOptions<
   checkMethods("logger", logger, ["debug", "info", "warn", "error"]);
   checkMethods("codec", codec, ["encode", "decode"]);
   if (!Array.isArray(context)) throw new WirepactError("invalid_config", "context must be an array of names.");
+  const appLogger = withFields(logger, { app: name });
   const host: Host = {
     name,
-    logger: withFields(logger, { app: name }),
+    logger: appLogger,
+    admissions: new Admissions(options.maxAdmittedBytes, appLogger),
     codecs: codec.contentType === json.contentType ? [codec] : [codec, json],
     maxValues: maxValuesOf(options.maxValues),
     contextKeys: context.map((key) => checkName("context value", key)),

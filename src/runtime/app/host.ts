@@ -1,4 +1,5 @@
 import type { Problem } from "../../contract/errors.ts";
+import type { Admissions } from "../../flow/admissions.ts";
 import type { Logger } from "../../flow/logger.ts";
 import type { Served } from "../../transports/port/calls.ts";
 import type { Consumer } from "../../transports/port/consumer.ts";
@@ -12,6 +13,7 @@ export interface Host extends EncodingSettings {
   readonly logger: Logger;
   readonly contextKeys: readonly string[];
   readonly middleware: readonly Middleware[];
+  readonly admissions: Admissions;
   /** Throws `not_running` unless the app can send. */
   linkTo(via: Transport): Link;
 }

@@ -124,17 +124,15 @@ export class Lifecycle {
   }
 
   #plans(workers: boolean): [Transport, Plan][] {
-    const { name: app, logger, codecs } = this.#host;
+    const { name: app, logger, codecs, admissions } = this.#host;
     return [...new Set(this.#registrations.map(({ via }) => via))].map((via) => {
       const own = this.#registrations.filter((registration) => registration.via === via);
       const channels = [...new Set(own.flatMap((registration) => registration.channels ?? []))];
       const consumers = own.flatMap((registration) => registration.consumers ?? []);
       const served = own.flatMap((registration) => registration.served ?? []);
       const called = [...new Set(own.flatMap((registration) => registration.called ?? []))];
-      return [
-        via,
-        { app, logger, codecs, workers, channels, consumers, served, called, readiness: () => this.readiness() },
-      ];
+      const readiness = (): Promise<AppReadiness> => this.readiness();
+      return [via, { app, logger, codecs, admissions, workers, channels, consumers, served, called, readiness }];
     });
   }
 

@@ -25,6 +25,8 @@ export function supervise<Value, Result>(
       if (isOver) return false;
       isOver = true;
       clearTimeout(timer);
+      // A transport keeps the cancellation until its reply has been read, and must not keep the result with it.
+      cancellation.offCancel(onCancel);
       return true;
     };
     const expire = (): void => {
@@ -38,7 +40,8 @@ export function supervise<Value, Result>(
       cancellation.cancel(error);
     };
     let timer = timeoutMs === undefined ? undefined : setTimeout(expire, Math.ceil(timeoutMs));
-    cancellation.onCancel((reason) => isFirst() && resolve(endings.cancelled(reason)));
+    const onCancel = (reason: unknown): unknown => isFirst() && resolve(endings.cancelled(reason));
+    cancellation.onCancel(onCancel);
     work.then(
       (value) => isFirst() && resolve(endings.done(value)),
       (error) => isFirst() && resolve(endings.failed(error)),

@@ -7,6 +7,7 @@ import { maxTimerMs } from "../../contract/numbers.ts";
 import { isForCaller } from "../../contract/refusals.ts";
 import { parse, parseBulky } from "../../contract/schema.ts";
 import type { Operation } from "../../contract/service.ts";
+import type { Admission, Admissions } from "../../flow/admissions.ts";
 import { andThen, isThenable, type MaybePromise, recover, started, step } from "../../flow/maybe.ts";
 import type { Incoming, ItemSink, Reply, Route } from "../../transports/port/calls.ts";
 import type { Transport } from "../../transports/port/transport.ts";
@@ -23,6 +24,7 @@ import { Scope, scopes, unnamed } from "../handler/scope.ts";
 import { supervise } from "../handler/supervise.ts";
 import type { Trust } from "../handler/trust.ts";
 import { wrapHandler } from "../handler/wrapping.ts";
+import { Pace } from "./pace.ts";
 import type { Places } from "./places.ts";
 import { pump } from "./pump.ts";
 
@@ -37,6 +39,8 @@ export interface Serving {
   readonly trust: Trust;
   readonly middleware: readonly Middleware[];
   readonly timeoutMs: number | undefined;
+  /** None where values pass by reference, and so have no bytes. */
+  readonly admissions: Admissions | undefined;
   readonly places: Readonly<Record<Operation["kind"], Places>>;
 }
 
@@ -46,6 +50,7 @@ interface Run {
   readonly ctx: OperationContext;
   readonly scope: Scope;
   readonly sink: ItemSink | undefined;
+  readonly admission: Admission | undefined;
   /** The request's, once it is known. */
   codec: Codec;
   /** The handler's runs that have not ended, where middleware could answer without waiting for them. */
@@ -54,7 +59,8 @@ interface Run {
 
 const stopped: Reply = { error: { code: "unavailable", message: "The server stopped before it had answered." } };
 const streamFailed = new WirepactError("cancelled", "The stream has ended with an error.");
-const ended: Reply = { error: undefined, body: "" };
+const success = (body: Body): Reply => ({ error: undefined, body });
+const ended = success("");
 
 /** Takes one request through authenticate, decode, parse, middleware, the handler, and parse and encode again. */
 export class OperationRoute implements Route {
@@ -64,6 +70,7 @@ export class OperationRoute implements Route {
   readonly #places: Places;
   readonly #inputSubject: string;
   readonly #outputSubject: string;
+  readonly #pace = new Pace();
 
   constructor(operation: Operation, handler: ServiceHandler, serving: Serving) {
     this.operation = operation;
@@ -94,9 +101,23 @@ export class OperationRoute implements Route {
     const headers = this.#serving.trust.screen(incoming.headers);
     const scope = new Scope(incoming.id ?? unnamed, headers, this.#serving.host.contextKeys);
     const ctx = new OperationContext(incoming.attempt ?? 1, headers, scope, incoming.cancellation, this.operation);
-    const run: Run = { incoming, ctx, scope, sink, codec: json, handling: undefined };
+    const { admissions } = this.#serving;
+    const admission = admissions?.admit(incoming.body);
+    if (admissions && !admission) return { error: admissions.refusalOf(this.operation.fullName) };
+    const run: Run = { incoming, ctx, scope, sink, admission, codec: json, handling: undefined };
     const reply = scopes.run(scope, this.#enter, run);
-    return isThenable(reply) ? this.#await(reply, run, timeoutMs) : reply;
+    if (isThenable(reply)) return this.#await(reply, run, timeoutMs);
+    this.#release(run);
+    return reply;
+  }
+
+  #release({ admission }: Run): void {
+    if (admission !== undefined) this.#serving.admissions?.release(admission);
+  }
+
+  #leave(run: Run): void {
+    this.#places.leave();
+    this.#release(run);
   }
 
   /** The caller is answered at once when its time is up, but the place is the handler's until that has ended. */
@@ -105,7 +126,7 @@ export class OperationRoute implements Route {
     this.#places.take();
     const end = (result: Reply): Reply => {
       if (run.handling?.size) this.#overrun(reply, run);
-      else this.#places.leave();
+      else this.#leave(run);
       return result;
     };
     const cutShort = (result: Reply): Reply => {
@@ -122,11 +143,13 @@ export class OperationRoute implements Route {
     });
   }
 
-  #overrun(reply: PromiseLike<Reply>, { incoming, ctx, handling = new Set() }: Run): void {
+  #overrun(reply: PromiseLike<Reply>, run: Run): void {
+    const { incoming, ctx, handling = new Set() } = run;
     const { host, timeoutMs } = this.#serving;
     const fields = { operation: this.operation.fullName, messageId: ctx.messageId };
-    const overrun = { work: [reply, ...handling], timeoutMs, logger: host.logger, fields };
-    const ended = outwait(overrun).then(() => this.#places.leave());
+    const ended = outwait({ work: [reply, ...handling], timeoutMs, logger: host.logger, fields }).then(() =>
+      this.#leave(run),
+    );
     incoming.onOverrun?.(ended);
   }
 
@@ -153,9 +176,11 @@ export class OperationRoute implements Route {
     this.#serving.trust.decide(this.operation.fullName, run.ctx, headers);
     let input: unknown;
     try {
-      const { encoding } = this.#serving;
+      const { encoding, admissions } = this.#serving;
       run.codec = encoding.codecFor(contentType);
       const decoded = encoding.decode(body, run.codec);
+      if (run.admission && admissions?.admitValue(run.admission, body, decoded) === false)
+        return { error: admissions.refusalOf(this.operation.fullName) };
       const check = encoding.isBulky(decoded, body, run.codec) ? this.#parseBulky : this.#parseInput;
       input =
         assemble === undefined
@@ -194,14 +219,19 @@ export class OperationRoute implements Route {
       ? step(parse(this.operation.output, output, this.#outputSubject), this.#replyOf, run)
       : ended;
 
-  readonly #replyOf = (value: unknown, run: Run): Reply => ({ error: undefined, body: this.#encode(value, run) });
+  readonly #replyOf = (value: unknown, run: Run): MaybePromise<Reply> => step(this.#encode(value, run), success, run);
 
   #write(item: unknown, run: Run): MaybePromise<Body> {
     return step(parse(this.operation.output, item, this.#outputSubject), this.#encode, run);
   }
 
-  readonly #encode = (value: unknown, { codec }: Run): Body =>
-    this.#serving.encoding.encode(value, this.#outputSubject, codec);
+  readonly #encode = (value: unknown, run: Run): MaybePromise<Body> => {
+    const { wait } = this.#pace;
+    if (wait !== undefined) return wait.then(() => this.#encode(value, run));
+    const body = this.#serving.encoding.encode(value, this.#outputSubject, run.codec);
+    if (run.admission !== undefined) this.#pace.count(body);
+    return body;
+  };
 
   /** Only a refusal reaches the caller, and a declared error's data is parsed like any other output. */
   #replyTo(error: unknown, { incoming, ctx: { messageId } }: Run): MaybePromise<Reply> {

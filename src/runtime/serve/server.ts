@@ -79,6 +79,7 @@ function servingOf(
     encoding: new Encoding(via, host),
     middleware: [...host.middleware, ...checkMiddleware(settings.middleware)],
     timeoutMs: timeoutMs === undefined ? undefined : wholeNumber("timeoutMs", timeoutMs, { max: maxTimerMs }),
+    admissions: via.maxMessageBytes === Number.POSITIVE_INFINITY ? undefined : host.admissions,
     places,
   };
 }

@@ -23,7 +23,7 @@ import {
   retryDelayMs,
   retryPolicyOf,
 } from "../../transports/port/consumer.ts";
-import { headerNames, type Message } from "../../transports/port/message.ts";
+import { headerNames } from "../../transports/port/message.ts";
 import type { Transport } from "../../transports/port/transport.ts";
 import { Checks, type Demands, knownDemands } from "../app/checks.ts";
 import type { Host, Registration } from "../app/host.ts";
@@ -160,16 +160,18 @@ export class EventSubscriber implements Consumer {
   readonly #admitted = (_: unknown, run: Run): MaybePromise<unknown> => {
     const { message } = run.attempt;
     this.#trust.decide(this.channel, run.ctx, message.headers);
-    return step(this.#read(message, run.attempt.assemble), this.#run, run);
+    return step(this.#read(run.attempt), this.#run, run);
   };
 
   /** A newer replica may accept another shape, codec or count of values, so those are retried. Broken bytes are not. */
-  #read({ contentType, body, headers }: Message, assemble: Attempt["assemble"]): MaybePromise<unknown> {
+  #read({ message, assemble, onDecoded }: Attempt): MaybePromise<unknown> {
+    const { contentType, body, headers } = message;
     const codec = this.#encoding.codecFor(contentType);
     let value: unknown;
     let fault: Omit<Fault, "data"> | undefined;
     try {
       value = this.#encoding.decode(body, codec);
+      onDecoded?.(value);
       if (this.#event.kind === "fault") fault = { group: undefined, ...JSON.parse(headers[headerNames.fault] ?? "") };
     } catch (error) {
       if (hasCode(error, "too_large")) refuseInput(error);

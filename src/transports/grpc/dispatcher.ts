@@ -60,13 +60,17 @@ export class Dispatcher {
       exchange.fail(incoming);
       return;
     }
+    this.#run(route, exchange, incoming, reader);
+  }
+
+  #run(route: Route, exchange: Exchange, incoming: Incoming, reader: Reader): void {
     // A call runs until its answer is out, so that a drain also waits for a slow reader.
     const cancellation = this.#running.begin(exchange.cancellation);
     exchange.onClose = (): void => this.#running.end(cancellation);
     cancellation.onCancel(exchange.onClose);
-    if (operation.kind === "stream") runStream(exchange, (sink) => route.stream(incoming, sink));
+    if (route.operation.kind === "stream") runStream(exchange, incoming, (sink) => route.stream(incoming, sink));
     else if (incoming.headers[batchHeader] === undefined) runCall(route, exchange, incoming, reader);
-    else runStream(exchange, (sink) => this.#batches.run(route, incoming, sink, reader));
+    else runStream(exchange, incoming, (sink) => this.#batches.run(route, incoming, sink, reader));
   }
 
   drain(deadline: AbortSignal): Promise<void> {
@@ -90,6 +94,7 @@ export class Dispatcher {
 
 function runCall(route: Route, exchange: Exchange, incoming: Incoming, reader: Reader): void {
   andThen(route.call(incoming), ({ error, body }) => {
+    forgetBody(incoming);
     if (error !== undefined) return exchange.fail(error);
     const refusal = reader.refusalOf(body.length);
     if (refusal !== undefined) return exchange.fail(refusal);
@@ -98,13 +103,23 @@ function runCall(route: Route, exchange: Exchange, incoming: Incoming, reader: R
   });
 }
 
-function runStream(exchange: Exchange, run: (sink: BatchingSink) => Promise<WireError | undefined>): void {
+function runStream(
+  exchange: Exchange,
+  incoming: Incoming,
+  run: (sink: BatchingSink) => Promise<WireError | undefined>,
+): void {
   const sink = new BatchingSink(exchange);
   run(sink).then((error) => {
+    forgetBody(incoming);
     sink.flush();
     if (error === undefined) exchange.end();
     else exchange.fail(error);
   });
+}
+
+/** Frees the body of a request that has been answered, which would otherwise last until its reply had been read. */
+function forgetBody(incoming: Incoming): void {
+  (incoming as { body: Body }).body = "";
 }
 
 function obstacleIn(metadata: Metadata, operation: Operation): WireError | undefined {

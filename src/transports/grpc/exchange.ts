@@ -90,6 +90,7 @@ export class Exchange {
         clearTimeout(timer);
         if (request === undefined) this.fail({ code: "malformed", message: "The call has no whole request message." });
         else if (!this.#isEnded) method(this, request);
+        request = undefined;
       },
       onCancel: () => {
         clearTimeout(timer);
@@ -114,7 +115,7 @@ export class Exchange {
   meetReader(kind: "call" | "stream"): Reader | undefined {
     const { readers } = this.#desk;
     const stream = streamOf(this.#call);
-    if (this.#isClosed) return undefined;
+    if (this.#isClosed || stream.closed || stream.destroyed) return undefined;
     this.#reader ??= kind === "call" ? readers.ofCall(stream) : readers.ofStream(stream);
     return this.#reader;
   }

@@ -77,6 +77,8 @@ export interface Attempt {
   readonly onTimeout?: ((failure: Failure) => void) | undefined;
   /** Called just before a cancelled attempt resolves with its handler still running. `ended` never rejects. */
   readonly onOverrun?: ((ended: Promise<void>) => void) | undefined;
+  /** Shown the decoded body before it is parsed. If this throws, the handler is not run. */
+  readonly onDecoded?: ((value: unknown) => void) | undefined;
   /**
    * For a transactional consumer: runs the work in a transaction that also settles the message. `cancellation` is the
    * handler's own, which a timeout cancels too.

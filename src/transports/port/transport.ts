@@ -1,5 +1,6 @@
 import type { Codec } from "../../codec/codec.ts";
 import type { Problem } from "../../contract/errors.ts";
+import type { Admissions } from "../../flow/admissions.ts";
 import type { Logger } from "../../flow/logger.ts";
 import type { MaybePromise } from "../../flow/maybe.ts";
 import type { ItemSource, Reply, Request, Served } from "./calls.ts";
@@ -66,6 +67,8 @@ export interface Plan {
   readonly intake?: Intake | undefined;
   /** The codecs that the app can read. */
   readonly codecs: readonly Codec[];
+  /** The app's bound on running requests, for a transport whose events are pushed at it. Routes count their own. */
+  readonly admissions: Admissions;
   /** The whole app's, for a transport that reports it to others. */
   readonly readiness?: () => Promise<AppReadiness>;
 }

@@ -1,9 +1,11 @@
+import { WirepactError } from "../../contract/errors.ts";
 import { brand } from "../../contract/kinds.ts";
+import type { Admissions } from "../../flow/admissions.ts";
 import { newId } from "../../flow/ids.ts";
 import { Semaphore } from "../../flow/semaphore.ts";
 import type { Incoming, Reply } from "../port/calls.ts";
 import type { Consumer, Outcome } from "../port/consumer.ts";
-import { internalError } from "../port/wire-error.ts";
+import { internalError, type WireError } from "../port/wire-error.ts";
 
 const defaultConcurrency = 10_000;
 const maxWaiting = 10_000;
@@ -15,8 +17,10 @@ export class EventGate {
   readonly schema: Consumer["schema"];
   readonly #consumer: Consumer;
   readonly #places: Semaphore;
+  readonly #admissions: Admissions;
 
-  constructor(consumer: Consumer) {
+  constructor(consumer: Consumer, admissions: Admissions) {
+    this.#admissions = admissions;
     this.channel = consumer.channel;
     this.schema = consumer.schema;
     this.#consumer = consumer;
@@ -30,7 +34,19 @@ export class EventGate {
     if (this.#places.waiting >= maxWaiting) {
       return failure("unavailable", `${maxWaiting} of "${channel}" are waiting. Raise the subscription's concurrency.`);
     }
-    if (!(await this.#places.acquire(cancellation))) return this.#replyTo({ kind: "interrupted" });
+    const admissions = this.#admissions;
+    const admission = admissions.admit(body);
+    if (admission === undefined) return { error: admissions.refusalOf(channel) };
+    if (!(await this.#places.acquire(cancellation))) {
+      admissions.release(admission);
+      return this.#replyTo({ kind: "interrupted" });
+    }
+    let refusal: WireError | undefined;
+    const onDecoded = (value: unknown): void => {
+      if (admissions.admitValue(admission, body, value)) return;
+      refusal = admissions.refusalOf(channel);
+      throw new WirepactError("unavailable", refusal.message);
+    };
     const message = { id, channel, key: undefined, headers, contentType, body };
     // The sender hears of a timeout at once, and may leave, while the handler keeps its place until it ends.
     const outcome = await new Promise<Outcome>((answer) => {
@@ -42,15 +58,17 @@ export class EventGate {
         incoming.onOverrun?.(left);
         answer(timeout);
       };
-      const attempt = this.#consumer.attempt({ message, number: 1, assemble, cancellation, onTimeout, onOverrun });
+      const hooks = { assemble, onTimeout, onOverrun, onDecoded };
+      const attempt = this.#consumer.attempt({ message, number: 1, cancellation, ...hooks });
       const left: Promise<void> = attempt.then(async (ending) => {
         if (ending.kind === "interrupted") incoming.onOverrun?.(left);
         answer(ending);
         if (overrun !== undefined) await overrun;
+        admissions.release(admission);
         this.#places.leave();
       });
     });
-    return this.#replyTo(outcome);
+    return refusal === undefined ? this.#replyTo(outcome) : { error: refusal };
   }
 
   #replyTo(outcome: Outcome): Reply {

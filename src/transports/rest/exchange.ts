@@ -53,7 +53,12 @@ export interface Match {
 /** A reply that is no longer than this counts only if the system did not take it at once. */
 const tinyReplyBytes = 4096;
 
-export function sendProblem(mount: Pick<Mount, "send">, status: number, error: WireError, extra: Headers | undefined): void {
+export function sendProblem(
+  mount: Pick<Mount, "send">,
+  status: number,
+  error: WireError,
+  extra: Headers | undefined,
+): void {
   const body = writeProblem(error, status, STATUS_CODES[status]);
   const headers: Record<string, string> = { ...extra, ...headersFor(problemType, body) };
   if (status === 401) headers["www-authenticate"] = "Bearer";

@@ -20,9 +20,10 @@ export function readerOf(unread: Unread, response: ServerResponse): Reader {
 /** A response's body, handed over piece by piece as its caller reads. */
 export class Outflow extends Readable {
   readonly #reader: Reader;
-  #pieces = new Fifo<Buffer | null>();
-  /** The piece that was handed over last. It counts until the next is asked for. */
-  #leavingBytes = 0;
+  /** A piece keeps its whole part in memory, so a part counts until its last piece is out. */
+  #parts = new Fifo<Buffer>();
+  /** How much of the first part has been handed over. */
+  #offset = 0;
   #isWanted = false;
   #isFinished = false;
 
@@ -31,38 +32,35 @@ export class Outflow extends Readable {
     this.#reader = reader;
     // A handler that outlives its caller still refers to this.
     response.on("close", () => {
-      this.#pieces = new Fifo();
+      this.#parts = new Fifo();
     });
   }
 
-  add(body: Body): void {
-    const bytes = bufferOf(body);
-    for (let at = 0; at < bytes.length; at += pieceBytes) this.#pieces.push(bytes.subarray(at, at + pieceBytes));
+  add(part: Body): void {
+    const bytes = bufferOf(part);
+    this.#parts.push(bytes);
     this.#reader.add(bytes.length);
-    this.#handOver();
+    if (this.#isWanted) this._read();
   }
 
   finish(): void {
     this.#isFinished = true;
-    this.#pieces.push(null);
-    this.#handOver();
+    if (this.#isWanted) this._read();
   }
 
   override _read(): void {
-    const gone = this.#leavingBytes;
-    this.#leavingBytes = 0;
-    // The last piece stays counted until the response closes, so that the timeout covers it.
-    if (this.#pieces.length === 1 && this.#isFinished) this.#leavingBytes = gone;
-    else this.#reader.remove(gone);
-    this.#isWanted = true;
-    this.#handOver();
-  }
-
-  #handOver(): void {
-    const piece = this.#isWanted ? this.#pieces.shift() : undefined;
-    if (piece === undefined) return;
+    const parts = this.#parts;
     this.#isWanted = false;
-    this.#leavingBytes += piece?.length ?? 0;
-    this.push(piece);
+    this.#reader.progress();
+    if (this.#offset === parts.first?.length) {
+      const { length } = parts.shift() as Buffer;
+      this.#offset = 0;
+      // The last part counts until the response closes, so that the timeout covers its end.
+      if (parts.length > 0 || !this.#isFinished) this.#reader.remove(length);
+    }
+    const piece = parts.first?.subarray(this.#offset, this.#offset + pieceBytes);
+    this.#offset += piece?.length ?? 0;
+    if (piece !== undefined || this.#isFinished) this.push(piece ?? null);
+    else this.#isWanted = true;
   }
 }

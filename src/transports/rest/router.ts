@@ -27,11 +27,11 @@ export class Router {
   readonly problems: Problem[] = [];
   readonly #root = new Branch();
 
-  constructor({ served, consumers }: Plan) {
+  constructor({ served, consumers, admissions }: Plan) {
     const routes = served.flatMap((service) => service.routes);
     const standard = [
       ...routes.map((route) => [operationPath(route.operation), route] as const),
-      ...consumers.map((consumer) => [eventPath(consumer.channel), new EventGate(consumer)] as const),
+      ...consumers.map((consumer) => [eventPath(consumer.channel), new EventGate(consumer, admissions)] as const),
     ];
     for (const [path, target] of standard) this.#add({ method: "POST", path, target, parameters: undefined });
     for (const route of routes) if (route.operation.http !== undefined) this.#addHttp(route, route.operation.http);
