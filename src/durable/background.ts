@@ -55,7 +55,7 @@ export class Background {
       () => this.#remote,
       () => this.#rerouter.wake(),
     );
-    this.#remote = carrier?.link(this.#remoteHost(), { plan, pipeline, lease: this.#lease });
+    this.#remote = carrier?.link(this.#remoteHost(plan), { plan, pipeline, lease: this.#lease });
   }
 
   async start(stopping: AbortSignal): Promise<void> {
@@ -159,7 +159,7 @@ export class Background {
     }
   }
 
-  #remoteHost(): RemoteHost {
+  #remoteHost({ admissions }: Plan): RemoteHost {
     const pipeline = this.#pipeline;
     const { app, logger, store, settings } = pipeline;
     return {
@@ -168,6 +168,7 @@ export class Background {
       storeId: store.id,
       instanceId: () => this.#lease.owner,
       hasInstance: (id) => store.instances.has(id),
+      admissions,
       maxEnvelopeBytes: settings.maxMessageBytes + maxLabelBytes + 1,
       receive: (origin, messages) => receive(pipeline, origin, messages),
       subscriptions: async () => (await store.routes.subscriptions()).filter(({ event }) => !isFaultName(event)),

@@ -1,7 +1,6 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
 import { hasCode, messageOf } from "../contract/errors.ts";
 import type { RemoteMessage } from "../durable/ports/remote.ts";
-import { Admissions } from "../flow/admissions.ts";
 import { Arrivals } from "../http/arrivals.ts";
 import type { ListenOptions } from "../http/binding.ts";
 import { readBody } from "../http/body.ts";
@@ -56,7 +55,7 @@ export function receiver(
   deskOf: () => Desk | undefined,
 ): RequestListener {
   const arrivals = new Arrivals(listen, maxRequestBytes(membership.host.maxEnvelopeBytes));
-  const admissions = new Admissions(undefined, membership.host.logger);
+  const { admissions } = membership.host;
   const answerTo = async (path: string, request: IncomingMessage, admission: Admission): Promise<Answer> => {
     const route = routes.get(path);
     if (route === undefined) return notFound;

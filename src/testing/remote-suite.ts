@@ -10,6 +10,7 @@ import {
   type RemoteMessage,
   type Subscription,
 } from "../durable/ports/remote.ts";
+import { Admissions } from "../flow/admissions.ts";
 import type { Logger } from "../flow/logger.ts";
 import { type Scenario, scenariosOf, until } from "./scenario.ts";
 
@@ -27,6 +28,7 @@ export class RecordingHost implements RemoteHost {
   /** Hosts with one `storeId` are replicas if this is the same too, and otherwise run on copies. */
   database = "original";
   logger: Logger = { debug(): void {}, info(): void {}, warn(): void {}, error(): void {} };
+  admissions: Admissions = new Admissions(undefined, this.logger);
   maxEnvelopeBytes = 256 * 1024;
   own: readonly Subscription[];
   /** It stays `undefined` until the first `learn`. */

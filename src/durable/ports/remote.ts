@@ -1,3 +1,4 @@
+import type { Admissions } from "../../flow/admissions.ts";
 import type { Logger } from "../../flow/logger.ts";
 import type { Readiness } from "../../transports/port/transport.ts";
 
@@ -52,6 +53,8 @@ export interface RemoteHost {
   /** Whether the store has that process now. A copy of the store lacks those that joined after it was made. */
   hasInstance(id: string): Promise<boolean>;
   readonly logger: Logger;
+  /** The app's bound on running requests, for a remote whose batches are pushed at it. */
+  readonly admissions: Admissions;
   /** No envelope that this app sends or accepts is longer. */
   readonly maxEnvelopeBytes: number;
   /** Checks each message, then commits the good ones atomically. If it rejects, none may be acked. */

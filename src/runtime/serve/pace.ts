@@ -1,4 +1,5 @@
 import type { Body } from "../../codec/codec.ts";
+import { setImmediate } from "../../flow/real-time.ts";
 
 const bytesPerTurn = 32 * 1024 * 1024;
 /** Shorter bodies are not counted, so most calls pay nothing. */

@@ -1,5 +1,6 @@
 import { constants, type Http2Session, type ServerHttp2Stream } from "node:http2";
 import type { Socket } from "node:net";
+import { setImmediate } from "../../flow/real-time.ts";
 import { Reader } from "../../http/reader.ts";
 import type { Unread } from "../../http/unread.ts";
 
