@@ -4,10 +4,15 @@ import { grpcClient, grpcServer } from "wirepact/grpc";
 import { memory } from "wirepact/memory";
 import { restClient, restServer } from "wirepact/rest";
 import { zeromq } from "wirepact/zeromq";
+import { Admissions } from "../../src/flow/admissions.ts";
+import { RecordingHost } from "../../src/testing/remote-suite.ts";
+import { message, testCluster } from "../mesh/cluster.ts";
+import { post, writeBatch } from "../mesh/foreign-peer.ts";
 import { range } from "../services/fixtures.ts";
 import { gate, testApp } from "../support/apps.ts";
 import { capped, mebibyte } from "./capped.ts";
 import { Counter, Desk, noted } from "./contracts.ts";
+import { tokenFor } from "./listening.ts";
 
 const refusal = { code: "unavailable", message: expect.stringMatching(/maxAdmittedBytes.*was not run/) };
 /** With its decoded copy, it takes more than half of a mebibyte. */
@@ -141,6 +146,25 @@ test("posted events count", async () => {
   release();
   await first;
   for (const n of range(5)) await send({ n, load });
+});
+
+test("the mesh's batches count while they wait for the store", async () => {
+  const host = new RecordingHost("billing");
+  const [reached, stored] = [gate(), gate()];
+  host.admissions = new Admissions(mebibyte / 4, host.logger);
+  host.beforeReceive = () => {
+    reached.open();
+    return stored.opened;
+  };
+  const { url, ids } = await testCluster().join(host);
+  const send = (id, batch = writeBatch([message(id, 200_000)])) => post(url, tokenFor(batch), batch);
+  const first = send("a");
+  await reached.opened;
+  expect(await send("b")).toMatchObject({ status: 503, cause: "not_receiving" });
+  stored.open();
+  await first;
+  await send("c");
+  expect(ids()).toEqual(["a", "c"]);
 });
 
 test("maxAdmittedBytes must be a whole number", () => {

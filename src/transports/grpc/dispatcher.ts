@@ -1,4 +1,5 @@
 import type { Metadata } from "@grpc/grpc-js";
+import type { Body } from "../../codec/codec.ts";
 import { json } from "../../codec/json.ts";
 import type { Operation } from "../../contract/service.ts";
 import { andThen } from "../../flow/maybe.ts";
