@@ -1,3 +1,4 @@
+/// <reference path="./drivers/drivers.d.ts" />
 import { messageOf, WirepactError } from "../contract/errors.ts";
 
 /** What a file of `drivers/` exports. */
