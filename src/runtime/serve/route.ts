@@ -8,6 +8,7 @@ import { isForCaller } from "../../contract/refusals.ts";
 import { parse, parseBulky } from "../../contract/schema.ts";
 import type { Operation } from "../../contract/service.ts";
 import type { Admission, Admissions } from "../../flow/admissions.ts";
+import { bufferOf } from "../../flow/bytes.ts";
 import { andThen, isThenable, type MaybePromise, recover, started, step } from "../../flow/maybe.ts";
 import type { Incoming, ItemSink, Reply, Route } from "../../transports/port/calls.ts";
 import type { Transport } from "../../transports/port/transport.ts";
@@ -58,6 +59,7 @@ interface Run {
 }
 
 const stopped: Reply = { error: { code: "unavailable", message: "The server stopped before it had answered." } };
+const longItemLength = 32 * 1024;
 const streamFailed = new WirepactError("cancelled", "The stream has ended with an error.");
 const success = (body: Body): Reply => ({ error: undefined, body });
 const ended = success("");
@@ -229,8 +231,10 @@ export class OperationRoute implements Route {
     const { wait } = this.#pace;
     if (wait !== undefined) return wait.then(() => this.#encode(value, run));
     const body = this.#serving.encoding.encode(value, this.#outputSubject, run.codec);
-    if (run.admission !== undefined) this.#pace.count(body);
-    return body;
+    if (run.admission === undefined) return body;
+    this.#pace.count(body);
+    // A paused stream keeps its last item, and a long one belongs off the heap.
+    return run.sink !== undefined && body.length >= longItemLength ? bufferOf(body) : body;
   };
 
   /** Only a refusal reaches the caller, and a declared error's data is parsed like any other output. */

@@ -1,5 +1,4 @@
 import type { Body } from "../../codec/codec.ts";
-import { bufferOf } from "../../flow/bytes.ts";
 import type { ItemSink } from "../port/calls.ts";
 import type { Exchange } from "./exchange.ts";
 import { batchBytes, wrap } from "./wire.ts";
@@ -29,7 +28,7 @@ export class BatchingSink implements ItemSink {
   write(item: Body): Promise<void> | undefined {
     // A batch's answers do not wait for room, and must not make one message that the client refuses.
     if (this.#bytes >= batchBytes) this.flush();
-    this.#items.push(item.length < batchBytes ? item : bufferOf(item));
+    this.#items.push(item);
     this.#bytes += Buffer.byteLength(item) + framingBytes;
     if (!this.#isBusy) {
       this.#isBusy = true;
