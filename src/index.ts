@@ -9,7 +9,14 @@ export type { HandlerContext } from "./runtime/handler/context.ts";
 export type { ClientInvocation, HandlerInvocation, Invocation, Middleware } from "./runtime/handler/middleware.ts";
 export { currentContext, type ExecutionContext } from "./runtime/handler/scope.ts";
 export type { TransactionOptions } from "./runtime/handler/transaction-scope.ts";
-export type { DurablePublisher, DurablePublishOptions, Publisher, PublishOptions } from "./runtime/publish/types.ts";
+export type {
+  CancelOptions,
+  DurablePublisher,
+  DurablePublishOptions,
+  Publisher,
+  PublishOptions,
+  SlotOptions,
+} from "./runtime/publish/types.ts";
 export type { AuthRequest, CallContext, Handlers } from "./runtime/serve/types.ts";
 export type { TransactionalContext } from "./runtime/subscribe/types.ts";
 export type { Isolation, RetryPolicy } from "./transports/port/consumer.ts";

@@ -13,6 +13,7 @@ import { reachOf } from "./outbox/rerouter.ts";
 import type { Pipeline } from "./pipeline.ts";
 import type { Carrier } from "./ports/carrier.ts";
 import type { Lane, Outgoing } from "./ports/rows.ts";
+import type { Slotted } from "./ports/slots.ts";
 import type { Settings } from "./settings.ts";
 
 const pingMs = 2000;
@@ -80,9 +81,10 @@ export class DurableLink implements Link, Subject {
   }
 
   async backlog(): Promise<(Backlog | HeldCount)[]> {
-    const { outbox, unrouted, destinations, groups, deadLetters, holds } = await statusOf(this.pipeline);
+    const { outbox, slots, unrouted, destinations, groups, deadLetters, holds } = await statusOf(this.pipeline);
     return [
       { stage: "outbox", ...outbox },
+      ...slots.map(({ event, waiting }) => ({ stage: "slot", lane: event, waiting })),
       ...unrouted.map((each) => ({ stage: "unrouted", lane: each.event, ...each })),
       ...destinations.map((each) => ({ stage: "delivery", lane: each.destination, ...each })),
       ...groups.map((each) => ({ stage: "inbox", lane: each.group, ...each })),
@@ -107,7 +109,12 @@ export class DurableLink implements Link, Subject {
   }
 
   publish(messages: readonly Message[], { dispatch, signal }: PublishControl): Promise<void> {
-    const written = this.pipeline.store.outbox.append(this.#outgoing(messages, dispatch), this.#isRelaying, signal);
+    const { outbox, slots } = this.pipeline.store;
+    const outgoing = this.#outgoing(messages, dispatch);
+    const written =
+      dispatch.slots === undefined
+        ? outbox.append(outgoing, this.#isRelaying, signal)
+        : slots.fill(inSlots(outgoing, dispatch.slots.names), dispatch.slots.ifPending, this.#isRelaying, signal);
     if (signal === undefined) return written;
     return new Promise((resolve, reject) => {
       const message = "The publish was cancelled while it waited for the store. If its write had begun, it may commit.";
@@ -118,7 +125,18 @@ export class DurableLink implements Link, Subject {
   }
 
   publishIn(tx: unknown, messages: readonly Message[], dispatch: Dispatch): void | Promise<void> {
-    return this.pipeline.store.outbox.appendIn(tx, this.#outgoing(messages, dispatch), this.#isRelaying);
+    const { outbox, slots } = this.pipeline.store;
+    const outgoing = this.#outgoing(messages, dispatch);
+    if (dispatch.slots === undefined) return outbox.appendIn(tx, outgoing, this.#isRelaying);
+    return slots.fillIn(tx, inSlots(outgoing, dispatch.slots.names), dispatch.slots.ifPending, this.#isRelaying);
+  }
+
+  cancel(channel: string, slot: string): Promise<boolean> {
+    return this.pipeline.store.slots.cancel(channel, slot);
+  }
+
+  cancelIn(tx: unknown, channel: string, slot: string): boolean | Promise<boolean> {
+    return this.pipeline.store.slots.cancelIn(tx, channel, slot);
   }
 
   #outgoing(messages: readonly Message[], dispatch: Dispatch): Outgoing[] {
@@ -149,6 +167,10 @@ export class DurableLink implements Link, Subject {
       dropUnrouted: this.#settings.unrouted === "drop",
     }));
   }
+}
+
+function inSlots(messages: readonly Outgoing[], names: readonly string[]): Slotted[] {
+  return messages.map((message, index) => ({ ...message, slot: names[index] as string }));
 }
 
 export function notRunning(): WirepactError {

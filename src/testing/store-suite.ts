@@ -12,9 +12,11 @@ import { reroutingScenarios } from "./store/rerouting.ts";
 import { routeScenarios } from "./store/routes.ts";
 import { runScenarios } from "./store/runs.ts";
 import { plainReach } from "./store/samples.ts";
+import { slotScenarios } from "./store/slots.ts";
 
 const roles = {
   outbox: outboxScenarios,
+  slots: slotScenarios,
   deliveries: deliveryScenarios,
   inbox: inboxScenarios,
   routes: routeScenarios,

@@ -133,3 +133,14 @@ app.subscribe(Said, (_said, ctx) => ctx.values.role, { via, group });
 app.withContext({ values: { role: "admin" } }, ignore);
 // @ts-expect-error This app declares none.
 createApp({ name: "plain" }).withContext({ values: { role: "admin" } }, ignore);
+
+const reminders = app.publisher(Said, { via });
+void reminders.publishMany([{ text: "a" }], { slot: ({ text }) => text, delayMs: 1, ifPending: "keep" });
+expectTypeOf(reminders.cancelIn(store.db, "a")).toEqualTypeOf<boolean>();
+expectTypeOf(app.publisher(Said, { via: asyncBus }).cancelIn).returns.toEqualTypeOf<Promise<boolean>>();
+// @ts-expect-error A slot needs a delay.
+void reminders.publish({ text: "a" }, { slot: "a" });
+// @ts-expect-error Each of several messages needs its own slot.
+void reminders.publishMany([{ text: "a" }], { slot: "a", delayMs: 1 });
+// @ts-expect-error Only durable has slots.
+void app.publisher(Said, { via: weak }).cancel("a");

@@ -52,10 +52,17 @@ export interface Counts {
     readonly delayed: number;
     readonly oldestAgeMs: number | undefined;
   };
+  /** The events that have messages in slots. Those count as `delayed` too. */
+  readonly slots: readonly SlotStatus[];
   readonly unrouted: readonly UnroutedStatus[];
   readonly destinations: readonly DestinationStatus[];
   readonly groups: readonly GroupStatus[];
   readonly deadLetters: number;
+}
+
+export interface SlotStatus {
+  readonly event: string;
+  readonly waiting: number;
 }
 
 export interface UnroutedStatus {

@@ -18,6 +18,7 @@ import type {
   StoredMessage,
   Stranded,
 } from "./rows.ts";
+import type { Slots } from "./slots.ts";
 
 /*
  * The store port. A store keeps rows and moves them atomically; every decision about retries, faults, batching and
@@ -41,6 +42,7 @@ export interface AppStore {
   /** Transactional handlers that wait at the same time share a commit, so it pays to start many. */
   readonly sharesTransactions?: boolean;
   readonly outbox: Outbox;
+  readonly slots: Slots;
   readonly deliveries: Deliveries;
   readonly inbox: Inbox;
   readonly routes: Routes;

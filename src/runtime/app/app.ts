@@ -112,9 +112,9 @@ export function createApp<const Key extends string = never>(options: AppOptions<
   }
 
   function publisher(event: Event, settings: PublisherSettings): unknown {
-    const { registration, publish, publishMany, publishIn, publishManyIn } = new EventPublisher(host, event, settings);
+    const { registration, ...methods } = new EventPublisher(host, event, settings);
     lifecycle.register(registration);
-    return { publish, publishMany, publishIn, publishManyIn };
+    return methods;
   }
 
   function subscribe(event: Subscribable, handler: Handler, settings: SubscriberSettings): void {

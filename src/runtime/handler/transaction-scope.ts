@@ -44,13 +44,19 @@ export function transactInScope<Tx>(
   return outcome;
 }
 
+const waysToJoin = {
+  "publish()": "use publishIn(tx, data)",
+  "cancel()": "use cancelIn(tx, slot)",
+  "store.transaction()": "pass its tx on",
+};
+
 /**
  * Does something that commits on its own, unless the async context is that of a transaction which is open or has rolled
  * back. Such a call may be the transaction's own, which must share its fate, or a stranger's that came through a shared
  * queue, which must not. Only the caller knows.
  */
 export function outsideTransaction<Result>(
-  call: "publish()" | "store.transaction()",
+  call: keyof typeof waysToJoin,
   standalone: boolean | undefined,
   commit: () => Promise<Result>,
 ): Promise<Result> {
@@ -61,7 +67,7 @@ export function outsideTransaction<Result>(
   if (transactions.isSync && state === "open" && tx === undefined && ended !== undefined) {
     return ended.then(() => outsideTransaction(call, standalone, commit));
   }
-  const joining = call === "publish()" ? "use publishIn(tx, data)" : "pass its tx on";
+  const joining = waysToJoin[call];
   const refusal = new WirepactError(
     "in_transaction",
     state === "open"

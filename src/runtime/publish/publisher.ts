@@ -21,7 +21,13 @@ import { currentScope } from "../handler/scope.ts";
 import { outsideTransaction } from "../handler/transaction-scope.ts";
 import { dispatchOf, plainDispatch } from "./dispatch-options.ts";
 import { Pending } from "./pending.ts";
-import type { CommonPublisherSettings, DurablePublisherSettings, DurablePublishOptions, ManyOptions } from "./types.ts";
+import { Canceller, withSlots } from "./slots.ts";
+import type {
+  CancelOptions,
+  CommonPublisherSettings,
+  DurablePublisherSettings,
+  AnyPublishOptions as Options,
+} from "./types.ts";
 import { knownPublishOptions } from "./types.ts";
 
 export interface PublisherSettings extends Demands, CommonPublisherSettings, DurablePublisherSettings {
@@ -37,8 +43,6 @@ const knownSettings: KnownOptions<PublisherSettings> = {
   expect: true,
   ...knownDemands,
 };
-
-type Options = DurablePublishOptions | ManyOptions<DurablePublishOptions, unknown>;
 
 interface Prepared {
   readonly messages: readonly Message[];
@@ -59,6 +63,7 @@ export class EventPublisher {
   readonly #headers: Headers | undefined;
   readonly #timeoutMs: number;
   readonly #pending: Pending;
+  readonly #canceller: Canceller;
 
   constructor(host: Host, event: Event, settings: PublisherSettings) {
     if (event?.kind !== "event") {
@@ -83,6 +88,7 @@ export class EventPublisher {
     this.#timeoutMs = wholeNumber("timeoutMs", settings.timeoutMs ?? defaultTimeoutMs, { max: maxTimerMs });
     this.#subject = `Event "${event.name}"`;
     this.#pending = new Pending(this.#subject, settings.maxPendingBytes);
+    this.#canceller = new Canceller(host, event.name, via);
     this.#dispatch = {
       ...plainDispatch,
       faultsTo: faultsTo === undefined ? undefined : checkName("group", faultsTo),
@@ -104,6 +110,10 @@ export class EventPublisher {
     list: readonly unknown[],
     options: Options = noOptions,
   ): MaybePromise<string[]> => this.#publishIn(tx, list, options, allIds);
+
+  readonly cancel = (slot: string, options?: CancelOptions): Promise<boolean> => this.#canceller.cancel(slot, options);
+
+  readonly cancelIn = (tx: unknown, slot: string): MaybePromise<boolean> => this.#canceller.cancelIn(tx, slot);
 
   #publish<T>(list: readonly unknown[], options: Options, ids: (prepared: Prepared) => T): Promise<T> {
     const { transaction } = currentScope();
@@ -200,7 +210,7 @@ export class EventPublisher {
       values.push(value);
     }
     const seal = (ready: unknown[]): Prepared => ({
-      dispatch,
+      dispatch: withSlots(dispatch, options, list, this.#via),
       messages: ready.map((value, index) => this.#messageOf(value, idOf(options.id, list, index), headers)),
     });
     return isReady ? seal(values) : Promise.all(values).then(seal);

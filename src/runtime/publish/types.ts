@@ -1,5 +1,5 @@
 import type { KnownOptions } from "../../contract/options.ts";
-import type { Headers, Priority } from "../../transports/port/message.ts";
+import type { Headers, IfPending, Priority } from "../../transports/port/message.ts";
 import type { Transport } from "../../transports/port/transport.ts";
 import type { FacetCheck, HasTransactions, IsSync, PartitionKeyOption, RequireOption, TxOf } from "../app/demands.ts";
 
@@ -23,7 +23,30 @@ export interface DurablePublishOptions extends PublishOptions {
   readonly standalone?: boolean;
 }
 
-export const knownPublishOptions: KnownOptions<DurablePublishOptions> = {
+/** A slot needs `delayMs` or `availableAt`. */
+export type SlotOptions<Name = string> =
+  | { readonly slot?: undefined; readonly ifPending?: undefined }
+  | ({
+      /** Names the message until it is due. The app holds at most one for each event and slot. */
+      readonly slot: Name | undefined;
+      /** Whether it takes the place of a message that waits in the slot, or is dropped. Default: `replace`. */
+      readonly ifPending?: IfPending;
+    } & ({ readonly delayMs: number } | { readonly availableAt: Date }));
+
+export type CancelOptions = Pick<DurablePublishOptions, "standalone">;
+
+type OfEach<Input> = (data: Input, index: number) => string;
+
+/** What any way of publishing may be given. */
+export interface AnyPublishOptions extends Omit<DurablePublishOptions, "id"> {
+  readonly id?: string | OfEach<unknown>;
+  readonly slot?: string | OfEach<unknown>;
+  readonly ifPending?: IfPending;
+}
+
+export const knownPublishOptions: KnownOptions<AnyPublishOptions> = {
+  slot: true,
+  ifPending: true,
   id: true,
   headers: true,
   signal: true,
@@ -36,7 +59,7 @@ export const knownPublishOptions: KnownOptions<DurablePublishOptions> = {
 
 /** The options apply to every message, and `id` is a function of each. */
 export type ManyOptions<Options, Input> = Omit<Options, "id"> & {
-  readonly id?: (data: Input, index: number) => string;
+  readonly id?: OfEach<Input>;
 };
 
 /** Each method gives the ids of the messages. */
@@ -53,14 +76,18 @@ type Returned<T, Sync> = Sync extends true ? T : Promise<T>;
  * SQLite, and is refused on PostgreSQL, unless it is `standalone`.
  */
 export interface DurablePublisher<Input, Tx, Sync extends boolean> extends Publisher<Input, DurablePublishOptions> {
+  publish(data: Input, options?: DurablePublishOptions & SlotOptions): Promise<string>;
+  publishMany(list: readonly Input[], options?: DurableManyOptions<Input>): Promise<string[]>;
   /** Commits or rolls back with the transaction. On SQLite it returns, and throws, synchronously. */
-  publishIn(tx: Tx, data: Input, options?: DurablePublishOptions): Returned<string, Sync>;
-  publishManyIn(
-    tx: Tx,
-    list: readonly Input[],
-    options?: ManyOptions<DurablePublishOptions, Input>,
-  ): Returned<string[], Sync>;
+  publishIn(tx: Tx, data: Input, options?: DurablePublishOptions & SlotOptions): Returned<string, Sync>;
+  publishManyIn(tx: Tx, list: readonly Input[], options?: DurableManyOptions<Input>): Returned<string[], Sync>;
+  /** Empties a slot. True means that its message will never be delivered, and false that it had none, or one that was due. */
+  cancel(slot: string, options?: CancelOptions): Promise<boolean>;
+  /** The same, if the transaction commits. On SQLite it returns, and throws, synchronously. */
+  cancelIn(tx: Tx, slot: string): Returned<boolean, Sync>;
 }
+
+type DurableManyOptions<Input> = ManyOptions<DurablePublishOptions, Input> & SlotOptions<OfEach<Input>>;
 
 export type PublisherOn<T, Input> = T extends HasTransactions
   ? DurablePublisher<Input, TxOf<T>, IsSync<T>>

@@ -12,6 +12,7 @@ export function observeBacklog(
   const held = meter.createObservableGauge("wirepact.holds.size", { unit: "{message}" });
   /** An SDK may repeat a series' last value, so a hold that has ended is reported as 0. */
   const holds = new Map<string, Attributes>();
+  const slots = new Map<string | undefined, Attributes>();
   const observe: BatchObservableCallback = async (result) => {
     const entries = await read();
     const ended = new Map(holds);
@@ -24,10 +25,15 @@ export function observeBacklog(
       result.observe(held, count, attributes);
     }
     for (const attributes of ended.values()) result.observe(held, 0, attributes);
+    for (const [event, attributes] of slots) {
+      const isFilled = entries.some((entry) => "stage" in entry && entry.stage === "slot" && entry.lane === event);
+      if (!isFilled) result.observe(size, 0, attributes);
+    }
     for (const { stage, lane, waiting, oldestAgeMs } of entries.filter((entry) => "stage" in entry)) {
       const attributes = { "wirepact.app": app, "wirepact.stage": stage, ...(lane && { "wirepact.lane": lane }) };
       result.observe(size, waiting, attributes);
-      if (stage !== "dead-letter") result.observe(age, (oldestAgeMs ?? 0) / 1000, attributes);
+      if (stage === "slot") slots.set(lane, attributes);
+      else if (stage !== "dead-letter") result.observe(age, (oldestAgeMs ?? 0) / 1000, attributes);
     }
   };
   meter.addBatchObservableCallback(observe, [size, age, held]);

@@ -38,6 +38,8 @@ export function linkWithTelemetry(via: Transport, plan: Plan): Link {
       tracedSend(instruments, via, messages, dispatch, (traced) =>
         link.publishIn?.(tx, traced, dispatch),
       ) as void | Promise<void>,
+    cancel: link.cancel?.bind(link),
+    cancelIn: link.cancelIn?.bind(link),
     call: call && ((request) => calls.call(request, call)),
     stream: stream && ((request) => calls.stream(request, stream)),
   };

@@ -17,6 +17,8 @@ export interface Sent {
   readonly dispatch: Dispatch;
   /** The one pool that may have it, for a fault. */
   readonly pool?: string;
+  /** For a message in a slot that has come due: frees the slot, and resolves to whether the message was still there. */
+  readonly take?: () => Promise<boolean>;
 }
 
 export interface Participant {
@@ -69,6 +71,7 @@ export class Exchange {
   #delayed: { readonly sent: Sent; readonly dueAt: number; readonly expiresAt: number }[] = [];
   #now = 0;
   #round: Promise<void> | undefined;
+  #releasing: Promise<void> | undefined;
   #attempts = new Set<Promise<void>>();
 
   constructor(rules: Rules) {
@@ -112,7 +115,7 @@ export class Exchange {
     const delayMs = dispatch.availableAt === undefined ? (dispatch.delayMs ?? 0) : dispatch.availableAt - Date.now();
     const expiresAt = this.#now + (dispatch.ttlMs ?? Number.POSITIVE_INFINITY);
     if (delayMs > 0) this.#delayed.push({ sent, dueAt: this.#now + delayMs, expiresAt });
-    else this.#fanOut(sent, expiresAt);
+    else this.#release(sent, expiresAt);
   }
 
   /** It must not pass `nextDueMs`, or what comes due would run late. */
@@ -120,7 +123,7 @@ export class Exchange {
     this.#now += ms;
     const due = this.#delayed.filter(({ dueAt }) => dueAt <= this.#now);
     this.#delayed = this.#delayed.filter(({ dueAt }) => dueAt > this.#now);
-    for (const { sent, expiresAt } of due) this.#fanOut(sent, expiresAt);
+    for (const { sent, expiresAt } of due) this.#release(sent, expiresAt);
     this.#wake();
   }
 
@@ -131,6 +134,23 @@ export class Exchange {
       await Promise.all([this.#round, ...this.#attempts]);
     }
     return hasWaited;
+  }
+
+  /** Whatever comes due behind a message in a slot waits for the store's answer too, and so keeps its order. */
+  #release(sent: Sent, expiresAt: number): void {
+    if (sent.take === undefined && this.#releasing === undefined) {
+      this.#fanOut(sent, expiresAt);
+      return;
+    }
+    const release = async (): Promise<void> => {
+      if (sent.take === undefined || (await sent.take())) this.#fanOut(sent, expiresAt);
+    };
+    const releasing = (this.#releasing ?? Promise.resolve()).then(release, release).finally(() => {
+      this.#attempts.delete(releasing);
+      if (this.#releasing === releasing) this.#releasing = undefined;
+    });
+    this.#releasing = releasing;
+    this.#attempts.add(releasing);
   }
 
   #fanOut(sent: Sent, expiresAt: number): void {
@@ -159,7 +179,9 @@ export class Exchange {
   }
 
   #wake(): void {
-    this.#round ??= setImmediate().then(() => {
+    this.#round ??= setImmediate().then(async () => {
+      // A handler must find every slot free whose message is due.
+      while (this.#releasing !== undefined) await this.#releasing;
       this.#round = undefined;
       for (const delivery of this.#startable()) this.#start(delivery);
     });

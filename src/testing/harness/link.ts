@@ -1,9 +1,11 @@
-import type { Store } from "../../durable/ports/store.ts";
+import type { Slotted } from "../../durable/ports/slots.ts";
+import type { AppStore, Store } from "../../durable/ports/store.ts";
 import { Running } from "../../transports/kit/running.ts";
 import type { Dispatch, Message } from "../../transports/port/message.ts";
 import type { Link, Plan, PublishControl, Purpose, Readiness } from "../../transports/port/transport.ts";
 import { CommitMarkers } from "./commit-markers.ts";
 import type { Exchange, Sent } from "./exchange.ts";
+import { slotMarker, takeMarker } from "./slot-markers.ts";
 
 /** What the links of one harness share. */
 export interface Bench {
@@ -18,6 +20,7 @@ export class HarnessLink implements Link {
   readonly #bench: Bench;
   #seats: { readonly purpose: Purpose; readonly running: Running; leave(): void }[] = [];
   #commits: CommitMarkers | undefined;
+  #view: AppStore | undefined;
 
   constructor(plan: Plan, bench: Bench) {
     this.#plan = plan;
@@ -28,7 +31,8 @@ export class HarnessLink implements Link {
     const { app, logger } = this.#plan;
     const { store, commits } = this.#bench;
     if (store !== undefined) {
-      this.#commits = new CommitMarkers(app, await store.open(app, logger));
+      this.#view = await store.open(app, logger);
+      this.#commits = new CommitMarkers(app, this.#view);
       commits.add(this.#commits);
     }
     this.#join(true);
@@ -43,13 +47,27 @@ export class HarnessLink implements Link {
   }
 
   async publish(messages: readonly Message[], { purpose, dispatch }: PublishControl): Promise<void> {
+    const markers = this.#markersOf(messages, dispatch);
+    if (dispatch.slots !== undefined) await this.#view?.slots.fill(markers, dispatch.slots.ifPending);
     // What committed earlier goes first.
     if (this.#commits !== undefined) await this.#commits.check();
-    this.#send(messages, purpose, dispatch);
+    this.#send(messages, purpose, dispatch, markers);
   }
 
   publishIn(tx: unknown, messages: readonly Message[], dispatch: Dispatch): void | Promise<void> {
-    return this.#commits?.after(tx, () => this.#send(messages, "event", dispatch));
+    const markers = this.#markersOf(messages, dispatch);
+    const filled = dispatch.slots && this.#view?.slots.fillIn(tx, markers, dispatch.slots.ifPending);
+    const mark = (): void | Promise<void> =>
+      this.#commits?.after(tx, () => this.#send(messages, "event", dispatch, markers));
+    return filled ? filled.then(mark) : mark();
+  }
+
+  async cancel(channel: string, slot: string): Promise<boolean> {
+    return this.#view?.slots.cancel(channel, slot) ?? false;
+  }
+
+  cancelIn(tx: unknown, channel: string, slot: string): boolean | Promise<boolean> {
+    return this.#view?.slots.cancelIn(tx, channel, slot) ?? false;
   }
 
   drain(deadline: AbortSignal): Promise<void> {
@@ -63,9 +81,18 @@ export class HarnessLink implements Link {
     await this.#commits.close();
   }
 
-  #send(messages: readonly Message[], purpose: Purpose, dispatch: Dispatch): void {
-    for (const message of messages)
-      this.#bench.send({ origin: this.#plan.app, purpose, message, dispatch }, this.#plan);
+  #markersOf(messages: readonly Message[], { slots }: Dispatch): Slotted[] {
+    return (slots?.names ?? []).map((slot) => slotMarker(this.#plan.app, (messages[0] as Message).channel, slot));
+  }
+
+  #send(messages: readonly Message[], purpose: Purpose, dispatch: Dispatch, markers: readonly Slotted[]): void {
+    const { app, logger } = this.#plan;
+    messages.forEach((message, index) => {
+      const marker = markers[index];
+      // The app may have stopped by then, and closed its view.
+      const take = marker && (() => takeMarker(() => (this.#bench.store as Store).open(app, logger), marker));
+      this.#bench.send({ origin: app, purpose, message, dispatch, take }, this.#plan);
+    });
   }
 
   #join(areReplies: boolean): void {

@@ -13,7 +13,16 @@ export const reportScenarios: StoreScenarios = {
     await mail.view.reports.ping();
     assert.deepEqual([await mail.relay(), await mail.places("a")], [Number.POSITIVE_INFINITY, []]);
     const outbox = { waiting: 0, delayed: 0, oldestAgeMs: undefined };
-    const empty = { app: "mail", instances: 0, outbox, unrouted: [], destinations: [], groups: [], deadLetters: 0 };
+    const empty = {
+      app: "mail",
+      instances: 0,
+      outbox,
+      slots: [],
+      unrouted: [],
+      destinations: [],
+      groups: [],
+      deadLetters: 0,
+    };
     assert.deepEqual(await mail.view.reports.status(), empty);
   },
   async "status counts what waits in every stage"(shop) {
@@ -30,6 +39,7 @@ export const reportScenarios: StoreScenarios = {
       app: "shop",
       instances: 1,
       outbox: { waiting: 1, delayed: 1, oldestAgeMs },
+      slots: [],
       unrouted: [{ event: "other", waiting: 1, oldestAgeMs }],
       destinations: [{ destination: "billing", events: [], waiting: 1, oldestAgeMs }],
       groups: [{ group: "invoices", events: ["placed"], ...counts }],

@@ -45,6 +45,7 @@ function describe(report: Report): string[] {
   return [
     `${app} (${database}): ${counted(instances, "live instance")}, ${counted(deadLetters, "dead letter")}`,
     ...table(["WHERE", "WAITING", "OLDEST", "STATE", "SUBSCRIBES TO"], rows, "  "),
+    ...report.slots.map(({ event, waiting }) => `  ${oneLine(event)}: ${counted(waiting, "message")} in slots`),
     // These drops were asked for, so they need no attention.
     ...report.holds.filter(({ kind }) => kind === "dropped").map((hold) => `  ${oneLine(sentenceOf(hold))}`),
     "",

@@ -20,6 +20,8 @@ export interface Message extends Content {
 export const priorities = ["high", "normal", "low"] as const;
 export type Priority = (typeof priorities)[number];
 
+export type IfPending = "replace" | "keep";
+
 /** How the messages of one publish are to travel. Only a transport with `transactions` is given one. */
 export interface Dispatch {
   readonly delayMs: number | undefined;
@@ -31,6 +33,8 @@ export interface Dispatch {
   readonly faultsTo: string | undefined;
   /** Apps that are owed the messages even if their subscriptions are not known yet. */
   readonly expect: readonly string[];
+  /** The slot of each message, by position. */
+  readonly slots?: { readonly names: readonly string[]; readonly ifPending: IfPending };
 }
 
 /** The headers that Wirepact itself sets. */

@@ -131,6 +131,9 @@ export interface Link {
   publish?(messages: readonly Message[], options: PublishControl): Promise<void>;
   /** Writes the messages in the caller's transaction, and throws `not_in_transaction` if `tx` is not one. */
   publishIn?(tx: unknown, messages: readonly Message[], dispatch: Dispatch): void | Promise<void>;
+  /** With `transactions`. Deletes the message that waits in a slot, and says whether there was one. */
+  cancel?(channel: string, slot: string): Promise<boolean>;
+  cancelIn?(tx: unknown, channel: string, slot: string): boolean | Promise<boolean>;
   /** With `nativeRequestReply`. It rejects with `unavailable` when the server cannot be reached, and never resends. */
   call?(request: Request): MaybePromise<Reply>;
   /** Without it: runs a call at once on a server in this process, or gives `undefined` to have it emulated. */

@@ -1,4 +1,3 @@
-import { WirepactError } from "../../../contract/errors.ts";
 import { Fifo } from "../../../flow/fifo.ts";
 import { pause } from "../../../flow/waiting.ts";
 import { maxBatch } from "../../ports/remote.ts";
@@ -6,22 +5,16 @@ import type { Outgoing } from "../../ports/rows.ts";
 import type { Outbox } from "../../ports/store.ts";
 import type { Commits } from "./connection/commits.ts";
 import { answerMs } from "./connection/connections.ts";
-import { sqlStateOf, wasRaised } from "./connection/failures.ts";
 import type { Session } from "./connection/session.ts";
+import type { Join } from "./joining.ts";
 import { bundleBytes, numberOf, packBundles } from "./packing.ts";
-import type { Transactor } from "./transactions/transactor.ts";
 
 /** After a partial batch of several, the relay waits for more, so that each stage's commit carries many. */
 const linger = { perMessageMs: 4, maxMs: 40 };
 const maxBytes = 4 * maxBatch.bytes;
 const appendSql = "SELECT wirepact.append($1, $2)";
-/** The schema, or its function, is not there. */
-const missingStates = ["3F000", "42883"];
 
-export function outboxOf<Tx>(session: Session, transactor: Transactor<Tx>, commits: Commits): Outbox {
-  const { appId, storeId, database } = session.enrolment;
-  // A copy of the database has the same store id, so its name counts too.
-  const whose = `${appId}\t${storeId}\t${Buffer.from(database).toString("hex")}`;
+export function outboxOf(session: Session, join: Join, commits: Commits): Outbox {
   const appends = new Appends(session);
   // Prisma cannot read a column of type void.
   const publish = { before: session.sqlOf("SELECT wirepact.publish("), after: "::text) IS NULL" };
@@ -37,20 +30,7 @@ export function outboxOf<Tx>(session: Session, transactor: Transactor<Tx>, commi
     async appendIn(tx, messages, isRelaying = false): Promise<void> {
       if (messages.length === 0) return;
       commits.isRelaying = isRelaying;
-      const isSeen = transactor.onCommit(tx, commits.committed);
-      const head = isSeen ? whose : `${whose}\t${commits.lock}`;
-      try {
-        await transactor.adapter.execute(tx, { ...publish, parameter: `${head}\v${packBundles(messages)}` });
-      } catch (cause) {
-        if (!wasRaised(cause, "wirepact_other_database") && !missingStates.includes(sqlStateOf(cause) ?? ""))
-          throw cause;
-        throw new WirepactError(
-          "not_in_transaction",
-          "publishIn was given a transaction on another database than the store's, or one older than the app's first " +
-            "start. Connect both to the same database.",
-        );
-      }
-      if (!isSeen) commits.expect();
+      await join(tx, publish, packBundles(messages));
     },
 
     async relay(): Promise<number> {

@@ -21,12 +21,10 @@ const age = (since: string): string =>
 const listOf = (query: string): string => `(SELECT coalesce(json_agg(entry), '[]') FROM (${query}) entry)`;
 
 /** One statement, so that a message on the move is counted once. */
-const statusSql = `SELECT json_build_object(
+const statusSql = `WITH counted AS (SELECT * FROM wirepact.outbox_status($1, ${now})) SELECT json_build_object(
   'instances', (SELECT count(*) FROM ${live}),
-  'outbox', (SELECT to_json(entry) FROM (
-    SELECT coalesce(sum(count) FILTER (WHERE ${isDue}), 0) AS waiting, count(*) FILTER (WHERE NOT ${isDue}) AS delayed,
-      ${age(`min(coalesce(available_at, created_at)) FILTER (WHERE ${isDue})`)}
-    FROM wirepact.outbox WHERE app = $1) entry),
+  'outbox', o_outbox,
+  'slots', o_slots,
   'unrouted', ${listOf(`
     SELECT event, count(*) AS waiting, ${age("min(created_at)")} FROM wirepact.unrouted WHERE app = $1 GROUP BY event ORDER BY event`)},
   'destinations', ${listOf(`
@@ -47,7 +45,7 @@ const statusSql = `SELECT json_build_object(
       FROM (SELECT grp, 1 AS count, queue, attempts, created_at FROM ${unsettled}
         UNION ALL SELECT grp, count, ${bundleQueue}, 0, created_at FROM wirepact.inbox_bundles WHERE app = $1) m GROUP BY 1
     ) held USING (grp) ORDER BY grp`)},
-  'deadLetters', (SELECT count(*) FROM wirepact.dead_letters WHERE app = $1))`;
+  'deadLetters', (SELECT count(*) FROM wirepact.dead_letters WHERE app = $1)) FROM counted`;
 
 /** For each stage: a row's state, lane, attempts and last failure, and the app's rows `m`. */
 const stages: Record<Stage, { readonly progress: string; readonly rows: string }> = {

@@ -9,4 +9,4 @@ export const is = {
 };
 
 /** The values of the outbox's `queue` column. */
-export const outboxQueues = { due: 0, delayed: 1 } as const;
+export const outboxQueues = { due: 0, delayed: 1, slotted: 2 } as const;

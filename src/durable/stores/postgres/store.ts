@@ -19,9 +19,11 @@ import { deliveriesOf } from "./deliveries.ts";
 import { holdsOf } from "./holds.ts";
 import { inboxOf } from "./inbox.ts";
 import { instancesOf } from "./instances.ts";
+import { joinOf } from "./joining.ts";
 import { outboxOf } from "./outbox.ts";
 import { reportsOf } from "./reports.ts";
 import { routesOf } from "./routes.ts";
+import { slotsOf } from "./slots.ts";
 import { defaultSchema, migrate, schemaSql } from "./tables/migrations.ts";
 import { Handlers } from "./transactions/handlers.ts";
 import { Nesting } from "./transactions/nesting.ts";
@@ -152,11 +154,13 @@ class Postgres<Tx> implements PostgresStore<Tx> {
       this.#apps--;
       await Promise.all([wakes?.stop(), work.close(), renewals.close(), release && this.close()]);
     };
+    const join = joinOf(session, this.#transactor, commits);
     return {
       id: enrolment.storeId,
       reserveTransactions: handlers.reserve,
       sharesTransactions: this.#shares,
-      outbox: outboxOf(session, this.#transactor, commits),
+      outbox: outboxOf(session, join, commits),
+      slots: slotsOf(session, join, commits),
       deliveries: deliveriesOf(session),
       inbox: inboxOf(session, handlers.transact),
       routes: routesOf(session),

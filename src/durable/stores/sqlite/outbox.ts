@@ -39,32 +39,43 @@ const deleteSql = `DELETE FROM wirepact_outbox WHERE ${seqIn}`;
 const lockSql = "DELETE FROM wirepact_outbox WHERE 0";
 
 export function outboxOf(session: Session): Outbox {
-  const { sql, commits } = session;
+  const { commits } = session;
   return {
     append: (messages, isRelaying = false, signal) =>
       commits.write(() => (signal?.aborted ? undefined : append(session, messages, isRelaying))),
 
-    appendIn(tx, messages, isRelaying): void {
-      const isOwn = tx === sql.tx || tx === sql.db;
-      if (tx === sql.tx) refuseLeftover();
-      if (!isOwn || !sql.db.inTransaction) throw notInTransaction(isOwn);
-      if (commits.memo === undefined) sql.run(lockSql);
-      sql.run("SAVEPOINT wirepact_publish");
-      try {
-        append(session, messages, isRelaying);
-      } catch (error) {
-        if (sql.db.inTransaction) sql.run("ROLLBACK TO wirepact_publish");
-        throw error;
-      } finally {
-        if (sql.db.inTransaction) sql.run("RELEASE wirepact_publish");
-      }
-    },
+    appendIn: (tx, messages, isRelaying) =>
+      joining(session, tx, "publish", () => append(session, messages, isRelaying)),
 
     async relay(): Promise<number> {
       const waitMs = await commits.read(() => msUntilDue(session));
       return waitMs > 0 ? waitMs : commits.write(() => relay(session));
     },
   };
+}
+
+/** Does some work, all or nothing, in the user's transaction. */
+export function joining<Result>({ sql, commits }: Session, tx: unknown, verb: Verb, work: () => Result): Result {
+  const isOwn = tx === sql.tx || tx === sql.db;
+  if (tx === sql.tx) refuseLeftover();
+  if (!isOwn || !sql.db.inTransaction) throw notInTransaction(verb, isOwn);
+  if (commits.memo === undefined) sql.run(lockSql);
+  sql.run("SAVEPOINT wirepact_publish");
+  try {
+    return work();
+  } catch (error) {
+    if (sql.db.inTransaction) sql.run("ROLLBACK TO wirepact_publish");
+    throw error;
+  } finally {
+    if (sql.db.inTransaction) sql.run("RELEASE wirepact_publish");
+  }
+}
+
+type Verb = "publish" | "cancel";
+
+/** The values of `destinations, is_directed, may_drop`. */
+export function routeOf({ destinations, isDirected, dropUnrouted = false }: Outgoing): unknown[] {
+  return [destinations.join(), Number(isDirected), Number(dropUnrouted)];
 }
 
 /** With nothing due in the outbox there is nothing to overtake, so a message may skip it. */
@@ -77,7 +88,7 @@ export function append(session: Session, messages: readonly Outgoing[], isRelayi
     if (isRelaying && dueAt <= now && outbox.firstDueAt > now && !mustHold(session, run) && fanOut(session, run, now))
       continue;
     const availableAt = dueAt <= now ? due : dueAt;
-    const route = [run[0].destinations.join(), Number(run[0].isDirected), Number(run[0].dropUnrouted ?? false)];
+    const route = routeOf(run[0]);
     for (const message of run) sql.run(insertSql, ...messageValues(app, message, now), availableAt, ...route);
     outbox.firstDueAt = Math.min(outbox.firstDueAt, availableAt);
     wakes.note("outbox");
@@ -148,11 +159,11 @@ function msUntilDue(session: Session): number {
   return Math.max(0, firstDueAt(session) - Date.now());
 }
 
-function notInTransaction(isOwnConnection: boolean): WirepactError {
+function notInTransaction(verb: Verb, isOwnConnection: boolean): WirepactError {
   return new WirepactError(
     "not_in_transaction",
     isOwnConnection
-      ? "publishIn was called outside a transaction. Call it inside store.transaction(), or use publish()."
-      : "publishIn was not given this store's connection. Pass the tx of store.transaction(), or give your own Database to sqlite().",
+      ? `${verb}In was called outside a transaction. Call it inside store.transaction(), or use ${verb}().`
+      : `${verb}In was not given this store's connection. Pass the tx of store.transaction(), or give your own Database to sqlite().`,
   );
 }

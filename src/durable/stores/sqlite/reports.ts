@@ -17,10 +17,12 @@ import { hasFragment, packFragments, stages } from "./dead-letters.ts";
 import { scanBundles } from "./inbox/bundle-search.ts";
 import { laneIdOf } from "./inbox/inbox.ts";
 import { liveLanes } from "./instances.ts";
+import { slotStatus } from "./slots.ts";
 import { is } from "./states.ts";
 
-const outboxSql = `SELECT count(*) FILTER (WHERE available_at <= :now), count(*) FILTER (WHERE available_at > :now),
-  min(max(created_at, available_at)) FILTER (WHERE available_at <= :now) FROM wirepact_outbox WHERE app = :app`;
+const outboxSql = `SELECT count(*), (SELECT count(*) FROM wirepact_outbox INDEXED BY wirepact_outbox_unslotted
+    WHERE app = :app AND available_at > :now AND available_at > 0 AND slot IS NULL),
+  min(max(created_at, available_at)) FROM wirepact_outbox INDEXED BY wirepact_outbox_due WHERE app = :app AND available_at <= :now`;
 const unroutedSql = "SELECT event, count(*), min(created_at) FROM wirepact_unrouted WHERE app = ? GROUP BY event";
 const deliveriesSql = `SELECT destination, waiting, (SELECT created_at FROM wirepact_deliveries WHERE seq = first),
     (SELECT held_because FROM wirepact_destinations WHERE app = :app AND destination = lanes.destination)
@@ -106,11 +108,17 @@ function status(session: Session): Counts {
   const { app, sql } = session;
   const now = Date.now();
   const live = liveLanes(session);
-  const [waiting = 0, delayed = 0, oldest] = sql.rows<number[]>(outboxSql, { app, now })[0] ?? [];
+  const slots = slotStatus(session, now);
+  const [waiting = 0, unslotted = 0, oldest] = sql.rows<number[]>(outboxSql, { app, now })[0] ?? [];
   return {
     app,
     instances: live.length,
-    outbox: { waiting, delayed, oldestAgeMs: ageOf(oldest, now) },
+    outbox: {
+      waiting,
+      delayed: slots.reduce((sum, each) => sum + each.waiting, unslotted),
+      oldestAgeMs: ageOf(oldest, now),
+    },
+    slots,
     unrouted: sql
       .rows<[string, number, number]>(unroutedSql, app)
       .map(([event, count, since]) => ({ event, waiting: count, oldestAgeMs: Math.max(0, now - since) })),

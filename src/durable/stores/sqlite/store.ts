@@ -20,6 +20,7 @@ import { instancesOf } from "./instances.ts";
 import { outboxOf } from "./outbox.ts";
 import { reportsOf } from "./reports.ts";
 import { routesOf } from "./routes.ts";
+import { slotsOf } from "./slots.ts";
 import { migrate } from "./tables/migrations.ts";
 
 export interface SqliteOptions {
@@ -96,6 +97,7 @@ class Sqlite implements SqliteStore {
       id,
       sharesTransactions: true,
       outbox: outboxOf(session),
+      slots: slotsOf(session),
       deliveries: deliveriesOf(session),
       inbox: inboxOf(session),
       routes: routesOf(session),

@@ -1,5 +1,5 @@
 /**
- * One statement with one text parameter and no result. Query builders differ on placeholders, arrays, JSON and result
+ * One statement with one text parameter, of whose result only the row count matters. Query builders differ on placeholders, arrays, JSON and result
  * shapes, and this is what works through all of them.
  */
 export interface Statement {
@@ -20,9 +20,10 @@ export interface Adapter<Tx> {
   begin(opening: readonly string[], timeoutMs: number | undefined): Promise<OpenTransaction<Tx>>;
   /**
    * Runs a statement in a transaction or a savepoint of it, in order with the handle's other statements. It rejects
-   * with `not_in_transaction`, having run nothing, for any other handle, and for a transaction that has ended.
+   * with `not_in_transaction`, having run nothing, for any other handle, and for a transaction that has ended. It resolves
+   * to the statement's row count, which only `cancelIn` needs.
    */
-  execute(tx: unknown, statement: Statement): Promise<void>;
+  execute(tx: unknown, statement: Statement): Promise<unknown>;
 }
 
 /**

@@ -47,7 +47,13 @@ export function knexAdapter<Tx>(db: KnexLike<Tx>): Adapter<Tx> {
     poolSize: db.client?.pool?.max,
     begin: (opening) => beginInCallback({ transact, send }, opening),
     isTransaction: (tx) => tx.isTransaction === true && typeof tx.raw === "function",
-    run: (tx, { before, parameter, after }) => tx.raw(`${literal(before)}?${literal(after)}`, [parameter]),
+    run: async (tx, { before, parameter, after }) =>
+      rowCountOf(await tx.raw(`${literal(before)}?${literal(after)}`, [parameter])),
     saysEnded: ({ message }) => message.includes("Transaction query already complete"),
   });
+}
+
+/** The user's `postProcessResponse` may have left only the rows. */
+function rowCountOf(result: unknown): number | undefined {
+  return Array.isArray(result) ? result.length : (result as { rowCount?: number } | undefined)?.rowCount;
 }

@@ -9,7 +9,7 @@ export interface KyselyLike<Tx> {
 
 interface Handle {
   readonly isTransaction: boolean;
-  executeQuery(compiled: object): Promise<unknown>;
+  executeQuery(compiled: object): Promise<{ readonly rows: readonly unknown[] }>;
 }
 
 /** Makes `publishIn` take, and `ctx.tx` be, a Kysely `Transaction` with your schema. */
@@ -27,7 +27,8 @@ export function kyselyAdapter<Tx>(db: KyselyLike<Tx>): Adapter<Tx> {
         opening,
       ),
     isTransaction: (tx) => tx.isTransaction === true && typeof tx.executeQuery === "function",
-    run: (tx, { before, parameter, after }) => tx.executeQuery(compiled(`${before}$1${after}`, [parameter])),
+    run: async (tx, { before, parameter, after }) =>
+      (await tx.executeQuery(compiled(`${before}$1${after}`, [parameter]))).rows.length,
     saysEnded: ({ message }) => /^Transaction (is already|was aborted|is in an unknown state)/.test(message),
   });
 }

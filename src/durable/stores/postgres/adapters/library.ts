@@ -7,6 +7,7 @@ export interface Library<Tx, Handle> extends Omit<Adapter<Tx>, "execute"> {
   /** The call that starts a transaction, for error messages. */
   readonly opener: string;
   isTransaction(handle: Partial<Handle>): boolean;
+  /** Resolves to the row count. */
   run(tx: Handle, statement: Statement): PromiseLike<unknown>;
   /** Whether the library refused a statement because its transaction is over. */
   saysEnded(error: Error): boolean;
@@ -20,12 +21,12 @@ export function adapterOf<Tx, Handle>(library: Library<Tx, Handle>): Adapter<Tx>
       `${problem} Use the handle of ${opener}, and await all that uses it before the callback ends.`,
     );
 
-  async function execute(tx: unknown, statement: Statement): Promise<void> {
+  async function execute(tx: unknown, statement: Statement): Promise<unknown> {
     if (Object(tx) !== tx || !library.isTransaction(tx as Partial<Handle>)) {
       throw refusal(`The handle is not an open ${name} transaction.`);
     }
     try {
-      await library.run(tx as Handle, statement);
+      return await library.run(tx as Handle, statement);
     } catch (error) {
       throw isAnyError(error) && library.saysEnded(error) ? refusal(`The ${name} transaction has ended.`) : error;
     }

@@ -49,7 +49,7 @@ export async function beginOn(pool: Pool, opening: readonly string[]): Promise<O
 }
 
 /** Runs a statement on a pg client that is in a transaction. */
-export async function executeOn(tx: unknown, { before, parameter, after }: Statement): Promise<void> {
+export async function executeOn(tx: unknown, { before, parameter, after }: Statement): Promise<number | null> {
   const client = tx as PoolClient | undefined;
   if (typeof client?.getTransactionStatus !== "function") throw notInTransaction("was not given a pg client");
   let isIdle = false;
@@ -58,14 +58,15 @@ export async function executeOn(tx: unknown, { before, parameter, after }: State
     isIdle = client.getTransactionStatus() === "I";
     return isIdle ? null : parameter;
   };
-  await client.query(`${before}$1${after} WHERE $1::text IS NOT NULL`, [{ toPostgres }]);
+  const { rowCount } = await client.query(`${before}$1${after} WHERE $1::text IS NOT NULL`, [{ toPostgres }]);
   if (isIdle) throw notInTransaction("was given a client that is in no transaction");
+  return rowCount;
 }
 
 function notInTransaction(problem: string): WirepactError {
   return new WirepactError(
     "not_in_transaction",
-    `publishIn ${problem}. Pass the tx of store.transaction(), or a client (pg 8.21 or later) after BEGIN. ` +
+    `publishIn or cancelIn ${problem}. Pass the tx of store.transaction(), or a client (pg 8.21 or later) after BEGIN. ` +
       "For another library's transaction, give postgres() its adapter.",
   );
 }

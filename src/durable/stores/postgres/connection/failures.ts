@@ -7,6 +7,7 @@ export const sqlStates = {
   noTransaction: "25P01",
   failedTransaction: "25P02",
   noSuchSavepoint: "3B001",
+  lockNotAvailable: "55P03",
   cancelled: "57014",
   terminated: "57P01",
 } as const;

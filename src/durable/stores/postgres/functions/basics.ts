@@ -15,10 +15,13 @@
  * - `(SELECT ... ORDER BY ... LIMIT 1) IS NULL` is one probe of an index, where EXISTS could hash the whole table.
  */
 
-/** For a function that the store calls. The functions that it calls in turn run under the same settings. */
-export const entry = `LANGUAGE plpgsql SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan
+/** The settings of `entry` that pin plans. */
+export const pinned = `LANGUAGE plpgsql SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan
   SET enable_seqscan = off SET enable_bitmapscan = off SET enable_mergejoin = off SET jit = off
-  SET work_mem = '16MB' SET lock_timeout = '10s'`;
+  SET work_mem = '16MB'`;
+
+/** For a function that the store calls. The functions that it calls in turn run under the same settings. */
+export const entry = `${pinned} SET lock_timeout = '10s'`;
 
 /** The columns that every stage copies from the one before. */
 export const messageColumns = "expires_at, created_at, app, priority, origin, event, id, key, grp, envelope";

@@ -44,7 +44,7 @@ BEGIN
   IF p_search->>'kind' = 'expired' THEN
     RETURN QUERY SELECT ${rowColumns("0")}, 'outbox', NULL, false, NULL FROM (
       SELECT m.* FROM outbox o, ${unpacked()}
-      WHERE o.ctid = ANY (${within("p_max_bytes", `outbox WHERE ${expired} LIMIT p_limit`, "octet_length(lines)")})
+      WHERE o.ctid = ANY (${within("p_max_bytes", `outbox WHERE ${expired} LIMIT p_limit FOR UPDATE SKIP LOCKED`, "octet_length(lines)")})
     ) found ORDER BY seq;
     ${stranded("unrouted", expired)};
     ${stranded("inbox", `${expired} AND owner IS NULL`)};

@@ -12,6 +12,7 @@ import { instances } from "./instances.ts";
 import { outbox } from "./outbox.ts";
 import { routes } from "./routes.ts";
 import { settle } from "./settle.ts";
+import { slots } from "./slots.ts";
 import { unrouted } from "./unrouted.ts";
 
 /*
@@ -25,6 +26,7 @@ const source = [
   bundles,
   ingress,
   outbox,
+  slots,
   settle,
   claim,
   inboxBundles,

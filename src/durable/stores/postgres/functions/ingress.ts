@@ -140,7 +140,7 @@ BEGIN
   PERFORM admit(p_app, v_batch, p_drop_unrouted);
 END $$;
 
--- It also opens stale bundles, and clears the settled rows of lanes that no process is serving any more.
+-- It also opens stale bundles, tidies slots, and clears the settled rows of lanes that no process is serving any more.
 CREATE FUNCTION forget(p_app integer, p_older_than_ms bigint) RETURNS boolean ${entry} AS $$
 DECLARE
   v_before bigint := now_ms() - p_older_than_ms;
@@ -153,6 +153,6 @@ BEGIN
   GET DIAGNOSTICS v_count = ROW_COUNT;
   -- Ingress waits for the rows just deleted while it holds the lock that clearing needs.
   IF v_count = 0 THEN PERFORM clear_settled(p_app, id, 0, false) FROM lanes WHERE app = p_app; END IF;
-  RETURN v_has_opened OR v_count = 5000;
+  RETURN tidy_slots(p_app) OR v_has_opened OR v_count = 5000;
 END $$;
 `;

@@ -9,6 +9,9 @@ const firstDelayed =
 /** A mark that nobody has raised for this long is ignored, so one that a restore has made wrong mends itself. */
 const markMs = 10_000;
 
+/** How soon the relay looks again at a due message whose slot an open transaction has written. */
+const lockedMs = 50;
+
 /** Due messages, lowest first. An old snapshot keeps the index entries of relayed ones, and the mark skips them. */
 function dueRows(now: string): string {
   return `outbox WHERE app = p_app AND queue = ${outboxQueues.due}
@@ -168,7 +171,7 @@ BEGIN
 
   IF ${firstDelayed} <= v_now THEN
     WITH due AS (
-      DELETE FROM outbox WHERE ctid = ANY (${batchOf("outbox WHERE app = p_app AND available_at <= v_now ORDER BY available_at, seq")})
+      DELETE FROM outbox WHERE ctid = ANY (${batchOf("outbox WHERE app = p_app AND available_at <= v_now ORDER BY available_at, seq FOR UPDATE SKIP LOCKED")})
       RETURNING *
     ) INSERT INTO outbox (created_at, app, expires_at, lines)
     SELECT available_at, app, expires_at, lines FROM due ORDER BY available_at, seq;
@@ -202,5 +205,6 @@ BEGIN
     END LOOP;
   END IF;
   o_wait_ms := outbox_wait_ms(p_app);
+  IF o_moved = 0 AND o_wait_ms = 0 AND first_due(p_app) IS NULL THEN o_wait_ms := ${lockedMs}; END IF;
 END $$;
 `;

@@ -1,5 +1,6 @@
 import { queues } from "../../states.ts";
 import { asQueue } from "./version-1.ts";
+import { slotTables } from "./version-2-slots.ts";
 
 /**
  * Release 0.1.0 kept its functions under these plain names. Without them, a replica of it that is still running stops
@@ -93,4 +94,5 @@ CREATE INDEX inbox_lost ON inbox (app) WHERE lost_by IS NOT NULL;
 -- The steady clock, which the inbox's available_at and crashed_at go by. It has one row.
 CREATE TABLE clock (id integer PRIMARY KEY, seen_at bigint NOT NULL, skew_ms bigint NOT NULL);
 INSERT INTO clock VALUES (1, 0, 0);
+${slotTables}
 `;

@@ -1,4 +1,5 @@
 import { queues } from "../../states.ts";
+import { slotTables } from "./version-2-slots.ts";
 
 /**
  * Stops a replica of release 0.1.0 that is still running, which would route by its own settings and not by the store's.
@@ -70,4 +71,5 @@ CREATE INDEX wirepact_inbox_lost ON wirepact_inbox (app) WHERE lost_by IS NOT NU
 -- The steady clock, which the inbox's available_at and crashed_at go by.
 CREATE TABLE wirepact_clock (seen_at INTEGER NOT NULL, skew_ms INTEGER NOT NULL);
 INSERT INTO wirepact_clock VALUES (0, 0);
+${slotTables}
 `;
