@@ -79,6 +79,11 @@ export class Worker {
     this.#loop.wake();
   }
 
+  /** Gives up the rows that were claimed ahead. */
+  handBackAll(): void {
+    this.#handBack(0);
+  }
+
   onLease(change: LeaseChange): void {
     if (change === "confirmed") this.#rows.pool.fill();
     else this.#rows.pool.interrupt(new WirepactError("cancelled", "This process no longer holds the message's lease."));
@@ -154,13 +159,14 @@ export class Worker {
     const settlements = this.#settlements;
     const count = settlements.length;
     this.#round = "unanswered";
-    const { rows, hasSuspects, nextDueMs } = await inbox.exchange(this.lane, owner, settlements.slice(), {
+    const { rows, hasSuspects, nextDueMs, isPaused } = await inbox.exchange(this.lane, owner, settlements.slice(), {
       ...claim,
       isForTransact: this.#isForTransact,
     });
     this.#round = "answered";
     settlements.splice(0, count);
     if (owner !== this.#lease.owner) return 0;
+    if (isPaused) this.handBackAll();
     const claimedAt = performance.now();
     const claimed = rows.map((row): Held => ({ row, owner, claimedAt }));
     this.#mode = modeAfter(this.#mode, claim.suspects ? claimed[0] : undefined, hasSuspects);

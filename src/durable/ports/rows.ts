@@ -99,7 +99,16 @@ export interface Claimed {
   readonly hasSuspects: boolean;
   /** The wait until the lane's next unclaimed row, suspects aside, is due: 0 if one is now, Infinity if none. */
   readonly nextDueMs: number;
+  /** The group is paused, so rows that were claimed ahead should go back. */
+  readonly isPaused?: boolean;
 }
+
+export const pausedClaim: Claimed = {
+  rows: [],
+  hasSuspects: false,
+  nextDueMs: Number.POSITIVE_INFINITY,
+  isPaused: true,
+};
 
 export type Settlement =
   | { readonly kind: "handled"; readonly seq: number }

@@ -1,4 +1,4 @@
-import type { Claimed, InboxRow, Lane, Settlement } from "../../ports/rows.ts";
+import { type Claimed, type InboxRow, type Lane, pausedClaim, type Settlement } from "../../ports/rows.ts";
 import type { Inbox } from "../../ports/store.ts";
 import { queues } from "../states.ts";
 import type { Values } from "./connection/connections.ts";
@@ -37,11 +37,12 @@ export function inboxOf(session: Session, transact: Inbox["transact"]): Inbox {
     const claiming = [++calls, limit, suspects, isForTransact === true];
     const found = await session.query(exchangeSql, [...settling, ...claiming], { name: "exchange" });
     const last = found.pop() as Values;
-    const summary: Scan = JSON.parse(last[11] as string);
-    mark.note(from, summary);
+    const summary: Scan | "paused" = JSON.parse(last[11] as string);
     if (found.some(isBundle)) holdingBundles.add(mark);
     else holdingBundles.delete(mark);
     session.wake(last.at(-1) ?? "");
+    if (summary === "paused") return pausedClaim;
+    mark.note(from, summary);
     const waits = summary.first.map((dueAt) => Math.max(0, (dueAt ?? Number.POSITIVE_INFINITY) - summary.now));
     return {
       rows: found.flatMap((values) => rowsOf(values, lane)),

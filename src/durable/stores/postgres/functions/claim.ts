@@ -35,6 +35,7 @@ DECLARE
   v_steady bigint;
   v_tuples tid[];
 BEGIN
+  IF p_settled.o_is_paused THEN o_summary := '"paused"'; RETURN NEXT; RETURN; END IF;
   IF (p_number > p_settled.o_fence) IS NOT TRUE THEN p_limit := 0; END IF;
   IF v_has_bundles THEN
     SELECT seq, count, available_at INTO v_bundle FROM ${unclaimedBundles} ORDER BY seq LIMIT 1;

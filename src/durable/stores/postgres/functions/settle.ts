@@ -55,14 +55,14 @@ END $$;
 -- due time among the rows that have become claimable.
 CREATE FUNCTION settle(p_app integer, p_group text, p_event text, p_owner text, p_handled bigint[], p_others jsonb, p_from bigint[],
   OUT o_app integer, OUT o_group text, OUT o_lane integer, OUT o_instance integer, OUT o_fence bigint,
-  OUT o_has_bundles boolean, OUT o_returned_at bigint) ${entry} AS $$
+  OUT o_has_bundles boolean, OUT o_returned_at bigint, OUT o_is_paused boolean) ${entry} AS $$
 DECLARE
   v_heads head[];
   v_one jsonb;
   v_due_at bigint;
 BEGIN
   PERFORM pg_advisory_xact_lock_shared('instances'::regclass::integer, hashtext(p_owner));
-  SELECT app, grp, id INTO o_app, o_group, o_lane FROM lanes WHERE app = p_app AND event = p_event AND grp = p_group;
+  SELECT app, grp, id, paused_at IS NOT NULL INTO o_app, o_group, o_lane, o_is_paused FROM lanes WHERE app = p_app AND event = p_event AND grp = p_group;
   SELECT id, fence INTO o_instance, o_fence FROM instances WHERE owner = p_owner;
   o_has_bundles := EXISTS (SELECT FROM ${laneBundles("o_lane")});
   IF o_has_bundles THEN

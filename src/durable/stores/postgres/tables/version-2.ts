@@ -1,5 +1,6 @@
 import { queues } from "../../states.ts";
 import { asQueue } from "./version-1.ts";
+import { groupColumns } from "./version-2-groups.ts";
 import { slotTables } from "./version-2-slots.ts";
 
 /**
@@ -90,7 +91,7 @@ ALTER TABLE inbox ADD lost_by integer[], ADD crashed_at bigint, ADD lease_ms int
   ADD is_for_transact boolean NOT NULL DEFAULT false, ADD is_unknown boolean NOT NULL DEFAULT false;
 UPDATE inbox SET is_unknown = true, queue = CASE WHEN queue = ${queues.suspect} AND crashes = 1 THEN priority ELSE queue END WHERE crashes > 0;
 CREATE INDEX inbox_lost ON inbox (app) WHERE lost_by IS NOT NULL;
-
+${groupColumns}
 -- The steady clock, which the inbox's available_at and crashed_at go by. It has one row.
 CREATE TABLE clock (id integer PRIMARY KEY, seen_at bigint NOT NULL, skew_ms bigint NOT NULL);
 INSERT INTO clock VALUES (1, 0, 0);

@@ -5,6 +5,7 @@ import {
   type InboxRow,
   type Lane,
   maxClaimBytes,
+  pausedClaim,
   type Settlement,
 } from "../../../ports/rows.ts";
 import type { Inbox, TransactionalJob } from "../../../ports/store.ts";
@@ -26,7 +27,7 @@ import { bury } from "../dead-letters.ts";
 import { bundlesWhere, claimBundles, open, settleBundles, staleBundles } from "./bundles.ts";
 import { forget, ingress } from "./ingress.ts";
 
-const laneSql = "SELECT id FROM wirepact_lanes WHERE app = ? AND event = ? AND grp = ?";
+const laneSql = "SELECT id, paused_at IS NOT NULL FROM wirepact_lanes WHERE app = ? AND event = ? AND grp = ?";
 const firstDueIn = (queue: number): string =>
   `(SELECT min(available_at) FROM wirepact_inbox WHERE lane = :lane AND queue = ${queue})`;
 const firstDueSql = `SELECT ${[queues.suspect, ...readyQueues].map(firstDueIn).join()},
@@ -61,9 +62,9 @@ export function inboxOf(session: Session): Inbox {
     exchange: (lane, owner, settlements, claim) =>
       commits.write(() => {
         const instance = instanceOf(session, owner);
-        const laneId = laneIdOf(session, lane);
+        const [laneId, isPaused] = sql.rows<number[]>(laneSql, session.app, lane.event, lane.group)[0] ?? [];
         settle(session, laneId, instance, settlements);
-        const claimed = claimRows(session, laneId, instance, claim);
+        const claimed = isPaused ? pausedClaim : claimRows(session, laneId, instance, claim);
         if (settlements.length > 0) wakes.note("inbox", lane.group);
         return claimed;
       }),
