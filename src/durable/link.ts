@@ -11,9 +11,10 @@ import type { Subject } from "./operator/operator.ts";
 import { rankOf, seal } from "./outbox/envelope.ts";
 import { reachOf } from "./outbox/rerouter.ts";
 import type { Pipeline } from "./pipeline.ts";
-import type { Carrier } from "./ports/carrier.ts";
+import type { Address, Carrier } from "./ports/carrier.ts";
 import type { Lane, Outgoing } from "./ports/rows.ts";
 import type { Slotted } from "./ports/slots.ts";
+import { everyGroup } from "./ports/target.ts";
 import type { Settings } from "./settings.ts";
 
 const pingMs = 2000;
@@ -140,15 +141,18 @@ export class DurableLink implements Link, Subject {
   }
 
   #outgoing(messages: readonly Message[], dispatch: Dispatch): Outgoing[] {
-    const { priority, faultsTo, ttlMs, delayMs, availableAt, expect } = dispatch;
-    const address = this.#carrier?.address?.(expect) ?? { destinations: expect };
+    const { priority, faultsTo, ttlMs, delayMs, availableAt, expect, to } = dispatch;
+    const address: Address = to
+      ? { destinations: [to.app] }
+      : (this.#carrier?.address?.(expect) ?? { destinations: expect });
+    const group = to && (to.group ?? everyGroup);
     return messages.map(({ id, channel, key, contentType, headers, body }) => ({
       origin: this.#plan.app,
       event: channel,
       id,
       key,
       priority: rankOf(priority),
-      group: undefined,
+      group,
       ttlMs,
       envelope: seal(
         {
@@ -157,13 +161,14 @@ export class DurableLink implements Link, Subject {
           contentType,
           headers: address.headers ? { ...headers, ...address.headers } : headers,
           faultsTo,
+          group,
         },
         body,
       ),
       delayMs,
       availableAt,
       destinations: address.destinations,
-      isDirected: false,
+      isDirected: to !== undefined,
       dropUnrouted: this.#settings.unrouted === "drop",
     }));
   }

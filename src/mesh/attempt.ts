@@ -1,11 +1,13 @@
 import { messageOf } from "../contract/errors.ts";
 import type { Receipt, RemoteMessage } from "../durable/ports/remote.ts";
+import { isTargeted } from "../durable/ports/target.ts";
 import type { HttpClient, HttpFailure, HttpOutcome, HttpResponse } from "../http/client.ts";
 import { type Refusal, refusals, type Ticket, type Tokens } from "./token.ts";
 import {
   clip,
   decodeReceipt,
   deliverPath,
+  deliverTargetedPath,
   encodeBatch,
   jsonOf,
   maxAnswerBytes,
@@ -68,7 +70,8 @@ export async function post(
 export async function attempt(route: Route, messages: readonly RemoteMessage[]): Promise<Attempt> {
   const body = encodeBatch(messages);
   const timeoutMs = answerTimeoutMs + Math.floor(body.length / slowBytesPerMs);
-  const request = { path: deliverPath, type: protobufType, body, timeoutMs, maxResponseBytes: maxAnswerBytes };
+  const path = messages.some(isTargeted) ? deliverTargetedPath : deliverPath;
+  const request = { path, type: protobufType, body, timeoutMs, maxResponseBytes: maxAnswerBytes };
   const { ticket, outcome } = await post(route, request);
   if (outcome.kind !== "response") return failed(route, outcome);
   const { status, headers } = outcome;
@@ -77,6 +80,10 @@ export async function attempt(route: Route, messages: readonly RemoteMessage[]):
     const receipt = decodeReceipt(outcome.body, messages);
     if (receipt !== undefined) return { kind: "answered", receipt };
     return { kind: "unknown", reason: `The acks from ${route.url} do not match the batch.`, needsOperator: true };
+  }
+  if (status === 404 && path === deliverTargetedPath) {
+    const reason = `${route.url} runs a Wirepact that is too old for a message published with \`to\`. Upgrade app "${route.destination}".`;
+    return { kind: "held", reason, needsOperator: true };
   }
   const reason = `${route.url} answered ${status}: ${clip(memberOf(outcome.body, "message")) ?? "it gave no reason."}`;
   if (status === 413) return { kind: "too-large", reason };

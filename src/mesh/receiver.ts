@@ -11,6 +11,7 @@ import {
   comparePath,
   decodeBatch,
   deliverPath,
+  deliverTargetedPath,
   encodeReceipt,
   greetPath,
   jsonOf,
@@ -43,6 +44,7 @@ interface Visit {
 
 const routes = new Map([
   [deliverPath, { type: protobufType, serve: deliver }],
+  [deliverTargetedPath, { type: protobufType, serve: deliver }],
   [greetPath, { type: jsonType, serve: greet }],
   [comparePath, { type: jsonType, serve: compare }],
 ]);

@@ -5,6 +5,8 @@ import { meshProto } from "./proto-text.ts";
 import { maxRecordBytes } from "./registry.ts";
 
 export const deliverPath = "/mesh/deliver";
+/** For a batch with a message that was published with `to`. A receiver that cannot honour that lacks the route. */
+export const deliverTargetedPath = "/mesh/deliver-targeted";
 export const greetPath = "/mesh/greet";
 export const comparePath = "/mesh/compare";
 export const jsonType = "application/json";

@@ -13,10 +13,12 @@ import { routeScenarios } from "./store/routes.ts";
 import { runScenarios } from "./store/runs.ts";
 import { plainReach } from "./store/samples.ts";
 import { slotScenarios } from "./store/slots.ts";
+import { targetScenarios } from "./store/targets.ts";
 
 const roles = {
   outbox: outboxScenarios,
   slots: slotScenarios,
+  targets: targetScenarios,
   deliveries: deliveryScenarios,
   inbox: inboxScenarios,
   routes: routeScenarios,

@@ -50,6 +50,21 @@ export function scenarios(remote, backend = sqliteBackend) {
     for (const seen of lists) await expect.poll(() => perKey(seen)).toEqual(perKey(values));
   });
 
+  test("a message with a target reaches that alone, though its id has been seen", async () => {
+    const { node, Noted } = cluster(remote(), backend);
+    const [shop, billing] = [await node("shop"), await node("billing")];
+    const noted = shop.publisher(Noted);
+    const [own, old, added] = [shop.on(Noted, "added"), billing.on(Noted, "old"), billing.on(Noted, "added")];
+    await started(shop, billing);
+    const app = billing.app.name;
+    await noted.publish("all", { id: "1" });
+    for (const _ of range(2)) await noted.publish("group", { id: "1", to: { app, group: "added" } });
+    await noted.publish("app", { id: "1", to: { app } });
+    await expect
+      .poll(() => [own, old.toSorted(), added.toSorted()])
+      .toEqual([["all"], ["all", "app"], ["all", "app", "group"]]);
+  });
+
   test("a fault comes home to its publisher's group, and to no other app that publishes the event", async () => {
     const { node, named, Noted } = cluster(remote(), backend);
     const [shop, kiosk, billing] = [await node("shop"), await node("kiosk"), await node("billing")];

@@ -8,6 +8,7 @@ import { idleMs, type Pipeline } from "../pipeline.ts";
 import type { CarrierLink } from "../ports/carrier.ts";
 import { maxBatch, type Receipt } from "../ports/remote.ts";
 import type { Delivery, NewDeadLetter } from "../ports/rows.ts";
+import { isTargeted } from "../ports/target.ts";
 import type { Settings } from "../settings.ts";
 import { sweep } from "../upkeep.ts";
 
@@ -101,7 +102,9 @@ export class Courier {
     const batch = await deliveries.next(this.#destination, owner, this.#acked, this.#failures > 0 ? 1 : maxBatch.count);
     this.#acked = [];
     this.#owner = batch === undefined ? undefined : owner;
-    return batch;
+    // A receiver may be too old for a targeted message, which must not hold up those ahead of it.
+    const firstTargeted = batch?.findIndex(isTargeted) ?? -1;
+    return firstTargeted > 0 ? batch?.slice(0, firstTargeted) : batch;
   }
 
   /** Only the lane's owner expires deliveries, and only between sends, so none is buried while it is in flight. */

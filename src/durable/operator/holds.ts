@@ -2,6 +2,7 @@ import { quote } from "../../contract/errors.ts";
 import type { Pipeline } from "../pipeline.ts";
 import type { Hold, Status } from "../ports/reports.ts";
 import type { HoldRow } from "../ports/rows.ts";
+import { everyGroup } from "../ports/target.ts";
 
 /*
  * Whatever is held or dropped is one list, which the store derives from its rows, so it is the same whichever process
@@ -98,10 +99,10 @@ function wordsOf({ kind, lane, event, detail }: HoldRow): [cause: string, remedy
         `Run code that subscribes to it, or end the subscription with retire(${quote(lane)}, { event: ${quote(event)} }).`,
       ];
     case "unrouted":
-      if (lane !== undefined) {
+      if (lane !== undefined && lane !== everyGroup) {
         return [
-          `Messages of ${event} were replayed for group ${lane}, which does not subscribe to it. No other group gets them.`,
-          "Run that group again before unroutedTtlMs makes dead letters of them.",
+          `Messages of ${event} were published or replayed for group ${lane}, which does not subscribe to it. No other group gets them.`,
+          "Run that group before unroutedTtlMs makes dead letters of them.",
         ];
       }
       return [`Nobody subscribes to ${event}.`, "Start a subscriber before unroutedTtlMs makes dead letters of them."];

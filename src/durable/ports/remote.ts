@@ -16,6 +16,8 @@ export interface RemoteMessage {
   /** The time that it has left to live, so that the two apps' clocks need not agree. */
   readonly ttlMs: number | undefined;
   readonly envelope: Uint8Array;
+  /** When sending: the label's `group`. A message that `isTargeted` must be held from a receiver that would ignore that. */
+  readonly group?: string | undefined;
 }
 
 /**

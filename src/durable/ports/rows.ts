@@ -9,7 +9,7 @@ export interface StoredMessage {
   readonly key: string | undefined;
   /** 0 is high, 1 normal, 2 low. */
   readonly priority: number;
-  /** The one group that may have it, for a fault or a replay. */
+  /** The one group that may have it, for a fault, a replay or a publish with `to`. It may be `everyGroup`. */
   readonly group: string | undefined;
   /** The time that it has left, from now. It is 0 or less once it has expired. */
   readonly ttlMs: number | undefined;

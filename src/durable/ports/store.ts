@@ -119,7 +119,7 @@ export interface Deliveries {
 
 export interface Inbox {
   /**
-   * Ingress: drops what this app has seen, by (origin, event, id), and gives each recorded group that wants a
+   * Ingress: drops what this app has seen, by (origin, event, id) and, if `isTargeted`, group. Gives each recorded group that wants a
    * message its own row, in order. A row whose key has an earlier row in that group is blocked behind it.
    * A message that no group wants becomes unrouted. A repeat whose body differs from the first's is a reused id.
    */

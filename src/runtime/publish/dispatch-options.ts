@@ -1,7 +1,9 @@
-import { quote, WirepactError } from "../../contract/errors.ts";
+import { messageOf, quote, WirepactError } from "../../contract/errors.ts";
 import { isDate } from "../../contract/kinds.ts";
+import { canonicalName, checkName } from "../../contract/names.ts";
 import { wholeNumber } from "../../contract/numbers.ts";
-import { type Dispatch, priorities } from "../../transports/port/message.ts";
+import { checkOptions } from "../../contract/options.ts";
+import { type Dispatch, priorities, type Target } from "../../transports/port/message.ts";
 import type { Transport } from "../../transports/port/transport.ts";
 import type { DurablePublishOptions } from "./types.ts";
 
@@ -16,7 +18,8 @@ export const plainDispatch: Dispatch = {
 
 /** Checks the options of one publish, and adds them to its publisher's. */
 export function dispatchOf(base: Dispatch, options: Omit<DurablePublishOptions, "id">, via: Transport): Dispatch {
-  const { delayMs, availableAt, priority, ttlMs } = options;
+  const { delayMs, availableAt, priority, ttlMs, to } = options;
+  if (to !== undefined) return dispatchOf({ ...base, to: targetOf(to, via) }, { ...options, to: undefined }, via);
   if (delayMs === undefined && availableAt === undefined && priority === undefined && ttlMs === undefined) return base;
   if (via.transactions === undefined) {
     throw refusal(`${via.name} has no delayMs, availableAt, priority or ttlMs. Publish via durable() to use them.`);
@@ -40,6 +43,22 @@ export function dispatchOf(base: Dispatch, options: Omit<DurablePublishOptions, 
     throw refusal(`ttlMs counts from publish, so ${ttlMs} would expire before the message is due. Raise it.`);
   }
   return dispatch;
+}
+
+function targetOf(to: Target, via: Transport): Target {
+  if (via.transactions === undefined)
+    throw refusal(`${via.name} cannot send to one app or group. Publish via durable() to use \`to\`.`);
+  if (typeof to !== "object" || to === null)
+    throw refusal(`to must be { app } or { app, group }, but it is ${quote(to)}.`);
+  checkOptions("publish()'s to", to, { app: true, group: true }, "invalid_argument");
+  try {
+    return {
+      app: canonicalName("app", to.app),
+      group: to.group === undefined ? undefined : checkName("group", to.group),
+    };
+  } catch (error) {
+    throw refusal(`to must be { app } or { app, group }. ${messageOf(error)}`);
+  }
 }
 
 function duration(option: string, ms: number | undefined, min: number): number | undefined {

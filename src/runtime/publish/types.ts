@@ -1,5 +1,5 @@
 import type { KnownOptions } from "../../contract/options.ts";
-import type { Headers, IfPending, Priority } from "../../transports/port/message.ts";
+import type { Headers, IfPending, Priority, Target } from "../../transports/port/message.ts";
 import type { Transport } from "../../transports/port/transport.ts";
 import type { FacetCheck, HasTransactions, IsSync, PartitionKeyOption, RequireOption, TxOf } from "../app/demands.ts";
 
@@ -19,6 +19,8 @@ export interface DurablePublishOptions extends PublishOptions {
   readonly priority?: Priority;
   /** From publish. A message not started by then becomes a dead letter. Default: none. */
   readonly ttlMs?: number;
+  /** Sends to this app or group alone. An id that it has had with another target, or with none, is no repeat. */
+  readonly to?: Target;
   /** Says that `publish` commits on its own, even if it is called while a transaction's callback runs. */
   readonly standalone?: boolean;
 }
@@ -54,6 +56,7 @@ export const knownPublishOptions: KnownOptions<AnyPublishOptions> = {
   availableAt: true,
   priority: true,
   ttlMs: true,
+  to: true,
   standalone: true,
 };
 

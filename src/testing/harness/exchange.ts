@@ -17,6 +17,7 @@ export interface Sent {
   readonly dispatch: Dispatch;
   /** The one pool that may have it, for a fault. */
   readonly pool?: string;
+  readonly onUnrouted?: () => void;
   /** For a message in a slot that has come due: frees the slot, and resolves to whether the message was still there. */
   readonly take?: () => Promise<boolean>;
 }
@@ -44,6 +45,7 @@ export interface Rules {
 
 /** The consumers that compete for one copy of each message. */
 interface Pool {
+  readonly app: string;
   readonly name: string | undefined;
   readonly members: Participant[];
 }
@@ -90,7 +92,11 @@ export class Exchange {
   join(member: Participant): () => void {
     const { channel, pool: name, purpose } = member.consumer;
     const pools = this.#pools.get(channel) ?? [];
-    const pool = pools.find((known) => name !== undefined && known.name === name) ?? { name, members: [] };
+    const pool = pools.find((known) => name !== undefined && known.name === name) ?? {
+      app: member.app,
+      name,
+      members: [],
+    };
     if (!pools.includes(pool)) pools.push(pool);
     this.#pools.set(channel, pools);
     pool.members.push(member);
@@ -156,7 +162,9 @@ export class Exchange {
   #fanOut(sent: Sent, expiresAt: number): void {
     const { ordering, partitioning } = this.#rules.semantics;
     const { channel, key } = sent.message;
-    for (const pool of this.#pools.get(channel) ?? []) {
+    const pools = (this.#pools.get(channel) ?? []).filter((pool) => isTarget(pool, sent.dispatch));
+    if (pools.length === 0) sent.onUnrouted?.();
+    for (const pool of pools) {
       if (sent.pool !== undefined && sent.pool !== pool.name) continue;
       const isOrdered = pool.members[0]?.consumer.isOrdered && (ordering === "per-channel" || sent.purpose === "reply");
       // Only a store keeps a key's order across events.
@@ -249,4 +257,8 @@ export class Exchange {
     this.#rules.bury({ sent, member, reason, attempts, isUnknown });
     this.#wake();
   }
+}
+
+function isTarget({ app, name }: Pool, { to }: Dispatch): boolean {
+  return to === undefined || (to.app === app && (to.group === undefined || name === `${app}.${to.group}`));
 }

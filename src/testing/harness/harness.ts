@@ -93,7 +93,8 @@ export function harness(
   function send(sent: Sent, { codecs }: Plan): void {
     const { id, channel, body } = sent.message;
     if (sent.purpose === "event") published.push({ channel, decode: () => codecs[0]?.decode(body) });
-    const isNew = (): boolean => seen.size < seen.add(JSON.stringify([sent.origin, channel, id])).size;
+    const isNew = (): boolean =>
+      seen.size < seen.add(JSON.stringify([sent.origin, channel, id, sent.dispatch.to])).size;
     const { take } = sent;
     if (take !== undefined) exchange.send({ ...sent, take: async () => (await take()) && isNew() });
     else if (store === undefined || isNew()) exchange.send(sent);

@@ -91,7 +91,15 @@ export class HarnessLink implements Link {
       const marker = markers[index];
       // The app may have stopped by then, and closed its view.
       const take = marker && (() => takeMarker(() => (this.#bench.store as Store).open(app, logger), marker));
-      this.#bench.send({ origin: app, purpose, message, dispatch, take }, this.#plan);
+      const { to } = dispatch;
+      const onUnrouted =
+        to &&
+        (() =>
+          logger.warn(
+            { event: message.channel, to },
+            "The harness dropped a message whose `to` names no subscriber of its event. Start that app and group first.",
+          ));
+      this.#bench.send({ origin: app, purpose, message, dispatch, take, onUnrouted }, this.#plan);
     });
   }
 

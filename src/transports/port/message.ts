@@ -20,6 +20,12 @@ export interface Message extends Content {
 export const priorities = ["high", "normal", "low"] as const;
 export type Priority = (typeof priorities)[number];
 
+export interface Target {
+  readonly app: string;
+  /** Default: each of the app's groups that subscribes to the event. */
+  readonly group?: string | undefined;
+}
+
 export type IfPending = "replace" | "keep";
 
 /** How the messages of one publish are to travel. Only a transport with `transactions` is given one. */
@@ -33,6 +39,8 @@ export interface Dispatch {
   readonly faultsTo: string | undefined;
   /** Apps that are owed the messages even if their subscriptions are not known yet. */
   readonly expect: readonly string[];
+  /** The one app, or group, that gets the messages. */
+  readonly to?: Target;
   /** The slot of each message, by position. */
   readonly slots?: { readonly names: readonly string[]; readonly ifPending: IfPending };
 }

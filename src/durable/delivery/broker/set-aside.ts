@@ -20,7 +20,8 @@ export function letterOf({ app, settings }: Pipeline, message: Message, why: str
   const { channel, contentType, body } = message;
   const {
     [outboxHeaders.origin]: origin,
-    [outboxHeaders.event]: named,
+    [outboxHeaders.targetedEvent]: targeted,
+    [outboxHeaders.event]: named = targeted,
     [outboxHeaders.group]: group,
   } = message.headers;
   const isDirect = channel === channelOfApp(app);

@@ -5,6 +5,7 @@ import { isAppName } from "../../../contract/names.ts";
 import { headerNames, type Message, type Priority } from "../../../transports/port/message.ts";
 import { salvage, seal } from "../../outbox/envelope.ts";
 import type { RemoteMessage } from "../../ports/remote.ts";
+import { isTargeted } from "../../ports/target.ts";
 
 /*
  * On a broker, a durable message is an ordinary event. Its body is untouched, and the rest of its envelope is headers.
@@ -19,6 +20,8 @@ export const outboxHeaders = {
   /** The apps that get the message on their own channels, and so pass over the copy on the event's. */
   expect: "wirepact-expect",
   event: "wirepact-event",
+  /** In place of `event`, for a publish with `to`. A receiver that would ignore its group finds no event, and refuses it. */
+  targetedEvent: "wirepact-targeted-event",
   group: "wirepact-group",
 } as const;
 
@@ -35,12 +38,13 @@ export function channelOfApp(app: string): string {
 export function toBroker(origin: string, { id, event, ttlMs, envelope }: RemoteMessage, recipient?: string): Message {
   const { label, body } = salvage(envelope);
   const headers: Record<string, string> = { ...label.headers };
+  const eventHeader = isTargeted({ event, group: label.group }) ? outboxHeaders.targetedEvent : outboxHeaders.event;
   const added = {
     [outboxHeaders.origin]: origin,
     [outboxHeaders.priority]: label.priority,
     [outboxHeaders.faultsTo]: label.faultsTo,
     [outboxHeaders.expiresAt]: ttlMs === undefined ? undefined : String(Date.now() + ttlMs),
-    [outboxHeaders.event]: recipient === undefined ? undefined : event,
+    [eventHeader]: recipient === undefined ? undefined : event,
     [outboxHeaders.group]: label.group,
     [headerNames.fault]: headers[headerNames.fault]?.replace(/[^ -~]/g, asJsonEscape),
   };
@@ -64,7 +68,8 @@ export function fromBroker(
     [outboxHeaders.faultsTo]: faultsTo,
     [outboxHeaders.expiresAt]: expiresAt,
     [outboxHeaders.expect]: expected,
-    [outboxHeaders.event]: named,
+    [outboxHeaders.targetedEvent]: targeted,
+    [outboxHeaders.event]: named = targeted,
     [outboxHeaders.group]: group,
     ...carried
   } = headers;
@@ -80,7 +85,7 @@ export function fromBroker(
     headers: carried,
     priority: priority as Priority | undefined,
     faultsTo: origin === undefined ? undefined : faultsTo,
-    group: isFaultName(event) ? group : undefined,
+    group: isFaultName(event) || (isDirect && targeted !== undefined) ? group : undefined,
   };
   const ttlMs = expiresAt === undefined ? undefined : Number(expiresAt) - Date.now();
   return { origin: origin ?? foreignOrigin, id, event, ttlMs, envelope: seal(label, body) };

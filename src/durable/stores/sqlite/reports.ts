@@ -16,6 +16,7 @@ import type { Session } from "./connection/session.ts";
 import { hasFragment, packFragments, stages } from "./dead-letters.ts";
 import { scanBundles } from "./inbox/bundle-search.ts";
 import { laneIdOf } from "./inbox/inbox.ts";
+import { receivedEvent } from "./inbox/ingress.ts";
 import { liveLanes } from "./instances.ts";
 import { slotStatus } from "./slots.ts";
 import { is } from "./states.ts";
@@ -60,13 +61,13 @@ const sought = "WHERE id = :id AND app = :app";
 const findSql = `${sightings("outbox")} AND id = :id
   UNION ALL ${sightings("unrouted")} AND id = :id
   UNION ALL ${sightings("delivery")} AND id = :id
-  UNION ALL SELECT 'ingress', origin, event, received_at, 'received', NULL, 0, NULL FROM wirepact_ingress ${sought}
+  UNION ALL SELECT 'ingress', origin, ${receivedEvent}, received_at, 'received', NULL, 0, NULL FROM wirepact_ingress ${sought}
   UNION ALL ${sightings("inbox")} AND id = :id
   UNION ALL SELECT 'dead-letter', origin, event, created_at, 'dead',
     CASE stage WHEN 'inbox' THEN grp WHEN 'delivery' THEN destinations END, attempts, reason FROM wirepact_dead_letters ${sought}`;
 
 const trafficSql = `SELECT origin, event, count(*) FROM (
-  SELECT origin, event FROM wirepact_ingress WHERE app = ? AND received_at > ? ORDER BY received_at DESC LIMIT ?
+  SELECT origin, ${receivedEvent} AS event FROM wirepact_ingress WHERE app = ? AND received_at > ? ORDER BY received_at DESC LIMIT ?
 ) GROUP BY origin, event ORDER BY origin, event`;
 
 const pendingSql = {

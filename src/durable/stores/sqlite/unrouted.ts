@@ -1,6 +1,7 @@
 import { rerouteBatch } from "../../outbox/rerouter.ts";
 import type { Row } from "../../ports/rows.ts";
 import type { Rerouting } from "../../ports/store.ts";
+import { everyGroup, isForGroup } from "../../ports/target.ts";
 import {
   type RowValues,
   rowColumns,
@@ -22,7 +23,7 @@ import { destinationsOf, isStale } from "./reach.ts";
 const by = (index: string): string => `wirepact_unrouted INDEXED BY wirepact_unrouted_${index} WHERE app = :app`;
 const held = `${by("held")} AND is_held ORDER BY seq`;
 const forLane = (event: string, group: string): string =>
-  `${by("local")} AND event = ${event} AND inbox_seq IS NOT NULL AND (grp IS NULL OR grp = ${group}) ORDER BY seq`;
+  `${by("local")} AND event = ${event} AND inbox_seq IS NOT NULL AND (grp IS NULL OR grp IN ('${everyGroup}', ${group})) ORDER BY seq`;
 const forOwed = (event: string): string =>
   `${by("remote")} AND event = ${event} AND delivery_seq IS NOT NULL ORDER BY seq`;
 
@@ -108,7 +109,7 @@ function rerouteSome(session: Session): Rerouting {
 
 /** Returns false if no group wants the message. */
 function toGroups(session: Session, row: Row, place: number, hasPassedIngress: boolean, now: number): boolean {
-  const lanes = lanesOf(session, row.event).filter(([, group]) => (row.group ?? group) === group);
+  const lanes = lanesOf(session, row.event).filter(([, group]) => isForGroup(row, group));
   if (lanes.length > 0 && (hasPassedIngress || noteArrival(session, row, now))) {
     lanes.forEach((lane, index) => {
       open(session, bundlesWhere(session, "grp = ?", lane[1]));

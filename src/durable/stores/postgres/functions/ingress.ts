@@ -1,3 +1,5 @@
+import { faultNameOf } from "../../../../contract/event.ts";
+import { everyGroup } from "../../../ports/target.ts";
 import { inboxBundling } from "../../bundles.ts";
 import { queues } from "../../states.ts";
 import { is } from "../states.ts";
@@ -7,9 +9,11 @@ import { lineOf, linesOf, timesOf } from "./bundles.ts";
 import { appBundles, opening } from "./inbox-bundles.ts";
 
 /** The active lanes that want the message `m`. */
-export const wanting = "l.app = p_app AND l.is_active AND l.event = m.event AND (m.grp IS NULL OR m.grp = l.grp)";
+export const wanting = `l.app = p_app AND l.is_active AND l.event = m.event AND (m.grp IS NULL OR m.grp IN ('${everyGroup}', l.grp))`;
 
-export const ingressName = `m.id || E'\\t' || m.origin || E'\\t' || m.event`;
+const untargetedName = `m.id || E'\\t' || m.origin || E'\\t' || m.event`;
+export const ingressName = `(${untargetedName} ||
+  CASE WHEN m.grp IS NULL OR starts_with(m.event, '${faultNameOf("")}') THEN '' ELSE E'\\t' || m.grp END)`;
 
 /** Of the body alone, since the same data published again has another trace and correlation id. */
 export function fingerprintOf(envelope: string): string {
@@ -87,7 +91,7 @@ BEGIN
   PERFORM FROM lanes WHERE app = p_app AND event = v_shared[2] AND is_active;
   IF NOT FOUND THEN RETURN false; END IF;
   BEGIN
-    INSERT INTO ingress SELECT v_now, p_app, ${ingressName}, ${fingerprintOfField} FROM (
+    INSERT INTO ingress SELECT v_now, p_app, ${untargetedName}, ${fingerprintOfField} FROM (
       SELECT unnest(${lineOf("lines", 2)}) AS id, unnest(${lineOf("lines", 4)}) AS field, v_shared[1] AS origin, v_shared[2] AS event
       FROM unnest(p_bundles)
     ) m;

@@ -1,3 +1,4 @@
+import { everyGroup } from "../../../ports/target.ts";
 import { queues, readyQueues } from "../../states.ts";
 import { seqStep } from "../tables/version-1.ts";
 import { asBatchRow, chainOf, entry, messageColumns, within } from "./basics.ts";
@@ -12,7 +13,7 @@ export const isStale = `r.has_registry AND NOT EXISTS (${informed} >= now_ms())`
 /** The unrouted rows, oldest first, that are held; that the lane `l` wants; and that the entry `o` is owed. */
 const held = "unrouted WHERE app + 0 = p_app AND is_held ORDER BY delivery_seq + 0";
 const forLane = `unrouted WHERE app + 0 = p_app AND event = l.event AND inbox_seq IS NOT NULL
-  AND (grp IS NULL OR grp = l.grp) ORDER BY inbox_seq`;
+  AND (grp IS NULL OR grp IN ('${everyGroup}', l.grp)) ORDER BY inbox_seq`;
 const forOwed = "unrouted WHERE app + 0 = p_app AND event = o.event AND delivery_seq IS NOT NULL ORDER BY delivery_seq";
 
 /** Whether the event's unrouted rows have a subscriber, and are on their way to it. */

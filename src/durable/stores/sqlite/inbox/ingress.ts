@@ -1,5 +1,6 @@
 import { crc32 } from "node:zlib";
 import type { StoredMessage } from "../../../ports/rows.ts";
+import { isForGroup, isTargeted } from "../../../ports/target.ts";
 import { inboxBundling, isTimed, type Run } from "../../bundles.ts";
 import { queues } from "../../states.ts";
 import { insertInto, messageValues, placeWidth, remember, reserve, type Session } from "../connection/session.ts";
@@ -21,6 +22,9 @@ const forgetSql = `DELETE FROM wirepact_ingress WHERE (id, app, origin, event) I
   SELECT id, app, origin, event FROM wirepact_ingress WHERE app = ? AND received_at < ? LIMIT ${forgetCount})`;
 const hasOldSql = "SELECT 1 FROM wirepact_ingress WHERE app = ? AND received_at < ?";
 
+/** The event of a dedup row, whose column may have a space and a target after it. */
+export const receivedEvent = "substr(event, 1, instr(event || ' ', ' ') - 1)";
+
 /** The groups that want an event. */
 export function lanesOf(session: Session, event: string): readonly LaneValues[] {
   const { app, sql } = session;
@@ -39,7 +43,8 @@ export function ingress(session: Session, run: Run<StoredMessage>, dropUnrouted:
 /** Writes a message's dedup row. Returns false for a repeat, which it counts if the data differs. */
 export function noteArrival(session: Session, message: StoredMessage, now: number): boolean {
   const { app, sql } = session;
-  const { id, origin, event } = message;
+  const { id, origin, group } = message;
+  const event = isTargeted(message) ? `${message.event} ${group}` : message.event;
   const fingerprint = fingerprintOf(message);
   if (sql.run(dedupSql, id, app, origin, event, now, fingerprint) > 0) return true;
   if (sql.value(differsSql, id, app, origin, event, fingerprint)) countDrops(session, "reused-id", [message], now);
@@ -75,7 +80,7 @@ export function distribute(session: Session, message: StoredMessage, now: number
   let isWanted = false;
   for (const lane of lanesOf(session, message.event)) {
     const [, group] = lane;
-    if (message.group !== undefined && message.group !== group) continue;
+    if (!isForGroup(message, group)) continue;
     open(session, bundlesWhere(session, "grp = ?", group));
     addRow(session, message, lane, now);
     isWanted = true;
