@@ -13,4 +13,4 @@ export {
   service,
   stream,
 } from "./service.ts";
-export { permanent, retryAfter } from "./verdicts.ts";
+export { permanent, retryAfter, snooze } from "./verdicts.ts";

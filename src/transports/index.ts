@@ -13,7 +13,14 @@ export { type Competitor, LocalQueue } from "./kit/local-queue.ts";
 export { Running } from "./kit/running.ts";
 export { type LineOptions, type Patience, type Publication, WaitingLine } from "./kit/waiting-line.ts";
 export type * from "./port/calls.ts";
-export { type Attempt, type Consumer, type Failure, type Outcome, retryDelayMs } from "./port/consumer.ts";
+export {
+  type Attempt,
+  attemptsSpent,
+  type Consumer,
+  type Failure,
+  type Outcome,
+  retryDelayMs,
+} from "./port/consumer.ts";
 export type { Intake } from "./port/intake.ts";
 export type { Message } from "./port/message.ts";
 export { carriesStreams, type Semantics } from "./port/semantics.ts";

@@ -117,6 +117,8 @@ export type Settlement =
   /** Spends an attempt and clears the row's crashes. The row stays its key's head. */
   | {
       readonly kind: "retry";
+      /** It spends no attempt after all. */
+      readonly isSnooze?: boolean | undefined;
       readonly seq: number;
       readonly delayMs: number;
       readonly reason: string;

@@ -12,7 +12,8 @@ export const claimableQueues = [...readyQueues, queues.suspect];
 export const queueAfter = (crashes: string): string =>
   `CASE WHEN ${crashes} >= ${suspectCrashes} THEN ${queues.suspect} ELSE priority END`;
 
-/** The two ways in which its owner hands a claimed row back. Only a retry spends an attempt. */
+/** The two ways in which its owner hands a claimed row back. Only a retry that is no snooze spends an attempt. */
 export const asReleased = `owner = NULL, queue = ${queueAfter("crashes")}`;
-export const asRetried =
-  "owner = NULL, queue = priority, attempts = attempts + 1, crashes = 0, lost_by = NULL, crashed_at = NULL";
+export const asRetried = (isSnooze: string): string =>
+  `owner = NULL, queue = priority, attempts = attempts + CASE WHEN ${isSnooze} THEN 0 ELSE 1 END,
+  crashes = 0, lost_by = NULL, crashed_at = NULL`;

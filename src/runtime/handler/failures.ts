@@ -1,8 +1,9 @@
 import { hasCode, isWirepactError, messageOf, WirepactError } from "../../contract/errors.ts";
 import { isAnyError } from "../../contract/kinds.ts";
 import { isForCaller, Refusal } from "../../contract/refusals.ts";
-import { isVerdict } from "../../contract/verdicts.ts";
+import { isVerdict, permanent } from "../../contract/verdicts.ts";
 import type { Failure } from "../../transports/port/consumer.ts";
+import type { Transport } from "../../transports/port/transport.ts";
 import { toWireError } from "../../transports/port/wire-error.ts";
 
 /** What a handler's error means for its message. */
@@ -18,8 +19,18 @@ export function failureOf(error: unknown, isUncertain: boolean): Failure {
     isPermanent:
       verdict === undefined ? hasEnded || hasCode(error, "async_callback") : verdict.retryAfterMs === undefined,
     retryAfterMs: verdict?.retryAfterMs,
+    isSnooze: verdict?.isSnooze,
     refusal: isForCaller(cause) ? toWireError(cause) : undefined,
   };
+}
+
+/** A handler's error as it counts on a transport. Where nothing comes again, a snooze is a mistake. */
+export function errorOn({ name, semantics }: Transport, error: unknown): unknown {
+  if (semantics.delivery !== "at-most-once" || !isVerdict(error) || !error.isSnooze) return error;
+  const message =
+    `The handler threw snooze(), but ${name} delivers at most once, so the message cannot run again. ` +
+    "Wait in the handler, or use an at-least-once transport.";
+  return permanent(new WirepactError("invalid_config", message));
 }
 
 /** An error from decoding or parsing a message is about the sender's own input, so the sender may see it. */

@@ -1,13 +1,9 @@
-import { parseArrived } from "../../codec/arrival.ts";
-import { hasCode, WirepactError } from "../../contract/errors.ts";
-import type { Fault } from "../../contract/event.ts";
+import { WirepactError } from "../../contract/errors.ts";
 import { checkName } from "../../contract/names.ts";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
 import { checkOptions, type KnownOptions } from "../../contract/options.ts";
-import { parse, parseBulky } from "../../contract/schema.ts";
-import { permanent } from "../../contract/verdicts.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
-import { andThen, isAsyncFunction, isThenable, type MaybePromise, recover, step } from "../../flow/maybe.ts";
+import { isAsyncFunction, isThenable, type MaybePromise, step } from "../../flow/maybe.ts";
 import {
   type Attempt,
   alreadyHandled,
@@ -23,7 +19,6 @@ import {
   retryDelayMs,
   retryPolicyOf,
 } from "../../transports/port/consumer.ts";
-import { headerNames } from "../../transports/port/message.ts";
 import type { Transport } from "../../transports/port/transport.ts";
 import { Checks, type Demands, knownDemands } from "../app/checks.ts";
 import type { Host, Registration } from "../app/host.ts";
@@ -31,7 +26,7 @@ import { currentAsyncContext } from "../handler/async-context.ts";
 import { type Guard, guardOf } from "../handler/authentication.ts";
 import { Context } from "../handler/context.ts";
 import { Encoding } from "../handler/encoding.ts";
-import { failureOf, loggable, refusalOfInput, refuseInput } from "../handler/failures.ts";
+import { errorOn, failureOf, loggable } from "../handler/failures.ts";
 import { checkMiddleware, type Middleware } from "../handler/middleware.ts";
 import { outwait } from "../handler/overrun.ts";
 import { Scope, scopes } from "../handler/scope.ts";
@@ -40,6 +35,7 @@ import { checkIsolation, transactInScope } from "../handler/transaction-scope.ts
 import { Trust } from "../handler/trust.ts";
 import { wrapHandler } from "../handler/wrapping.ts";
 import type { ServeSettings } from "../serve/types.ts";
+import { MessageReader } from "./reader.ts";
 import type { Subscribable } from "./types.ts";
 
 export interface SubscriberSettings extends Demands, Pick<ServeSettings, "authenticate" | "trustContext"> {
@@ -98,14 +94,12 @@ export class EventSubscriber implements Consumer {
   readonly isTransactional: boolean;
   readonly isolation: Isolation | undefined;
   readonly #host: Host;
-  readonly #event: Subscribable;
   readonly #handler: Handler;
   readonly #via: Transport;
   readonly #middleware: readonly Middleware[];
-  readonly #subject: string;
   readonly #guard: Guard;
   readonly #trust: Trust;
-  readonly #encoding: Encoding;
+  readonly #reader: MessageReader;
 
   constructor(host: Host, event: Subscribable, handler: Handler, settings: SubscriberSettings) {
     if ((event?.kind !== "event" && event?.kind !== "fault") || typeof handler !== "function") {
@@ -131,14 +125,12 @@ export class EventSubscriber implements Consumer {
     this.isolation = settings.isolation;
     this.registration = { via, problems: checks.problems, consumers: [this] };
     this.#host = host;
-    this.#event = event;
     this.#handler = handler;
     this.#via = via;
     this.#guard = guardOf(settings.authenticate, host.logger);
     this.#trust = new Trust(settings.trustContext, host, via, checks);
-    this.#encoding = new Encoding(via, host);
+    this.#reader = new MessageReader(event, new Encoding(via, host));
     this.#middleware = [...host.middleware, ...checkMiddleware(settings.middleware)];
-    this.#subject = `Event "${event.name}"`;
   }
 
   attempt(attempt: Attempt): Promise<Outcome> {
@@ -160,33 +152,8 @@ export class EventSubscriber implements Consumer {
   readonly #admitted = (_: unknown, run: Run): MaybePromise<unknown> => {
     const { message } = run.attempt;
     this.#trust.decide(this.channel, run.ctx, message.headers);
-    return step(this.#read(run.attempt), this.#run, run);
+    return step(this.#reader.read(run.attempt), this.#run, run);
   };
-
-  /** A newer replica may accept another shape, codec or count of values, so those are retried. Broken bytes are not. */
-  #read({ message, assemble, onDecoded }: Attempt): MaybePromise<unknown> {
-    const { contentType, body, headers } = message;
-    const codec = this.#encoding.codecFor(contentType);
-    let value: unknown;
-    let fault: Omit<Fault, "data"> | undefined;
-    try {
-      value = this.#encoding.decode(body, codec);
-      onDecoded?.(value);
-      if (this.#event.kind === "fault") fault = { group: undefined, ...JSON.parse(headers[headerNames.fault] ?? "") };
-    } catch (error) {
-      if (hasCode(error, "too_large")) refuseInput(error);
-      refuseForGood(error);
-    }
-    // An empty body, such as a Kafka tombstone, is not one that a newer replica's schema might accept.
-    const refuse = body?.length === 0 ? refuseForGood : refuseInput;
-    const check = this.#encoding.isBulky(value, body, codec) ? this.#parseBulky : this.#parse;
-    const parseWhole = (whole: unknown): unknown => parseArrived(whole, check);
-    const parsed = recover(() => (assemble ? assemble(value, parseWhole) : parseWhole(value)), refuse);
-    return fault === undefined ? parsed : andThen(parsed, (data) => ({ ...fault, data }));
-  }
-
-  readonly #parse = (value: unknown): unknown => parse(this.schema, value, this.#subject);
-  readonly #parseBulky = (value: unknown): unknown => parseBulky(this.schema, value, this.#subject);
 
   readonly #run = (data: unknown, run: Run): MaybePromise<unknown> => {
     if (this.#middleware.length === 0) return this.#handle(data, run);
@@ -250,7 +217,8 @@ export class EventSubscriber implements Consumer {
     return outwait({ work: [work, handling], timeoutMs: this.timeoutMs, logger: this.#host.logger, fields }, signal);
   }
 
-  #fail(error: unknown, { message, number }: Attempt, isUncertain: boolean): Failure {
+  #fail(thrown: unknown, { message, number }: Attempt, isUncertain: boolean): Failure {
+    const error = errorOn(this.#via, thrown);
     const failure = failureOf(error, isUncertain);
     const fields = {
       event: this.channel,
@@ -260,16 +228,13 @@ export class EventSubscriber implements Consumer {
       err: loggable(error),
     };
     const { logger } = this.#host;
-    if (retryDelayMs(failure, number, this.retry) === undefined)
+    if (failure.isSnooze) logger.debug(fields, "A message is put off, and spends no attempt.");
+    else if (retryDelayMs(failure, number, this.retry) === undefined)
       logger.error(fields, "A handler failed for the last time.");
     else
       logger[failure.retryAfterMs === undefined ? "warn" : "debug"](fields, "A handler failed, and will be retried.");
     return failure;
   }
-}
-
-function refuseForGood(error: unknown): never {
-  throw permanent(refusalOfInput(error));
 }
 
 function check(event: Subscribable, handler: Handler, settings: SubscriberSettings): Checks {

@@ -74,8 +74,10 @@ export function tracedConsumer(instruments: Instruments, via: Transport, consume
     });
     const inner: Attempt = { ...given, message: { ...message, headers: traced.headers } };
     const outcome = await spanning(traced, () => consumer.attempt(inner), errorTypeIn);
-    if (outcome.kind === "failed")
-      counters[retryDelayMs(outcome, number, retry) === undefined ? "deadLetters" : "retries"].add(1, attributes);
+    if (outcome.kind === "failed") {
+      const again = outcome.isSnooze ? "snoozes" : "retries";
+      counters[retryDelayMs(outcome, number, retry) === undefined ? "deadLetters" : again].add(1, attributes);
+    }
     return outcome;
   }
 
@@ -84,5 +86,6 @@ export function tracedConsumer(instruments: Instruments, via: Transport, consume
 
 function errorTypeIn(outcome: Outcome): string | undefined {
   if (outcome.kind !== "failed") return outcome.kind === "handled" ? undefined : "cancelled";
+  if (outcome.isSnooze) return undefined;
   return outcome.refusal?.code ?? (outcome.isUncertain ? "timeout" : "internal");
 }

@@ -33,7 +33,7 @@ export interface Traced {
 export class Instruments {
   readonly meter: Api.Meter;
   readonly durations: Readonly<Record<"send" | "process" | "client" | "server" | "lag", Api.Histogram>>;
-  readonly counters: Readonly<Record<"sent" | "retries" | "deadLetters", Api.Counter>>;
+  readonly counters: Readonly<Record<"sent" | "retries" | "snoozes" | "deadLetters", Api.Counter>>;
   readonly #api: typeof Api;
   readonly #tracer: Api.Tracer;
 
@@ -62,6 +62,7 @@ export class Instruments {
     this.counters = {
       sent: counter("messaging.client.sent.messages"),
       retries: counter("wirepact.message.retries"),
+      snoozes: counter("wirepact.message.snoozes"),
       deadLetters: counter("wirepact.message.dead_letters"),
     };
   }

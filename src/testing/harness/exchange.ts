@@ -4,7 +4,7 @@ import { expiredReason, withLastError } from "../../durable/dead-letter.ts";
 import { rankOf } from "../../durable/outbox/envelope.ts";
 import { inMicrotask } from "../../flow/microtask.ts";
 import type { Running } from "../../transports/kit/running.ts";
-import { type Consumer, type Outcome, retryDelayMs } from "../../transports/port/consumer.ts";
+import { attemptsSpent, type Consumer, type Outcome, retryDelayMs } from "../../transports/port/consumer.ts";
 import type { Dispatch, Message } from "../../transports/port/message.ts";
 import type { Semantics } from "../../transports/port/semantics.ts";
 import type { Purpose } from "../../transports/port/transport.ts";
@@ -240,9 +240,10 @@ export class Exchange {
     if (outcome.kind === "failed") {
       delivery.isUnknown ||= outcome.isUncertain;
       delivery.lastError = outcome.reason;
-      const delayMs = retryDelayMs(outcome, ++delivery.attempts, consumer.retry);
+      const delayMs = retryDelayMs(outcome, delivery.attempts + 1, consumer.retry);
+      delivery.attempts = attemptsSpent(outcome, delivery.attempts + 1);
       if (delayMs === undefined) this.#bury(delivery, member, outcome.reason);
-      else delivery.dueAt = this.#now + delayMs;
+      else delivery.dueAt = Math.min(this.#now + delayMs, delivery.expiresAt);
     } else if (outcome.kind === "handled") {
       // As after a crash between a handler and its ack, which a transactional handler does not have.
       const repeats = redelivers && this.#rules.duplicates && !consumer.isTransactional && consumer.purpose !== "reply";

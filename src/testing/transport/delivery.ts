@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { permanent } from "../../contract/verdicts.ts";
+import { permanent, snooze } from "../../contract/verdicts.ts";
 import type { Semantics } from "../../transports/port/semantics.ts";
 import { type Note, range, sorted } from "./contracts.ts";
 import { aborted, codeOf, type Plays, type Rig, type Side, type Topic } from "./rig.ts";
@@ -71,6 +71,18 @@ const atLeastOnceEvents: Plays = {
       seen,
       [1, 2, 3].map((attempt) => [{ n: 1, key: "a" }, id, "blue", attempt]),
     );
+  },
+
+  async "a snoozed message comes again, and has spent no attempt, even on its last"(rig) {
+    const attempts: number[] = [];
+    const retry = { ...quickRetry, maxAttempts: 2 };
+    const { handled } = await rig.subscriber({ group: "work", retry }, (_, { attempt }) => {
+      const run = attempts.push(attempt);
+      if (run < 5) throw run === 2 ? new Error("Not now.") : snooze(10);
+    });
+    await (await rig.publisher()).publish({ n: 1 });
+    await rig.until(() => handled.length > 0);
+    assert.deepEqual(attempts, [1, 1, 2, 2, 2]);
   },
 
   async "a retry goes only to the group that failed"(rig) {

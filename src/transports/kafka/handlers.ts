@@ -1,7 +1,7 @@
 import type { Cancellation } from "../../flow/cancellation.ts";
 import { Fifo } from "../../flow/fifo.ts";
 import { HandlerPool, type Job } from "../kit/handler-pool.ts";
-import { type Consumer, retryDelayMs } from "../port/consumer.ts";
+import { attemptsSpent, type Consumer, retryDelayMs } from "../port/consumer.ts";
 import { bury } from "./dead-letters.ts";
 import type { Reading } from "./holdings.ts";
 import { type FetchedRecord, messageOf } from "./messages.ts";
@@ -70,7 +70,7 @@ export class Handlers {
       const delayMs = retryDelayMs(outcome, number, this.#consumer.retry);
       if (delayMs === undefined) void this.#giveUp(taken, outcome.reason, number);
       else {
-        record.spent = number;
+        record.spent = attemptsSpent(outcome, number);
         this.#retry(taken, delayMs);
       }
     }

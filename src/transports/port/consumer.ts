@@ -101,6 +101,8 @@ export interface Failure {
   /** No later attempt could succeed. */
   readonly isPermanent: boolean;
   readonly retryAfterMs: number | undefined;
+  /** The message is only put off for `retryAfterMs`. It comes again with the same attempt number. */
+  readonly isSnooze?: boolean | undefined;
   /** What may be shown to a sender that is waiting, as over REST. Any other failure is `internal`. */
   readonly refusal?: WireError | undefined;
 }
@@ -112,6 +114,12 @@ export function hopeless(reason: string): Failure {
 
 /** The wait before the next attempt, or `undefined` when the message must become a dead letter. */
 export function retryDelayMs(failure: Failure, attemptNumber: number, policy: RetryPolicy): number | undefined {
+  if (failure.isSnooze) return failure.retryAfterMs;
   if (failure.isPermanent || attemptNumber >= policy.maxAttempts) return undefined;
   return failure.retryAfterMs ?? backoffMs(policy, attemptNumber);
+}
+
+/** How many attempts a message has spent once this one has failed. The next has that number, plus one. */
+export function attemptsSpent(failure: Failure, attemptNumber: number): number {
+  return failure.isSnooze ? attemptNumber - 1 : attemptNumber;
 }

@@ -36,12 +36,13 @@ export class Forwarder {
     for (const tierMs of tiers) if (queue && tierMs > 4000) this.#visits.keep(joined(queue, "retry", tierMs));
   }
 
+  /** The delivery has the number of the attempt that is to come. */
   retry(delivery: Delivery, wantedDelayMs: number, isPrivate: boolean): void {
     const { session } = delivery;
     const delayMs = Math.min(Math.ceil(wantedDelayMs), maxDelayMs);
     const tierMs = tiers.find((ms) => ms >= delayMs) as number;
     const headers = {
-      [brokerHeaders.attempt]: String(delivery.attempt + 1),
+      [brokerHeaders.attempt]: String(delivery.attempt),
       [brokerHeaders.channel]: delivery.message.channel,
       [dueHeader]: String(Date.now() + delayMs),
     };

@@ -2,7 +2,7 @@ import type { Cancellation } from "../../flow/cancellation.ts";
 import { Fifo } from "../../flow/fifo.ts";
 import { pause } from "../../flow/waiting.ts";
 import { HandlerPool, type Job } from "../kit/handler-pool.ts";
-import { type Consumer, type Outcome, retryDelayMs } from "../port/consumer.ts";
+import { attemptsSpent, type Consumer, type Outcome, retryDelayMs } from "../port/consumer.ts";
 import { Feed } from "./feed.ts";
 import type { Forwarder } from "./forwarder.ts";
 import type { Surroundings } from "./kept-channel.ts";
@@ -77,8 +77,9 @@ export class Subscription {
     if (outcome?.kind === "handled") return delivery.session.ack(delivery.raw);
     if (outcome?.kind === "failed") {
       if (delayMs === undefined) return this.#forwarder.bury(delivery, this.#owner, outcome.reason);
-      if (!isOrdered) return this.#forwarder.retry(delivery, delayMs, pool === undefined);
-      this.#next = { delivery: { ...delivery, attempt: delivery.attempt + 1 }, dueAt: performance.now() + delayMs };
+      const again = { ...delivery, attempt: attemptsSpent(outcome, delivery.attempt) + 1 };
+      if (!isOrdered) return this.#forwarder.retry(again, delayMs, pool === undefined);
+      this.#next = { delivery: again, dueAt: performance.now() + delayMs };
     }
     if (!this.#draining.signal.aborted) delivery.session.requeue(delivery.raw);
   }

@@ -111,7 +111,7 @@ function blameCommit(error: unknown): unknown {
 }
 
 function setbackOf(error: unknown): Setback | undefined {
-  // A handler's `permanent` or `retryAfter` is its own decision, whatever it wraps.
+  // A handler's `permanent`, `retryAfter` or `snooze` is its own decision, whatever it wraps.
   const state = isVerdict(error) ? undefined : sqlStateOf(error);
   if (state === sqlStates.serializationFailure) return new Setback("contention", error);
   return isServerState(state) ? new Setback("connection", error) : undefined;
