@@ -39,6 +39,7 @@ export interface Death {
 export interface Rules {
   readonly semantics: Semantics;
   readonly duplicates: boolean;
+  readonly startAt: number | undefined;
   readonly store: TransactingStore | undefined;
   bury(death: Death): void;
 }
@@ -68,6 +69,7 @@ interface Delivery {
 /** Delivers messages by a transport's semantics, on a clock that moves only when it is told to. */
 export class Exchange {
   readonly #rules: Rules;
+  readonly #startAt: number;
   readonly #pools = new Map<string, Pool[]>();
   readonly #deliveries = new Set<Delivery>();
   #delayed: { readonly sent: Sent; readonly dueAt: number; readonly expiresAt: number }[] = [];
@@ -78,6 +80,12 @@ export class Exchange {
 
   constructor(rules: Rules) {
     this.#rules = rules;
+    this.#startAt = rules.startAt ?? Date.now();
+  }
+
+  /** The clock, as milliseconds since 1970. */
+  get time(): number {
+    return this.#startAt + this.#now;
   }
 
   /** When something that is waiting next comes due. */
@@ -118,7 +126,9 @@ export class Exchange {
         `Nobody is listening on "${message.channel}". Start its server on this harness.`,
       );
     }
-    const delayMs = dispatch.availableAt === undefined ? (dispatch.delayMs ?? 0) : dispatch.availableAt - Date.now();
+    // A test that sets no clock takes its dates from the real one.
+    const today = this.#rules.startAt === undefined ? Date.now() : this.time;
+    const delayMs = dispatch.availableAt === undefined ? (dispatch.delayMs ?? 0) : dispatch.availableAt - today;
     const expiresAt = this.#now + (dispatch.ttlMs ?? Number.POSITIVE_INFINITY);
     if (delayMs > 0) this.#delayed.push({ sent, dueAt: this.#now + delayMs, expiresAt });
     else this.#release(sent, expiresAt);

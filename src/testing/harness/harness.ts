@@ -1,6 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import { WirepactError } from "../../contract/errors.ts";
 import type { Event } from "../../contract/event.ts";
+import { isDate } from "../../contract/kinds.ts";
 import { wholeNumber } from "../../contract/numbers.ts";
 import { checkOptions } from "../../contract/options.ts";
 import { type Durable, durable } from "../../durable/durable.ts";
@@ -17,6 +18,8 @@ import type { TransactingStore } from "./transacting.ts";
 export interface HarnessOptions {
   /** False stops an at-least-once harness from running each handler twice. Default: true. */
   readonly duplicates?: boolean;
+  /** Where the harness's clock starts. With it, `availableAt` goes by that clock too. Default: the real time. */
+  readonly startAt?: Date;
 }
 
 /** A message that a subscriber gave up on. */
@@ -34,6 +37,8 @@ export interface HarnessControls {
   settled(): Promise<void>;
   /** Moves the harness's clock, settling at each delay and retry on the way. Timeouts keep real time. */
   advance(ms: number): Promise<void>;
+  /** The time on the harness's clock, which only `advance` moves. */
+  now(): Date;
   /** The data of each message so far, in order. One that was published in a transaction shows after `settled()`. */
   published<Data>(event: Event<unknown, Data>): Data[];
   deadLetters(): GivenUp[];
@@ -55,8 +60,11 @@ export function harness<S extends Semantics = Memory["semantics"]>(
 export function harness(
   options: HarnessOptions & { readonly like?: Transport; readonly store?: TransactingStore<unknown, boolean> } = {},
 ): Harness<Semantics> {
-  checkOptions("harness()", options, { like: true, store: true, duplicates: true });
-  const { store, duplicates = true } = options;
+  checkOptions("harness()", options, { like: true, store: true, duplicates: true, startAt: true });
+  const { store, duplicates = true, startAt } = options;
+  if (startAt !== undefined && !(isDate(startAt) && Number.isFinite(startAt.getTime()))) {
+    throw new WirepactError("invalid_config", 'startAt must be a valid Date, such as new Date("2030-01-01T00:00Z").');
+  }
   if (options.like?.transactions !== undefined || (store !== undefined && options.like !== undefined)) {
     throw new WirepactError(
       "invalid_config",
@@ -73,6 +81,7 @@ export function harness(
   const exchange: Exchange = new Exchange({
     semantics,
     duplicates,
+    startAt: startAt?.getTime(),
     store,
     bury(death): void {
       const { sent, member, reason, attempts } = death;
@@ -126,6 +135,7 @@ export function harness(
     // The runtime emulates calls only where they are not native, so here the harness asks for that itself.
     link: semantics.nativeRequestReply ? (plan) => linkWithCalls(direct, plan) : direct.link,
     settled,
+    now: () => new Date(exchange.time),
     async advance(ms: number): Promise<void> {
       await settled();
       for (let leftMs = wholeNumber("advance(ms)", ms, { min: 0, code: "invalid_argument" }); leftMs > 0; ) {
