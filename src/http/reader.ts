@@ -28,7 +28,7 @@ const firstBurstMs = 500;
 const liveSilenceMs = 10_000;
 /** Less than this between two sweeps may be pings alone. */
 const leastProgressBytes = 256;
-const pausedStream = { freeBytes: 1024 * 1024, timeouts: 10 };
+export const pausedStream = { freeBytes: 1024 * 1024, timeouts: 10 };
 
 /** What one connection, or one stream, has been sent and has not read. */
 export class Reader {

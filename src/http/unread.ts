@@ -2,7 +2,7 @@ import { maxTimerMs, wholeNumber } from "../contract/numbers.ts";
 import { InFlight } from "../flow/in-flight.ts";
 import type { Logger } from "../flow/logger.ts";
 import { type Notice, noticeOf } from "../flow/notice.ts";
-import type { Ledger, Reader, UnreadLimits } from "./reader.ts";
+import { type Ledger, pausedStream, type Reader, type UnreadLimits } from "./reader.ts";
 
 export interface UnreadOptions {
   /** What replies that callers have not read yet may hold together. Default: 256 MiB, or four of the largest. */
@@ -63,6 +63,20 @@ export class Unread implements Ledger {
     if (change <= 0) return;
     this.#sweeper ??= setInterval(() => this.#sweep(), sweepMs).unref();
     if (this.#bytes > 1.25 * this.limits.maxBytes) this.#shed(this.limits.maxBytes, () => true);
+  }
+
+  /** Cuts off one large reply that stays behind while its connection goes on. The result ends the watch. */
+  watchReply(bytes: number, isPassed: () => boolean, cutOff: () => void): (() => void) | undefined {
+    if (bytes <= smallReplyBytes) return undefined;
+    const { timeoutMs } = this.limits;
+    const check = (): void => {
+      if (!isPassed()) return;
+      clearInterval(timer);
+      this.#notice(`A caller left one reply unread for ten times unreadTimeoutMs, ${timeoutMs}, so it was cancelled.`);
+      cutOff();
+    };
+    const timer = setInterval(check, Math.min(pausedStream.timeouts * timeoutMs, maxTimerMs)).unref();
+    return () => clearInterval(timer);
   }
 
   #shed(downToBytes: number, mayGo: (reader: Reader) => boolean): void {

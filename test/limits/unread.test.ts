@@ -136,6 +136,22 @@ test.each([
   expect(logs).toEqual([]);
 });
 
+test("a stalled gRPC reply on a busy connection is cancelled, and the connection's other calls go on", async () => {
+  const via = grpcServer({ unreadTimeoutMs: 260 });
+  const { logs } = await serving(via, (input) => (input === 1 ? report : "x".repeat(1000)));
+  const [stalled] = deafCalls(via.url, 1);
+  const { session } = stalled;
+  const request = field(1, "2");
+  const ask = async () => {
+    const stream = session.request({ ...grpcHead, ":path": "/counter/ask" });
+    stream.resume().end(Buffer.concat([lengthPrefix(0, request.length, 4), request]));
+    return (await once(stream, "trailers"))[0]["grpc-status"];
+  };
+  await expect.poll(async () => (await ask()) === "0" && stalled.closed, { ...slowly, interval: 10 }).toBe(true);
+  expect(await ask()).toBe("0");
+  expect(logs.map(({ message }) => message).join()).toContain("left one reply unread");
+});
+
 test("stalled readers that fill maxUnreadBytes are cut off to make room for a live one", async () => {
   const via = grpcServer({ maxUnreadBytes: 8 * mebibyte });
   const { ran, logged } = await serving(via, (input) => (input === "small" ? input : report));

@@ -46,6 +46,7 @@ export class Exchange {
   #reader: Reader | undefined;
   /** This call's part of what its reader has not read. */
   #unreadBytes = 0;
+  #isCall = false;
   #isClosed = false;
   #hasSent = false;
   #isEnded = false;
@@ -116,7 +117,8 @@ export class Exchange {
     const { readers } = this.#desk;
     const stream = streamOf(this.#call);
     if (this.#isClosed || stream.closed || stream.destroyed) return undefined;
-    this.#reader ??= kind === "call" ? readers.ofCall(stream) : readers.ofStream(stream);
+    this.#isCall = kind === "call";
+    this.#reader ??= this.#isCall ? readers.ofCall(stream) : readers.ofStream(stream);
     return this.#reader;
   }
 
@@ -161,7 +163,9 @@ export class Exchange {
     this.#hasSent = true;
     const bytes = Math.max(message.length, heldBytes);
     this.hold(bytes - heldBytes);
+    const sent = this.#desk.readers.sending(streamOf(this.#call), this.#isCall ? message.length : 0);
     this.#call.sendMessage(message, () => {
+      sent();
       this.#release(bytes);
       onSent?.();
     });

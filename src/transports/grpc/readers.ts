@@ -12,6 +12,10 @@ export class Readers {
   readonly #unread: Unread;
   readonly #sockets = new Map<string, Socket>();
   readonly #bySession = new WeakMap<Http2Session, Reader>();
+  /** The turn of the newest message that each connection has let out. */
+  readonly #latestOut = new WeakMap<Http2Session, number>();
+  readonly #watches = new WeakMap<ServerHttp2Stream, Set<() => void>>();
+  #turns = 0;
 
   constructor(unread: Unread) {
     this.#unread = unread;
@@ -40,12 +44,50 @@ export class Readers {
   }
 
   ofStream(stream: ServerHttp2Stream): Reader {
-    const cutOff = (): void => {
-      stream.close(constants.NGHTTP2_CANCEL);
-      afterRead(() => stream.destroy());
-    };
-    return new Reader(this.#unread, { isStream: true, cutOff: () => afterRead(cutOff) });
+    return new Reader(this.#unread, { isStream: true, cutOff: () => cancel(stream) });
   }
+
+  /**
+   * Notes that a message is being sent, and the result that it has gone out. Other traffic makes a connection look
+   * live, so a reply that later messages have passed gets as long as a paused stream does, and no longer.
+   */
+  sending(stream: ServerHttp2Stream, replyBytes: number): () => void {
+    const { session } = stream;
+    if (session === undefined) return () => {};
+    const turn = ++this.#turns;
+    const latest = (): number => this.#latestOut.get(session) ?? 0;
+    const unwatch = this.#unread.watchReply(
+      replyBytes,
+      () => latest() > turn,
+      () => cancel(stream),
+    );
+    if (unwatch !== undefined) this.#watchesOf(stream).add(unwatch);
+    return () => {
+      if (turn > latest()) this.#latestOut.set(session, turn);
+      if (unwatch === undefined) return;
+      this.#watchesOf(stream).delete(unwatch);
+      unwatch();
+    };
+  }
+
+  /** A batch has many replies on their way, and they share one listener. */
+  #watchesOf(stream: ServerHttp2Stream): Set<() => void> {
+    const known = this.#watches.get(stream);
+    if (known !== undefined) return known;
+    const watches = new Set<() => void>();
+    this.#watches.set(stream, watches);
+    stream.once("close", () => {
+      for (const unwatch of watches) unwatch();
+    });
+    return watches;
+  }
+}
+
+function cancel(stream: ServerHttp2Stream): void {
+  afterRead(() => {
+    stream.close(constants.NGHTTP2_CANCEL);
+    afterRead(() => stream.destroy());
+  });
 }
 
 function peerOf({ localAddress, remoteAddress, remotePort }: Socket): string {
