@@ -156,6 +156,27 @@ test.each([
   expect(await send(new Array(2000).fill("ann@example.com"))).toBe(2000);
 });
 
+test("zod ends a large list at its first failed check, and reads a valid one as the schema does", async () => {
+  let [checks, serial] = [0, 0];
+  const Row = z.strictObject({
+    tag: z.string().refine((tag) => ++checks > 0 && tag !== ""),
+    serial: z.number().default(() => ++serial),
+    get rows() {
+      return z.array(Row).optional();
+    },
+  });
+  const input = z.discriminatedUnion("kind", [z.object({ kind: z.literal("tree"), root: Row })]);
+  const [app, via] = [testApp("shop"), memory()];
+  const Trees = service("trees", { plant: call({ input, output: z.number() }) });
+  app.serve(Trees, { plant: ({ root }) => new Set(root.rows.map((row) => row.serial)).size }, { via });
+  const { plant } = app.client(Trees, { via });
+  await app.start();
+  const tree = (tag) => ({ kind: "tree", root: { tag: "root", rows: Array.from({ length: 2000 }, () => ({ tag })) } });
+  await expect(plant(tree(""))).rejects.toMatchObject({ issues: [{ path: "root.rows.0.tag" }] });
+  expect(checks).toBeLessThan(10);
+  expect(await plant(tree("leaf"))).toBe(2000);
+});
+
 test("an error keeps 20 of a peer's issues", async () => {
   const issues = new Array(500).fill({ path: "a", message: "x".repeat(500) });
   const problem = JSON.stringify({ code: "invalid_data", detail: "No.", issues });
