@@ -70,8 +70,8 @@ function join(url: Parameter, inPath: readonly string[], forms: readonly Form[],
 
 /** A standard path's query is left to gateways, unless it was plainly meant as input. */
 function refuseFields(query: string, isField: (name: string) => boolean): void {
-  const names = query.split("&").map((pair) => decoded(pair.split("=", 1)[0] as string)?.split("[", 1)[0] ?? "");
-  const field = names.find(isField);
+  const names = query.split("&").map((pair) => decoded(pair.split("=", 1)[0] as string) ?? "");
+  const field = names.flatMap((name) => [name, ...name.split("[", 1), ...name.split(/[.[]/, 1)]).find(isField);
   if (field === undefined) return;
   const message = `${quote(field)} is in the query, but this path takes its input from the body. Move it there.`;
   throw new WirepactError("invalid_argument", message);
