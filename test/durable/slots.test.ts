@@ -1,11 +1,12 @@
 import { describe, expect, test } from "vitest";
 import { memory } from "wirepact/memory";
-import { sqlite } from "wirepact/sqlite";
 import { harness } from "wirepact/testing";
+import { andThen } from "../../src/flow/maybe.ts";
 import { testApp } from "../support/apps.ts";
 import { backends } from "../support/stores.ts";
+import { run } from "../tools/cli-inline.ts";
 import { Noted } from "./events.ts";
-import { becomes, system } from "./system.ts";
+import { becomes, fail, system } from "./system.ts";
 
 const hour = 3_600_000;
 
@@ -33,6 +34,8 @@ describe.each(backends)("slots, on $name", (backend) => {
       await expect(cancel(slot)).rejects.toThrow("is not usable");
     }
     expect(await shop.bus.status()).toMatchObject({ slots: [{ event: "noted", waiting: 1 }], outbox: { delayed: 1 } });
+    const { path, url } = shop.database.description;
+    expect((await run(["status", path ?? url])).stdout).toContain("noted: 1 message in slots");
   });
 });
 
@@ -44,8 +47,8 @@ test("a transport with no store refuses slots", async () => {
   await expect(noted.cancel("a")).rejects.toThrow("has no slots");
 });
 
-test("the harness keeps slots by its own clock", async () => {
-  const store = sqlite(":memory:");
+test.each(backends)("the harness keeps slots by its own clock, on $name", async (backend) => {
+  const store = (await backend.database()).store();
   const via = harness({ store, duplicates: false });
   const app = testApp("shop");
   const seen = [];
@@ -55,7 +58,7 @@ test("the harness keeps slots by its own clock", async () => {
   await noted.publishMany(["a", "b", "c"], { slot: (text) => text, id: (text) => text, delayMs: hour });
   await noted.publish("later", { slot: "a", id: "a", delayMs: 2 * hour });
   await noted.publish("dropped", { slot: "b", delayMs: 1, ifPending: "keep" });
-  await expect(store.transaction((tx) => noted.cancelIn(tx, "b") && expect.unreachable())).rejects.toThrow();
+  await expect(store.transaction((tx) => andThen(noted.cancelIn(tx, "b"), fail))).rejects.toThrow("It broke.");
   expect(await store.transaction((tx) => noted.cancelIn(tx, "c"))).toBe(true);
   await via.advance(hour);
   expect([seen, await noted.cancel("b")]).toEqual([["b"], false]);

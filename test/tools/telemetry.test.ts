@@ -95,6 +95,19 @@ test("a hold is measured while it lasts, and is 0 afterwards", async () => {
   await expect.poll(held).toMatchObject([{ attributes, value: 0 }]);
 });
 
+test("filled slots are measured, and are 0 once they are empty", async () => {
+  const { points } = sdk();
+  const app = testApp("shop");
+  const placed = app.publisher(Placed, { via: durable({ store: sqlite(":memory:") }) });
+  await app.start();
+  await placed.publish("cup", { slot: "a", delayMs: 3_600_000 });
+  const slots = async () =>
+    (await points())["wirepact.backlog.size"].filter(({ attributes }) => attributes["wirepact.stage"] === "slot");
+  expect(await slots()).toMatchObject([{ attributes: { "wirepact.lane": Placed.name }, value: 1 }]);
+  expect(await placed.cancel("a")).toBe(true);
+  expect(await slots()).toMatchObject([{ value: 0 }]);
+});
+
 test("lag, duration, retries and dead letters are measured, under the conventions' names and with no payload", async () => {
   const { spans, points } = sdk();
   const orders = await story((item) => {

@@ -32,6 +32,8 @@ test("an open transaction holds back only the message that it has cancelled, unt
   expect(await shop.noted.cancelIn(tx, "s")).toBe(true);
   const waiting = shop.noted.publish("next", later);
   await shop.noted.publish("other", { slot: "t", delayMs: 700 });
+  await shop.noted.publishMany(["u", "w"], { ...later, slot: (text) => text });
+  expect(await Promise.all(["u", "v", "w"].map((slot) => shop.noted.cancel(slot)))).toEqual([true, false, true]);
   await expect.poll(() => shop.seen).toEqual(["other"]);
   await tx.query("ROLLBACK TO mine");
   await waiting;

@@ -85,11 +85,18 @@ BEGIN
   IF v_head[4] IS NOT NULL THEN PERFORM pg_advisory_xact_lock_shared(v_head[4]::bigint); END IF;
 END $$;
 
-CREATE FUNCTION write_slots(p_app integer, p_orders text) RETURNS boolean ${pinned} SET lock_timeout = ${lockMs} AS $$
+-- Vertical tabs part the writes. It gives a row for each: whether it has cancelled a message.
+CREATE FUNCTION write_slots(p_app integer, p_writes text) RETURNS SETOF boolean ${pinned} SET lock_timeout = ${lockMs} AS $$
+DECLARE
+  v_orders text;
 BEGIN
-  IF starts_with(p_orders, 'cancel') THEN RETURN cancel_slot(p_app, p_orders); END IF;
-  PERFORM fill_slots(p_app, p_orders);
-  RETURN false;
+  FOREACH v_orders IN ARRAY string_to_array(p_writes, E'\\013') LOOP
+    IF starts_with(v_orders, 'cancel') THEN RETURN NEXT cancel_slot(p_app, v_orders);
+    ELSE
+      PERFORM fill_slots(p_app, v_orders);
+      RETURN NEXT false;
+    END IF;
+  END LOOP;
 END $$;
 
 -- Deletes slots whose time has come, and sums the counts. It waits for nobody, and says whether there may be more.
