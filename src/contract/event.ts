@@ -2,9 +2,10 @@ import { WirepactError } from "./errors.ts";
 import { checkName } from "./names.ts";
 import { checkOptions } from "./options.ts";
 import { checkSchema, type InputOf, type OutputOf, type Schema } from "./schema.ts";
+import { type VersionOptions, type Versions, versionsOf } from "./versions.ts";
 
 /** Something that happened, which any number of subscribers may hear of. */
-export interface Event<Input = unknown, Data = unknown, Keyed extends boolean = boolean> {
+export interface Event<Input = unknown, Data = unknown, Keyed extends boolean = boolean> extends Versions {
   readonly kind: "event";
   readonly name: string;
   readonly schema: Schema<Input, Data>;
@@ -29,7 +30,7 @@ export interface Fault<Data = unknown> {
 }
 
 /** The faults of one event. It can be subscribed to, and only Wirepact publishes it. */
-export interface FaultEvent<Data = unknown> {
+export interface FaultEvent<Data = unknown> extends Versions {
   readonly kind: "fault";
   readonly name: string;
   readonly schema: Schema<unknown, Data>;
@@ -42,29 +43,34 @@ type ParsesTwice<S extends Schema> = [OutputOf<S>] extends [InputOf<S>]
   : { readonly error: "An event's schema must accept its own output. Transform the value in the handler." };
 
 /** Declares an event. Messages with the same `partitionKey` keep their order where the transport has partitions. */
-export function event<S extends Schema>(
+export function event<S extends Schema, Version extends number = 1, Old = unknown>(
   name: string,
   schema: S & ParsesTwice<S>,
-  options: { readonly partitionKey: (data: OutputOf<S>) => PartitionKey },
+  options: VersionOptions<S, Version, Old> & { readonly partitionKey: (data: OutputOf<S>) => PartitionKey },
 ): Event<InputOf<S>, OutputOf<S>, true>;
-export function event<S extends Schema>(
+export function event<S extends Schema, Version extends number = 1, Old = unknown>(
   name: string,
   schema: S & ParsesTwice<S>,
-  options?: { readonly partitionKey?: undefined },
+  options?: VersionOptions<S, Version, Old> & { readonly partitionKey?: undefined },
 ): Event<InputOf<S>, OutputOf<S>, false>;
 export function event(
   name: string,
   schema: Schema,
-  options: { readonly partitionKey?: (data: unknown) => PartitionKey } = {},
+  options: {
+    readonly partitionKey?: (data: unknown) => PartitionKey;
+    readonly version?: unknown;
+    readonly previous?: unknown;
+  } = {},
 ): Event {
   checkName("event", name);
-  checkOptions(`event("${name}")`, options, { partitionKey: true });
+  checkOptions(`event("${name}")`, options, { partitionKey: true, version: true, previous: true });
   const { partitionKey } = options;
   checkSchema(`The schema of event "${name}"`, schema);
   if (partitionKey !== undefined && typeof partitionKey !== "function") {
     throw new WirepactError("invalid_config", `The partitionKey of event "${name}" must be a function of its data.`);
   }
-  return Object.freeze({ kind: "event", name, schema, keyed: partitionKey !== undefined, partitionKey });
+  const versions = versionsOf(name, options);
+  return Object.freeze({ kind: "event", name, schema, keyed: partitionKey !== undefined, partitionKey, ...versions });
 }
 
 const faultPrefix = "wirepact.fault.";
@@ -82,5 +88,6 @@ export function faultOf<Data>(source: Event<unknown, Data>): FaultEvent<Data> {
   if (source?.kind !== "event") {
     throw new WirepactError("invalid_config", "faultOf() takes an event made by event(). A fault has no fault.");
   }
-  return Object.freeze({ kind: "fault", name: faultNameOf(source.name), schema: source.schema, keyed: false });
+  const { name, schema, version, previous } = source;
+  return Object.freeze({ kind: "fault", name: faultNameOf(name), schema, keyed: false, version, previous });
 }

@@ -9,6 +9,8 @@ export class Verdict extends Error {
   readonly retryAfterMs: number | undefined;
   /** The message is only put off, and spends no attempt. */
   readonly isSnooze: boolean;
+  /** Of a snooze: it ends as soon as there is a subscriber that knows this version of the event. */
+  declare readonly awaitsVersion?: number;
 
   constructor(message: string, retryAfterMs: number | undefined, cause: unknown, isSnooze = false) {
     super(message, { cause });

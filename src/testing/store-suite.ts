@@ -14,10 +14,12 @@ import { runScenarios } from "./store/runs.ts";
 import { plainReach } from "./store/samples.ts";
 import { slotScenarios } from "./store/slots.ts";
 import { targetScenarios } from "./store/targets.ts";
+import { versionScenarios } from "./store/versions.ts";
 
 const roles = {
   outbox: outboxScenarios,
   slots: slotScenarios,
+  versions: versionScenarios,
   targets: targetScenarios,
   deliveries: deliveryScenarios,
   inbox: inboxScenarios,

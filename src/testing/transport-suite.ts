@@ -15,6 +15,7 @@ import { overrunScenarios } from "./transport/overrun.ts";
 import { type Plays, Rig, type Topic, type TransportFixture } from "./transport/rig.ts";
 import { streamScenarios } from "./transport/streams.ts";
 import { trustScenarios } from "./transport/trust.ts";
+import { versionScenarios } from "./transport/versions.ts";
 
 export interface TransportSuiteOptions {
   /** How long a scenario waits for any one thing before it fails. Default: 30 s. */
@@ -34,6 +35,7 @@ const topics: Record<string, Topic> = {
   cancellation: cancellationScenarios,
   overrun: overrunScenarios,
   trust: trustScenarios,
+  versions: versionScenarios,
   asyncContext: asyncContextScenarios,
   nesting: nestingScenarios,
   lifecycle: lifecycleScenarios,

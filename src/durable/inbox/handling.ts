@@ -85,7 +85,15 @@ export class Handling {
     const delayMs = retryDelayMs(outcome, attempts, this.#consumer.retry);
     const isUnknown = this.#mayHaveActed(outcome.isUncertain);
     if (delayMs === undefined) return this.#dead(row, outcome.reason, attempts, isUnknown);
-    return { kind: "retry", seq, delayMs, reason: storable(outcome.reason), isUnknown, isSnooze: outcome.isSnooze };
+    return {
+      kind: "retry",
+      seq,
+      delayMs,
+      reason: storable(outcome.reason),
+      isUnknown,
+      isSnooze: outcome.isSnooze,
+      awaitsVersion: outcome.awaitsVersion,
+    };
   }
 
   /** A transactional handler that did not commit is known to have had no effect. */

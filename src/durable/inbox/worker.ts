@@ -8,6 +8,7 @@ import type { Claim, Held, Lane, Settlement } from "../ports/rows.ts";
 import { ClaimedRows } from "./claimed-rows.ts";
 import { Handling } from "./handling.ts";
 import type { Quarantine } from "./quarantine.ts";
+import { Recall } from "./recall.ts";
 
 /** Handlers that share a transaction run one by one in it, and more of them share a commit. */
 const defaultConcurrency = { ordinary: 16, sharing: 256 };
@@ -54,6 +55,7 @@ export class Worker {
   readonly #quarantine: Quarantine;
   readonly #rows: ClaimedRows;
   readonly #loop: Loop;
+  readonly #recall: Recall | undefined;
   readonly #isForTransact: boolean;
   #settlements: Settlement[] = [];
   #mode: Mode = { name: "ordinary" };
@@ -70,6 +72,8 @@ export class Worker {
     this.#isForTransact = consumer.isTransactional;
     this.#lease = lease;
     this.#quarantine = quarantine;
+    const version = consumer.versions?.version ?? 1;
+    this.#recall = version > 1 ? new Recall(pipeline.store.versions, this.lane, version) : undefined;
     const handling = new Handling(pipeline, consumer, this.lane);
     this.#rows = new ClaimedRows(concurrency, handling, lease, (held, settlement) => this.#finish(held, settlement));
     this.#loop = new Loop({ step: () => this.#step(), outage: pipeline.outage });
@@ -151,6 +155,7 @@ export class Worker {
   }
 
   async #exchange(claim: Claim): Promise<number> {
+    if (this.#recall !== undefined) await this.#recall.before(claim.limit);
     const { inbox } = this.#pipeline.store;
     const { owner } = this.#lease;
     if (this.#round === "unanswered") {

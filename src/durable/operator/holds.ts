@@ -98,6 +98,11 @@ function wordsOf({ kind, lane, event, detail }: HoldRow): [cause: string, remedy
         `No live process handles ${event} in group ${lane}. Its messages block the group's later ones with the same keys.`,
         `Run code that subscribes to it, or end the subscription with retire(${quote(lane)}, { event: ${quote(event)} }).`,
       ];
+    case "newer-version":
+      return [
+        `Messages of ${event} have version ${detail}, which is newer than the code of group ${lane}. They block its later ones with the same keys.`,
+        "Deploy code that knows that version. They have spent no attempt, and go on by themselves.",
+      ];
     case "unrouted":
       if (lane !== undefined && lane !== everyGroup) {
         return [

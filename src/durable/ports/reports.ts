@@ -18,6 +18,8 @@ export type HoldKind =
   | "unhandled"
   /** The same, but a process that does has only fallen silent: it is blocked, or has died. */
   | "silent"
+  /** A group has messages of a version that is newer than its code. */
+  | "newer-version"
   | "unrouted"
   /** Other apps may be owed them, and no live process has read the registry. */
   | "registry"

@@ -119,6 +119,8 @@ export type Settlement =
       readonly kind: "retry";
       /** It spends no attempt after all. */
       readonly isSnooze?: boolean | undefined;
+      /** `AwaitedVersions.recall` may end the wait. */
+      readonly awaitsVersion?: number | undefined;
       readonly seq: number;
       readonly delayMs: number;
       readonly reason: string;

@@ -19,6 +19,7 @@ import type {
   Stranded,
 } from "./rows.ts";
 import type { Slots } from "./slots.ts";
+import type { AwaitedVersions } from "./versions.ts";
 
 /*
  * The store port. A store keeps rows and moves them atomically; every decision about retries, faults, batching and
@@ -43,6 +44,7 @@ export interface AppStore {
   readonly sharesTransactions?: boolean;
   readonly outbox: Outbox;
   readonly slots: Slots;
+  readonly versions: AwaitedVersions;
   readonly deliveries: Deliveries;
   readonly inbox: Inbox;
   readonly routes: Routes;

@@ -20,6 +20,7 @@ export function failureOf(error: unknown, isUncertain: boolean): Failure {
       verdict === undefined ? hasEnded || hasCode(error, "async_callback") : verdict.retryAfterMs === undefined,
     retryAfterMs: verdict?.retryAfterMs,
     isSnooze: verdict?.isSnooze,
+    awaitsVersion: verdict?.awaitsVersion,
     refusal: isForCaller(cause) ? toWireError(cause) : undefined,
   };
 }

@@ -9,7 +9,14 @@ import { parse } from "../../contract/schema.ts";
 import { newId } from "../../flow/ids.ts";
 import { andThen, done, isThenable, type MaybePromise, step } from "../../flow/maybe.ts";
 import { checkSignal } from "../../flow/shared-signal.ts";
-import { type Dispatch, type Headers, isMessageId, limits, type Message } from "../../transports/port/message.ts";
+import {
+  type Dispatch,
+  type Headers,
+  headerNames,
+  isMessageId,
+  limits,
+  type Message,
+} from "../../transports/port/message.ts";
 import type { Link, Transport } from "../../transports/port/transport.ts";
 import { Checks, type Demands, knownDemands } from "../app/checks.ts";
 import type { Host, Registration } from "../app/host.ts";
@@ -194,8 +201,10 @@ export class EventPublisher {
       throw new WirepactError("cancelled", `${this.#subject} was not published.`, { cause: options.signal.reason });
     }
     const dispatch = dispatchOf(this.#dispatch, options, this.#via);
+    const { outgoing } = currentScope();
+    const { version } = this.#event;
     const headers = withUserHeaders(
-      currentScope().outgoing,
+      version > 1 ? { ...outgoing, [headerNames.version]: String(version) } : outgoing,
       this.#headers ? { ...this.#headers, ...withUserHeaders(noHeaders, options.headers) } : options.headers,
     );
     const values: unknown[] = [];

@@ -2,6 +2,7 @@ import { WirepactError } from "../../contract/errors.ts";
 import { checkName } from "../../contract/names.ts";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
 import { checkOptions, type KnownOptions } from "../../contract/options.ts";
+import { versionsIn } from "../../contract/versions.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
 import { isAsyncFunction, isThenable, type MaybePromise, step } from "../../flow/maybe.ts";
 import {
@@ -85,6 +86,7 @@ export class EventSubscriber implements Consumer {
   readonly purpose = "event";
   readonly channel: string;
   readonly schema: Subscribable["schema"];
+  readonly versions: Consumer["versions"];
   readonly pool: string | undefined;
   readonly group: string | undefined;
   readonly concurrency: number | undefined;
@@ -114,6 +116,7 @@ export class EventSubscriber implements Consumer {
     checkIsolation(settings.isolation, "invalid_config");
     this.channel = event.name;
     this.schema = event.schema;
+    this.versions = versionsIn(event);
     this.group = group === undefined ? undefined : checkName("group", group);
     this.pool = group === undefined ? undefined : `${host.name}.${group}`;
     const byOrder = settings.require?.ordering === "per-channel" ? 1 : undefined;
@@ -129,7 +132,7 @@ export class EventSubscriber implements Consumer {
     this.#via = via;
     this.#guard = guardOf(settings.authenticate, host.logger);
     this.#trust = new Trust(settings.trustContext, host, via, checks);
-    this.#reader = new MessageReader(event, new Encoding(via, host));
+    this.#reader = new MessageReader(event, new Encoding(via, host), via.transactions !== undefined);
     this.#middleware = [...host.middleware, ...checkMiddleware(settings.middleware)];
   }
 

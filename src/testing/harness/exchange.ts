@@ -64,6 +64,8 @@ interface Delivery {
   /** An attempt was cut short, and may have taken effect. */
   isUnknown: boolean;
   lastError?: string;
+  /** Only a member that knows this version may take it. */
+  awaitsVersion?: number;
 }
 
 /** Delivers messages by a transport's semantics, on a clock that moves only when it is told to. */
@@ -218,7 +220,11 @@ export class Exchange {
 
   #start(delivery: Delivery): void {
     const { members } = delivery.pool;
-    const member = members.find(({ running, consumer }) => running.size < (consumer.concurrency ?? 1));
+    const member = members.find(
+      ({ running, consumer }) =>
+        running.size < (consumer.concurrency ?? 1) &&
+        ((consumer.versions?.version ?? 1) >= (delivery.awaitsVersion ?? 1) || delivery.expiresAt <= this.#now),
+    );
     if (member === undefined) return;
     members.push(...members.splice(members.indexOf(member), 1));
     if (delivery.expiresAt <= this.#now && !delivery.isDuplicate) {
@@ -253,6 +259,7 @@ export class Exchange {
       const delayMs = retryDelayMs(outcome, delivery.attempts + 1, consumer.retry);
       delivery.attempts = attemptsSpent(outcome, delivery.attempts + 1);
       if (delayMs === undefined) this.#bury(delivery, member, outcome.reason);
+      else if (outcome.awaitsVersion !== undefined) delivery.awaitsVersion = outcome.awaitsVersion;
       else delivery.dueAt = Math.min(this.#now + delayMs, delivery.expiresAt);
     } else if (outcome.kind === "handled") {
       // As after a crash between a handler and its ack, which a transactional handler does not have.

@@ -2,6 +2,7 @@ import type { WirepactError } from "../../contract/errors.ts";
 import { wholeNumber } from "../../contract/numbers.ts";
 import type { KnownOptions } from "../../contract/options.ts";
 import type { Schema } from "../../contract/schema.ts";
+import type { Versions } from "../../contract/versions.ts";
 import { type Backoff, backoffMs } from "../../flow/backoff.ts";
 import type { Cancellation } from "../../flow/cancellation.ts";
 import type { Assemble } from "./calls.ts";
@@ -40,6 +41,8 @@ export interface Consumer {
   readonly channel: string;
   /** An event's schema, for a transport that reads text by its types. */
   readonly schema?: Schema | undefined;
+  /** The versions of an event that it reads. */
+  readonly versions?: Versions | undefined;
   /** As the user named it. */
   readonly group: string | undefined;
   /**
@@ -103,6 +106,8 @@ export interface Failure {
   readonly retryAfterMs: number | undefined;
   /** The message is only put off for `retryAfterMs`. It comes again with the same attempt number. */
   readonly isSnooze?: boolean | undefined;
+  /** Of a snooze on a transport with `transactions`: it ends once there is a consumer that knows this version. */
+  readonly awaitsVersion?: number | undefined;
   /** What may be shown to a sender that is waiting, as over REST. Any other failure is `internal`. */
   readonly refusal?: WireError | undefined;
 }

@@ -50,6 +50,8 @@ export const headerNames = {
   correlationId: "wirepact-correlation-id",
   causationId: "wirepact-causation-id",
   values: "wirepact-context",
+  /** Of an event's schema. Version 1 sends none. */
+  version: "wirepact-version",
   traceparent: "traceparent",
   tracestate: "tracestate",
   /** On a fault, whose body is the failed message's: the rest of the `Fault`, as JSON. It alone may be any text. */

@@ -1,5 +1,6 @@
 import { WirepactError } from "../../contract/errors.ts";
 import { brand } from "../../contract/kinds.ts";
+import { readVersion } from "../../contract/versions.ts";
 import type { Admissions } from "../../flow/admissions.ts";
 import { newId } from "../../flow/ids.ts";
 import { Semaphore } from "../../flow/semaphore.ts";
@@ -14,7 +15,6 @@ const maxWaiting = 10_000;
 export class EventGate {
   readonly channel: string;
   readonly operation = undefined;
-  readonly schema: Consumer["schema"];
   readonly #consumer: Consumer;
   readonly #places: Semaphore;
   readonly #admissions: Admissions;
@@ -22,9 +22,14 @@ export class EventGate {
   constructor(consumer: Consumer, admissions: Admissions) {
     this.#admissions = admissions;
     this.channel = consumer.channel;
-    this.schema = consumer.schema;
     this.#consumer = consumer;
     this.#places = new Semaphore(consumer.concurrency ?? defaultConcurrency);
+  }
+
+  /** The schema of a body that came with this version header. */
+  schemaOf(header: string | undefined): Consumer["schema"] {
+    const { schema, versions } = this.#consumer;
+    return versions?.previous.get(readVersion(header) ?? 0)?.schema ?? schema;
   }
 
   async call(incoming: Incoming): Promise<Reply> {

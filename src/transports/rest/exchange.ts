@@ -11,7 +11,7 @@ import { maxBatchBytes } from "../kit/batching/packing.ts";
 import { batchHeader } from "../kit/batching/protocol.ts";
 import type { BatchRunner } from "../kit/batching/runner.ts";
 import type { Incoming, Reply } from "../port/calls.ts";
-import type { Headers } from "../port/message.ts";
+import { type Headers, headerNames } from "../port/message.ts";
 import { internalError, toWireError, type WireError } from "../port/wire-error.ts";
 import { packsHeaders, readBatch } from "./batch.ts";
 import { assemblerOf } from "./input/assemble.ts";
@@ -162,7 +162,7 @@ export class Exchange {
         body,
         timeoutMs: timeoutOf(headers),
         cancellation: this.#cancellation,
-        assemble: assemblerOf(endpoint, segments, query),
+        assemble: assemblerOf(endpoint, segments, query, headers[headerNames.version]?.toString()),
       };
       const reply = this.#isBatch() ? this.#runBatch(incoming) : endpoint.target.call(incoming);
       if (response.destroyed) this.#abandon();

@@ -29,6 +29,7 @@ import { Handlers } from "./transactions/handlers.ts";
 import { Nesting } from "./transactions/nesting.ts";
 import { PoolShares } from "./transactions/pool-shares.ts";
 import { Transactor } from "./transactions/transactor.ts";
+import { versionsOf } from "./versions.ts";
 
 export interface PostgresOptions<Tx = PoolClient> {
   /** The library whose transactions `publishIn` takes and `ctx.tx` gives. Default: pg. */
@@ -160,6 +161,7 @@ class Postgres<Tx> implements PostgresStore<Tx> {
       reserveTransactions: handlers.reserve,
       sharesTransactions: this.#shares,
       outbox: outboxOf(session, join, commits),
+      versions: versionsOf(session),
       slots: slotsOf(session, join, commits),
       deliveries: deliveriesOf(session),
       inbox: inboxOf(session, handlers.transact),

@@ -8,6 +8,7 @@ import { noteArrival } from "./inbox/ingress.ts";
 import { liveLanes } from "./instances.ts";
 import { is } from "./states.ts";
 import { takenUp } from "./unrouted.ts";
+import { versionHolds } from "./versions.ts";
 
 /** The distinct values of a column, by one step through its index for each. */
 export const distinct = (column: string, table: string): string => `WITH RECURSIVE names (name) AS (
@@ -74,6 +75,7 @@ function* list(session: Session, limit: number): Iterable<HoldRow> {
     const kind = joined.some(isLane) ? "silent" : "unhandled";
     yield { kind, lane, event, ...found, blockedKeys: sql.value(blockedKeysSql, { name, limit }) };
   }
+  yield* versionHolds(session, limit);
   const leaving = takenUp(session);
   for (const [event] of sql.rows<[string]>(eventsSql, { app })) {
     for (const [isHeld, kind] of (["unrouted", "registry"] as const).entries()) {

@@ -22,6 +22,7 @@ import { reportsOf } from "./reports.ts";
 import { routesOf } from "./routes.ts";
 import { slotsOf } from "./slots.ts";
 import { migrate } from "./tables/migrations.ts";
+import { versionsOf } from "./versions.ts";
 
 export interface SqliteOptions {
   /** False only verifies the schema at start. Default: true. */
@@ -97,6 +98,7 @@ class Sqlite implements SqliteStore {
       id,
       sharesTransactions: true,
       outbox: outboxOf(session),
+      versions: versionsOf(session),
       slots: slotsOf(session),
       deliveries: deliveriesOf(session),
       inbox: inboxOf(session),

@@ -16,9 +16,14 @@ import { anything, type Form, objectsIn } from "./shape.ts";
  * Makes a request's input from its path, query and body, by the types that its schema declares. It throws for a URL
  * that cannot be read, and gives `undefined` where the body is the input as it is.
  */
-export function assemblerOf(endpoint: Endpoint, segments: readonly string[], query: string): Assemble | undefined {
+export function assemblerOf(
+  endpoint: Endpoint,
+  segments: readonly string[],
+  query: string,
+  version: string | undefined,
+): Assemble | undefined {
   const { target, parameters } = endpoint;
-  const schema = isEventGate(target) ? target.schema : target.operation.input;
+  const schema = isEventGate(target) ? target.schemaOf(version) : target.operation.input;
   const shape = schema === undefined ? anything : shapeOf(schema);
   const forms = shape();
   const isField = (name: string): boolean => objectsIn(forms).some(({ fields }) => fields.has(name));

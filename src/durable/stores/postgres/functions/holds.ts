@@ -4,6 +4,7 @@ import { entry, messageColumns } from "./basics.ts";
 import { laneBundles } from "./inbox-bundles.ts";
 import { fingerprintOf, ingressName } from "./ingress.ts";
 import { isTakenUp } from "./unrouted.ts";
+import { versionHolds } from "./versions.ts";
 
 /** The count and age of some rows, as the columns of `w`. It reads no more of them than the limit. */
 const tally = (rows: string, limit = "p_limit"): string =>
@@ -48,6 +49,8 @@ BEGIN
   ), NULL::text FROM (
     SELECT * FROM lanes WHERE app = p_app AND is_active AND NOT EXISTS (${handlers} AND i.expires_at >= v_now) OFFSET 0
   ) l, ${tally(inbox)} WHERE w.count > 0 ORDER BY l.grp, l.event;
+
+  ${versionHolds};
 
   -- The index starts with the event, so this steps through the events of every app.
   v_name := '';

@@ -14,6 +14,7 @@ import { routes } from "./routes.ts";
 import { settle } from "./settle.ts";
 import { slots } from "./slots.ts";
 import { unrouted } from "./unrouted.ts";
+import { versions } from "./versions.ts";
 
 /*
  * Functions are installed beside the tables, with their version at the end of each name. So a change to them needs no
@@ -36,6 +37,7 @@ const source = [
   unrouted,
   deadLetters,
   holds,
+  versions,
 ].join("");
 const version = createHash("sha256").update(source).digest("hex").slice(0, 8);
 const names = [...source.matchAll(/CREATE FUNCTION (\w+)/g)].map(([, name]) => name);

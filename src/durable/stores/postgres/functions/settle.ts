@@ -80,7 +80,8 @@ BEGIN
       PERFORM bury_row(p_app, v_one->'letter', o_instance);
       v_due_at := 0;
     ELSIF v_one->>'kind' = 'retry' THEN
-      UPDATE inbox SET ${asRetried(`v_one @> '{"isSnooze": true}'`)}, reason = v_one->>'reason', ${handedBack};
+      UPDATE inbox SET ${asRetried(`v_one @> '{"isSnooze": true}'`)},
+        awaits_version = (v_one->'awaitsVersion')::integer, reason = v_one->>'reason', ${handedBack};
     ELSE
       UPDATE inbox SET ${asReleased}, ${handedBack};
     END IF;

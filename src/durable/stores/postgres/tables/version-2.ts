@@ -2,6 +2,7 @@ import { queues } from "../../states.ts";
 import { asQueue } from "./version-1.ts";
 import { groupColumns } from "./version-2-groups.ts";
 import { slotTables } from "./version-2-slots.ts";
+import { versionColumns } from "./version-2-versions.ts";
 
 /**
  * Release 0.1.0 kept its functions under these plain names. Without them, a replica of it that is still running stops
@@ -96,4 +97,5 @@ ${groupColumns}
 CREATE TABLE clock (id integer PRIMARY KEY, seen_at bigint NOT NULL, skew_ms bigint NOT NULL);
 INSERT INTO clock VALUES (1, 0, 0);
 ${slotTables}
+${versionColumns}
 `;

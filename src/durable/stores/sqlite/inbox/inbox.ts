@@ -44,7 +44,7 @@ const holdsSql = "SELECT 1 FROM wirepact_inbox WHERE seq = ? AND +owner = ?";
 const deleteOneSql = "DELETE FROM wirepact_inbox WHERE seq = ?";
 const releaseSql = `UPDATE wirepact_inbox SET ${asReleased}, available_at = coalesce(?, available_at),
   is_unknown = is_unknown OR ? WHERE seq = ? AND +owner = ?`;
-const retrySql = `UPDATE wirepact_inbox SET ${asRetried("?")}, reason = ?, available_at = ?,
+const retrySql = `UPDATE wirepact_inbox SET ${asRetried("?")}, awaits_version = ?, reason = ?, available_at = ?,
   is_unknown = is_unknown OR ? WHERE seq = ? AND +owner = ?`;
 const releaseOthersSql = `UPDATE wirepact_inbox SET ${asReleased} WHERE owner = ? AND lane = ? AND NOT ${seqIn}`;
 
@@ -114,7 +114,13 @@ function settle(
     const { delayMs, isUnknown = false } = settlement;
     const values = [delayMs === undefined ? null : tick(session) + delayMs, Number(isUnknown), seq, instance];
     if (settlement.kind === "retry")
-      sql.run(retrySql, Number(settlement.isSnooze === true), settlement.reason, ...values);
+      sql.run(
+        retrySql,
+        Number(settlement.isSnooze === true),
+        settlement.awaitsVersion ?? null,
+        settlement.reason,
+        ...values,
+      );
     else sql.run(releaseSql, ...values);
   }
   if (handled.size > 0) sql.run(deleteSql, JSON.stringify([...handled]), instance);

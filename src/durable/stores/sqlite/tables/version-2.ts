@@ -1,6 +1,7 @@
 import { queues } from "../../states.ts";
 import { groupColumns } from "./version-2-groups.ts";
 import { slotTables } from "./version-2-slots.ts";
+import { versionColumns } from "./version-2-versions.ts";
 
 /**
  * Stops a replica of release 0.1.0 that is still running, which would route by its own settings and not by the store's.
@@ -73,4 +74,5 @@ ${groupColumns}
 CREATE TABLE wirepact_clock (seen_at INTEGER NOT NULL, skew_ms INTEGER NOT NULL);
 INSERT INTO wirepact_clock VALUES (0, 0);
 ${slotTables}
+${versionColumns}
 `;
