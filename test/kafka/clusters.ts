@@ -28,7 +28,7 @@ export function clusterScenarios() {
   // It fails if the driver comes to copy the address that it starts from.
   test.concurrent("a producer whose first broker hangs goes on through another", async (context) => {
     const [noted, name] = [plainEvent(), unique("shop")];
-    const brokers = [...broker.proxy.brokers, ...broker.server.brokers];
+    const brokers = [...broker.proxy.options.brokers, ...broker.server.brokers];
     const { publish } = await rigOf(context, { brokers, partitions: 1 }).publisher(noted, { name });
     await publish({ n: 1 });
     broker.proxy.rules.set(name, () => "swallow");
@@ -87,7 +87,11 @@ export function clusterScenarios() {
     async (compression, context) => {
       const [noted, name, sizes] = [plainEvent(), unique("shop"), []];
       broker.proxy.rules.set(name, (api, request) => void (api === apiKeys.produce && sizes.push(request.length)));
-      const { publishMany } = await rigOf(context, broker.proxy).publisher(noted, { name, compression, partitions: 1 });
+      const { publishMany } = await rigOf(context, broker.proxy.options).publisher(noted, {
+        name,
+        compression,
+        partitions: 1,
+      });
       const notes = range(100).map((n) => ({ n, load: "x".repeat(2000) }));
       await publishMany(notes);
       context.expect(Math.max(...sizes)).toBeLessThan(30_000);

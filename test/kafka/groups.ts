@@ -118,7 +118,7 @@ export function groupScenarios() {
 
   test.concurrent("a handler that outlasts the session keeps its partition, through a rebalance too", async (context) => {
     const [noted, name, held] = [plainEvent(), unique("billing"), gate()];
-    const rig = rigOf(context, { ...broker.proxy, partitions: 1, sessionTimeoutMs: 4000 });
+    const rig = rigOf(context, { ...broker.proxy.options, partitions: 1, sessionTimeoutMs: 4000 });
     let beats = 0;
     broker.proxy.rules.set(name, (api) => void (api === apiKeys.heartbeat && beats++));
     const first = await rig.subscriber(noted, { name, group: "work" }, () => held.opened);
@@ -134,7 +134,7 @@ export function groupScenarios() {
 
   test.concurrent("a member whose heartbeats fail is not ready, loses its partitions, and comes back", async (context) => {
     const [noted, name] = [plainEvent(), unique("billing")];
-    const rig = rigOf(context, { ...broker.proxy, partitions: 1, sessionTimeoutMs: 3000 });
+    const rig = rigOf(context, { ...broker.proxy.options, partitions: 1, sessionTimeoutMs: 3000 });
     const signals = [];
     const { app, handled } = await rig.subscriber(noted, { name, group: "work" }, (_, { signal }) =>
       signals.push(signal) === 1 ? new Promise(() => {}) : undefined,
@@ -152,7 +152,7 @@ export function groupScenarios() {
   });
 
   test.concurrent("while its offsets cannot be fetched a group waits, and then resumes where it was", async (context) => {
-    const [noted, rig, name] = [plainEvent(), rigOf(context, broker.proxy), unique("billing")];
+    const [noted, rig, name] = [plainEvent(), rigOf(context, broker.proxy.options), unique("billing")];
     const first = await rig.subscriber(noted, { name, group: "work" });
     const { publishMany } = await rig.publisher(noted);
     await publishMany(notes(6));
@@ -265,7 +265,7 @@ export function groupScenarios() {
 async function openIntake({ onTestFinished }, noted, take, app = "billing") {
   const intake = { pool: "inbox", channels: [noted.name], retired: [], take };
   const nothing = { channels: [], consumers: [], served: [], called: [], codecs: [] };
-  const via = kafka({ brokers: broker.proxy.brokers, sessionTimeoutMs: 3000 });
+  const via = kafka({ brokers: broker.proxy.options.brokers, sessionTimeoutMs: 3000 });
   const link = via.link({ ...nothing, app, logger: recordingLogger(), workers: true, intake });
   onTestFinished(() => link.close(AbortSignal.timeout(2000)));
   await link.open();

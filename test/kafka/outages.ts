@@ -9,7 +9,7 @@ export function outageScenarios() {
   test("after ten broken connections, in any request, a group resumes and has missed nothing", async (context) => {
     const [noted, name, rig] = [keyedEvent(), unique("frayed"), rigOf(context)];
     const { publish } = await rig.publisher(noted);
-    const options = { brokers: broker.proxy.brokers, sessionTimeoutMs: 3000 };
+    const options = { brokers: broker.proxy.options.brokers, sessionTimeoutMs: 3000 };
     const { app, handled } = await rig.subscriber(noted, { name, group: "work", options });
     let [requests, cuts, sent] = [0, 0, 0];
     broker.proxy.rules.set(name, () => (cuts < 10 && ++requests % 4 === 0 && ++cuts ? "cut" : undefined));

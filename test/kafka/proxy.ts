@@ -32,7 +32,7 @@ export async function startProxy(port, brokerPort) {
   });
   await once(server.listen(port, "127.0.0.1"), "listening");
   return {
-    brokers: [`127.0.0.1:${port}`],
+    options: { brokers: [`127.0.0.1:${port}`] },
     rules,
     async close() {
       for (const socket of sockets) socket.destroy();

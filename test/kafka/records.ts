@@ -157,7 +157,7 @@ export function recordScenarios() {
     const { publish } = await rig.publisher(noted);
     await broker.admin.createTopics({ topics: [dead] });
     await context.expect.poll(() => topicsLike(dead)).toHaveLength(1);
-    const options = { brokers: broker.proxy.brokers, sessionTimeoutMs: 3000, createTopics: false };
+    const options = { brokers: broker.proxy.options.brokers, sessionTimeoutMs: 3000, createTopics: false };
     const first = await rig.subscriber(noted, { name, group: "work", options }, () => {
       throw permanent(new Error("Never."));
     });
@@ -194,7 +194,7 @@ export function recordScenarios() {
       if (api === apiKeys.heartbeat) beats++;
       return api === apiKeys.produce && isRefusing ? "cut" : undefined;
     });
-    const { began } = await rig.subscriber(noted, { name, group: "work", retry, options: broker.proxy }, () => {
+    const { began } = await rig.subscriber(noted, { name, group: "work", retry, options: broker.proxy.options }, () => {
       throw new Error("Not today.");
     });
     await (await rig.publisher(noted)).publish({ n: 1 });
@@ -213,7 +213,7 @@ export function recordScenarios() {
     broker.proxy.rules.set(name, (api, request) => {
       if (api === apiKeys.produce) acks.push(request.readInt16BE(16 + name.length));
     });
-    const { publish } = await rigOf(context, broker.proxy).publisher(noted, { name });
+    const { publish } = await rigOf(context, broker.proxy.options).publisher(noted, { name });
     // A new partition may refuse its first batch.
     await Promise.all(range(20).map((n) => publish({ n })));
     acks.length = 0;
@@ -227,7 +227,7 @@ export function recordScenarios() {
     broker.proxy.rules.set(name, (api) =>
       api === apiKeys.produce && ++requests % 2 === 1 ? "lose-answer" : undefined,
     );
-    const { publishMany } = await rigOf(context, broker.proxy).publisher(noted, { name, partitions: 1 });
+    const { publishMany } = await rigOf(context, broker.proxy.options).publisher(noted, { name, partitions: 1 });
     for (const from of [0, 10, 20]) await publishMany(range(10, from).map((n) => ({ n })));
     context.expect(requests).toBeGreaterThanOrEqual(6);
     context.expect((await recordsOf(noted.name)).map(({ payload }) => JSON.parse(payload).n)).toEqual(range(30));
@@ -235,7 +235,7 @@ export function recordScenarios() {
 
   test.concurrent("a publish that gives up unconfirmed does not make the next look like a repeat", async (context) => {
     const [noted, name] = [plainEvent(), unique("shop")];
-    const { publish } = await rigOf(context, broker.proxy).publisher(noted, { name, partitions: 1 });
+    const { publish } = await rigOf(context, broker.proxy.options).publisher(noted, { name, partitions: 1 });
     const controller = new AbortController();
     let requests = 0;
     broker.proxy.rules.set(name, (api) => {

@@ -118,7 +118,7 @@ export function topicScenarios() {
   });
 
   test.concurrent("a broker that does not answer fails readiness and a start, and delays no stop", async (context) => {
-    const [noted, rig, name] = [plainEvent(), rigOf(context, broker.proxy), unique("billing")];
+    const [noted, rig, name] = [plainEvent(), rigOf(context, broker.proxy.options), unique("billing")];
     const { app } = await rig.subscriber(noted, { name, group: "work" });
     broker.proxy.rules.set(name, () => "swallow");
     const detail = context.expect.stringContaining("2000 ms");
