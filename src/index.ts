@@ -18,6 +18,7 @@ export type {
   SlotOptions,
 } from "./runtime/publish/types.ts";
 export type { AuthRequest, CallContext, Handlers } from "./runtime/serve/types.ts";
+export type { Limit, Rate } from "./runtime/subscribe/limits.ts";
 export type { TransactionalContext } from "./runtime/subscribe/types.ts";
 export type { Isolation, RetryPolicy } from "./transports/port/consumer.ts";
 export type { Headers, Priority } from "./transports/port/message.ts";

@@ -7,7 +7,7 @@ import { Courier } from "./delivery/courier.ts";
 import { announceBy, announceForReplicas, untilAnnounced } from "./inbox/announcing.ts";
 import { receive } from "./inbox/ingress.ts";
 import { Quarantine } from "./inbox/quarantine.ts";
-import { laneOf, Worker } from "./inbox/worker.ts";
+import { declaredLaneOf, laneOf, Worker } from "./inbox/worker.ts";
 import { Lease } from "./lease.ts";
 import { HoldLog } from "./operator/holds.ts";
 import { maxLabelBytes } from "./outbox/envelope.ts";
@@ -45,7 +45,7 @@ export class Background {
     this.#pipeline = pipeline;
     this.#unstarted = consumers;
     this.#holds = new HoldLog(pipeline);
-    this.#lease = new Lease(pipeline, this.lanes, (change) => {
+    this.#lease = new Lease(pipeline, consumers.map(declaredLaneOf), (change) => {
       for (const worker of this.#workers) worker.onLease(change);
     });
     this.#rerouter = new Rerouter(pipeline, (unready) => this.#startWorkers(unready));

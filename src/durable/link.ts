@@ -7,6 +7,7 @@ import type { Dispatch, Message } from "../transports/port/message.ts";
 import type { Backlog, HeldCount, Link, Plan, PublishControl, Readiness } from "../transports/port/transport.ts";
 import { Background } from "./background.ts";
 import { statusOf } from "./operator/holds.ts";
+import { limitName } from "./operator/limits.ts";
 import type { Subject } from "./operator/operator.ts";
 import { rankOf, seal } from "./outbox/envelope.ts";
 import { reachOf } from "./outbox/rerouter.ts";
@@ -89,6 +90,14 @@ export class DurableLink implements Link, Subject {
       ...unrouted.map((each) => ({ stage: "unrouted", lane: each.event, ...each })),
       ...destinations.map((each) => ({ stage: "delivery", lane: each.destination, ...each })),
       ...groups.map((each) => ({ stage: "inbox", lane: each.group, ...each })),
+      ...groups.flatMap(({ group, limits = [] }) =>
+        limits.map((each) => ({
+          hold: `limit of ${limitName(each)}`,
+          lane: group,
+          event: each.event,
+          count: each.waiting,
+        })),
+      ),
       { stage: "dead-letter", waiting: deadLetters },
       ...holds.map(({ kind, lane, event, count }) => ({ hold: kind, lane, event, count })),
     ];

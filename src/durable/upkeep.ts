@@ -36,6 +36,7 @@ export async function upkeep(pipeline: Pipeline): Promise<number> {
     sweep(pipeline, { kind: "unrouted", olderThanMs: unroutedTtlMs }),
     sweep(pipeline, { kind: "retired" }),
     pipeline.store.inbox.forget(dedupWindowMs + marginMs),
+    pipeline.store.inbox.tidyLimits(),
   ]);
   return found.includes(true) ? 1 : idleMs;
 }

@@ -48,7 +48,7 @@ export class Handling {
     } catch (error) {
       return this.#giveUp(row, messageOf(error));
     }
-    const attempt: Attempt = { message, number: row.attempts + 1, cancellation };
+    const attempt: Attempt = { message, number: row.attempts + 1, cancellation, onStart: held.onStart };
     const outcome = this.#transacting?.attempt(held, attempt) ?? this.#consumer.attempt(attempt);
     return outcome.then((ended) => this.#settlementOf(row, ended));
   }

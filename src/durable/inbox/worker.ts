@@ -4,9 +4,12 @@ import { setImmediate } from "../../flow/real-time.ts";
 import type { Consumer } from "../../transports/port/consumer.ts";
 import type { Lease, LeaseChange } from "../lease.ts";
 import { idleMs, type Pipeline } from "../pipeline.ts";
+import type { LimitedLane } from "../ports/limits.ts";
 import type { Claim, Held, Lane, Settlement } from "../ports/rows.ts";
+import { suspectCrashes } from "../ports/rows.ts";
 import { ClaimedRows } from "./claimed-rows.ts";
 import { Handling } from "./handling.ts";
+import { Limiter } from "./limiter.ts";
 import type { Quarantine } from "./quarantine.ts";
 import { Recall } from "./recall.ts";
 
@@ -56,6 +59,7 @@ export class Worker {
   readonly #rows: ClaimedRows;
   readonly #loop: Loop;
   readonly #recall: Recall | undefined;
+  readonly #limiter: Limiter | undefined;
   readonly #isForTransact: boolean;
   #settlements: Settlement[] = [];
   #mode: Mode = { name: "ordinary" };
@@ -76,6 +80,11 @@ export class Worker {
     this.#recall = version > 1 ? new Recall(pipeline.store.versions, this.lane, version) : undefined;
     const handling = new Handling(pipeline, consumer, this.lane);
     this.#rows = new ClaimedRows(concurrency, handling, lease, (held, settlement) => this.#finish(held, settlement));
+    const { limits, isTransactional: isForTransact } = consumer;
+    const { store, logger } = pipeline;
+    this.#limiter =
+      limits &&
+      new Limiter({ store: store.inbox, logger, lane: this.lane, limits, isForTransact, wake: () => this.wake() });
     this.#loop = new Loop({ step: () => this.#step(), outage: pipeline.outage });
   }
 
@@ -92,7 +101,7 @@ export class Worker {
     if (change === "confirmed") this.#rows.pool.fill();
     else this.#rows.pool.interrupt(new WirepactError("cancelled", "This process no longer holds the message's lease."));
     if (change === "lost") {
-      this.#rows.withdraw(0);
+      for (const held of this.#rows.withdraw(0)) this.#limiter?.finish(held);
       this.#settlements = [];
       this.#endSuspect();
     }
@@ -110,7 +119,11 @@ export class Worker {
   /** Ends the loop, and commits the last settlements. */
   async stop(): Promise<void> {
     await this.#loop.stop();
-    if (this.#settlements.length > 0) await this.#exchange(nothing);
+    if (this.#hasNews) await this.#exchange(nothing);
+  }
+
+  get #hasNews(): boolean {
+    return this.#settlements.length > 0 || this.#limiter?.hasNews === true;
   }
 
   async #step(): Promise<number> {
@@ -123,7 +136,7 @@ export class Worker {
     const wasRunningSuspect = this.#mode.name === "suspectRunning";
     const claim = this.#nextClaim();
     let nextDueMs = Number.POSITIVE_INFINITY;
-    if (claim.limit > 0 || this.#settlements.length > 0) nextDueMs = await this.#exchange(claim);
+    if (claim.limit > 0 || this.#hasNews) nextDueMs = await this.#exchange(claim);
     if (!wasRunningSuspect && !this.#mayKeepTurn()) this.#quarantine.give(this);
     if (this.#rows.queued > 0) return settleMs;
     // Suspects just found are asked for at once. After that, a finished handler or the quarantine wakes this.
@@ -166,6 +179,7 @@ export class Worker {
     this.#round = "unanswered";
     const { rows, hasSuspects, nextDueMs, isPaused } = await inbox.exchange(this.lane, owner, settlements.slice(), {
       ...claim,
+      limit: claim.suspects ? claim.limit : (this.#limiter?.claimFor(claim.limit) ?? claim.limit),
       isForTransact: this.#isForTransact,
     });
     this.#round = "answered";
@@ -174,10 +188,35 @@ export class Worker {
     if (isPaused) this.handBackAll();
     const claimedAt = performance.now();
     const claimed = rows.map((row): Held => ({ row, owner, claimedAt }));
+    if (this.#limiter !== undefined)
+      return Math.min(nextDueMs, await this.#admit(this.#limiter, claimed, claim.limit, hasSuspects));
     this.#mode = modeAfter(this.#mode, claim.suspects ? claimed[0] : undefined, hasSuspects);
+    this.#run(claimed);
+    return nextDueMs;
+  }
+
+  /** A suspect may come from a limit's line at any time. Unless it can have the turn, it goes back to the suspects. */
+  async #admit(limiter: Limiter, claimed: readonly Held[], room: number, hasSuspects: boolean): Promise<number> {
+    const { owner } = this.#lease;
+    this.#round = "unanswered";
+    const { rows, nextDueMs } = await limiter.admit(claimed, owner, room);
+    this.#round = "answered";
+    if (owner !== this.#lease.owner) {
+      for (const held of rows) limiter.finish(held);
+      return 0;
+    }
+    const suspects = rows.filter(({ row }) => row.crashes >= suspectCrashes);
+    const isFree = this.#mode.name === "ordinary" || this.#mode.name === "suspectsWaiting";
+    const suspect = suspects.length > 0 && isFree && this.#quarantine.take(this) ? suspects.shift() : undefined;
+    this.#mode = modeAfter(this.#mode, suspect, hasSuspects);
+    for (const held of suspects) this.#finish(held, { kind: "released", seq: held.row.seq });
+    this.#run(rows.filter((held) => !suspects.includes(held)));
+    return nextDueMs;
+  }
+
+  #run(claimed: readonly Held[]): void {
     if (this.#mode.name !== "draining") this.#rows.add(claimed);
     else for (const held of claimed) this.#finish(held, { kind: "released", seq: held.row.seq });
-    return nextDueMs;
   }
 
   #handBack(waitedMs: number): void {
@@ -185,6 +224,7 @@ export class Worker {
   }
 
   #finish(held: Held, settlement: Settlement | undefined): void {
+    this.#limiter?.finish(held);
     if (settlement !== undefined && held.owner === this.#lease.owner) this.#settlements.push(settlement);
     if (this.#mode.name === "suspectRunning" && this.#mode.suspect === held) this.#endSuspect();
     if (this.#round !== "gathering" && this.#rows.queued <= this.#settlements.length) this.wake();
@@ -207,4 +247,10 @@ function modeAfter(mode: Mode, suspect: Held | undefined, hasSuspects: boolean):
 /** `durable` refuses to start a consumer that has no group. */
 export function laneOf({ group, channel }: Consumer): Lane {
   return { group: group as string, event: channel };
+}
+
+/** The lane as an instance declares it, which tells the store whose limits are in force. */
+export function declaredLaneOf(consumer: Consumer): LimitedLane {
+  const { limits } = consumer;
+  return { ...laneOf(consumer), ...(limits && { limits: { signature: limits.signature, rules: limits.rules } }) };
 }

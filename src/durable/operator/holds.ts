@@ -3,6 +3,7 @@ import type { Pipeline } from "../pipeline.ts";
 import type { Hold, Status } from "../ports/reports.ts";
 import type { HoldRow } from "../ports/rows.ts";
 import { everyGroup } from "../ports/target.ts";
+import { withLimits } from "./limits.ts";
 
 /*
  * Whatever is held or dropped is one list, which the store derives from its rows, so it is the same whichever process
@@ -24,7 +25,9 @@ const settleMs = 2000;
 
 export async function statusOf({ store }: Pipeline): Promise<Status> {
   const counts = await store.reports.status();
-  return { ...counts, holds: (await store.holds.list(Number.MAX_SAFE_INTEGER)).map(explained) };
+  const limits = await store.inbox.limits();
+  const groups = counts.groups.map((group) => withLimits(group, limits));
+  return { ...counts, groups, holds: (await store.holds.list(Number.MAX_SAFE_INTEGER)).map(explained) };
 }
 
 /** Logs each hold once in this process, and its end. A look reads one row for each hold, whatever the backlog. */

@@ -97,6 +97,18 @@ export interface GroupStatus {
   /** Behind an earlier message with the same key. */
   readonly blocked: number;
   readonly oldestAgeMs: number | undefined;
+  /** Those that its live processes declare, if any. */
+  readonly limits?: readonly LimitStatus[];
+}
+
+/** One limit of a subscription. It has `concurrency` or `rate`. */
+export interface LimitStatus {
+  readonly event: string;
+  readonly concurrency?: number;
+  readonly rate?: { readonly count: number; readonly perMs: number };
+  readonly hasBy: boolean;
+  /** Messages that this limit was the last to hold back. Later ones of their keys count as `blocked`. */
+  readonly waiting: number;
 }
 
 /** One place where a message is, or has been. */

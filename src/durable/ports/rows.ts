@@ -66,6 +66,8 @@ export interface Held {
   readonly owner: string;
   /** By `performance.now()`. */
   readonly claimedAt: number;
+  /** Under a limit, its attempt's `onStart`. */
+  readonly onStart?: () => void;
 }
 
 export interface Stranded extends Row {

@@ -2,6 +2,7 @@ import type { Cancellation } from "../../flow/cancellation.ts";
 import type { Logger } from "../../flow/logger.ts";
 import type { Isolation } from "../../transports/port/consumer.ts";
 import type { Transactions } from "../../transports/port/transport.ts";
+import type { Limiting } from "./limits.ts";
 import type { Owed, Subscription } from "./remote.ts";
 import type { Counts, DeadLetterRow, Fragments, RowFilter, Sighting, Stage, Traffic, WaitingRow } from "./reports.ts";
 import type {
@@ -119,7 +120,7 @@ export interface Deliveries {
   sideline(destination: string, seqs: readonly number[]): Promise<void>;
 }
 
-export interface Inbox {
+export interface Inbox extends Limiting {
   /**
    * Ingress: drops what this app has seen, by (origin, event, id) and, if `isTargeted`, group. Gives each recorded group that wants a
    * message its own row, in order. A row whose key has an earlier row in that group is blocked behind it.

@@ -4,7 +4,16 @@ import { suspectCrashes } from "../ports/rows.ts";
  * The values of the inbox's `queue` column, which docs/architecture.md explains under "A message's states". They are
  * stored, so none ever changes. A ready row's queue is its priority, and deliveries use the same three.
  */
-export const queues = { blocked: null, high: 0, normal: 1, low: 2, suspect: 3, claimed: 4, settled: 5 } as const;
+export const queues = {
+  blocked: null,
+  high: 0,
+  normal: 1,
+  low: 2,
+  suspect: 3,
+  claimed: 4,
+  settled: 5,
+  limited: 9,
+} as const;
 export const readyQueues = [queues.high, queues.normal, queues.low];
 export const claimableQueues = [...readyQueues, queues.suspect];
 

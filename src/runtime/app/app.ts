@@ -20,7 +20,7 @@ import type { ServiceHandler } from "../serve/route.ts";
 import { type ServerSettings, serve } from "../serve/server.ts";
 import type { Handlers, ServeOptions } from "../serve/types.ts";
 import { EventSubscriber, type Handler, type SubscriberSettings } from "../subscribe/subscriber.ts";
-import type { EventHandler, FaultCheck, Subscribable, SubscribeOptions } from "../subscribe/types.ts";
+import type { DataOf, EventHandler, FaultCheck, Subscribable, SubscribeOptions } from "../subscribe/types.ts";
 import type { Host } from "./host.ts";
 import { Lifecycle, type StartOptions, type StopOptions } from "./lifecycle.ts";
 
@@ -74,7 +74,8 @@ export interface App<Key extends string = never> {
   subscribe<E extends Subscribable, T extends Transport, Result, Transactional extends boolean = false, Auth = unknown>(
     event: E,
     handler: EventHandler<NoInfer<E>, NoInfer<T>, NoInfer<Transactional>, Key, Result>,
-    options: SubscribeOptions<T, NoInfer<E>["keyed"], Transactional, Auth> & FaultCheck<NoInfer<E>, T>,
+    options: SubscribeOptions<T, NoInfer<E>["keyed"], Transactional, Auth, DataOf<NoInfer<E>>> &
+      FaultCheck<NoInfer<E>, T>,
   ): void;
   /** Runs some work with a changed execution context, which follows whatever the work sends. */
   withContext<Result>(changes: ContextChanges<Key>, work: () => PromiseLike<Result>): Promise<Result>;

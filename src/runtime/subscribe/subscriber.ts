@@ -20,6 +20,7 @@ import {
   retryDelayMs,
   retryPolicyOf,
 } from "../../transports/port/consumer.ts";
+import type { Limits } from "../../transports/port/limits.ts";
 import type { Transport } from "../../transports/port/transport.ts";
 import { Checks, type Demands, knownDemands } from "../app/checks.ts";
 import type { Host, Registration } from "../app/host.ts";
@@ -36,6 +37,7 @@ import { checkIsolation, transactInScope } from "../handler/transaction-scope.ts
 import { Trust } from "../handler/trust.ts";
 import { wrapHandler } from "../handler/wrapping.ts";
 import type { ServeSettings } from "../serve/types.ts";
+import { type Limit, limitsOf } from "./limits.ts";
 import { MessageReader } from "./reader.ts";
 import type { Subscribable } from "./types.ts";
 
@@ -45,6 +47,7 @@ export interface SubscriberSettings extends Demands, Pick<ServeSettings, "authen
   readonly transactional?: boolean;
   readonly isolation?: Isolation;
   readonly concurrency?: number;
+  readonly limit?: Limit | readonly Limit[];
   readonly timeoutMs?: number;
   readonly retry?: Partial<RetryPolicy>;
   readonly middleware?: readonly Middleware[];
@@ -56,6 +59,7 @@ const knownSettings: KnownOptions<SubscriberSettings> = {
   transactional: true,
   isolation: true,
   concurrency: true,
+  limit: true,
   timeoutMs: true,
   retry: knownRetry,
   authenticate: true,
@@ -95,6 +99,7 @@ export class EventSubscriber implements Consumer {
   readonly isOrdered: boolean;
   readonly isTransactional: boolean;
   readonly isolation: Isolation | undefined;
+  readonly limits: Limits | undefined;
   readonly #host: Host;
   readonly #handler: Handler;
   readonly #via: Transport;
@@ -126,6 +131,7 @@ export class EventSubscriber implements Consumer {
     this.isOrdered = (settings.require?.ordering ?? "none") !== "none";
     this.isTransactional = settings.transactional === true;
     this.isolation = settings.isolation;
+    this.limits = limitsOf(`subscribe("${event.name}")`, settings.limit, (message) => this.#read({ message }));
     this.registration = { via, problems: checks.problems, consumers: [this] };
     this.#host = host;
     this.#handler = handler;
@@ -167,12 +173,16 @@ export class EventSubscriber implements Consumer {
   };
 
   #handle(data: unknown, run: Run): MaybePromise<unknown> {
-    const { transact } = run.attempt;
+    const { transact, onStart } = run.attempt;
     const { transactions } = this.#via;
-    if (transact === undefined || transactions === undefined) return this.#handler(data, run.ctx);
+    if (transact === undefined || transactions === undefined) {
+      onStart?.();
+      return this.#handler(data, run.ctx);
+    }
     run.beganAt = Number.POSITIVE_INFINITY;
     const begin = (tx: unknown): unknown => {
       run.beganAt = performance.now();
+      onStart?.();
       const result = this.#handler(data, run.ctx.within(tx));
       if (transactions.isSync) return result;
       run.handling = Promise.resolve(result);
@@ -261,6 +271,11 @@ function check(event: Subscribable, handler: Handler, settings: SubscriberSettin
     transactional === true && transactions?.isSync === true && isAsyncFunction(handler),
     "Its transactional handler is async, but this store's transactions are synchronous: writes after an await would escape.",
     "Remove async from the handler, or remove transactional.",
+  );
+  checks.refuse(
+    settings.limit !== undefined && transactions === undefined,
+    `${name} cannot keep a limit across replicas.`,
+    "Subscribe via durable(), or use concurrency, which bounds one process.",
   );
   checks.refuse(
     settings.isolation !== undefined && transactional !== true,

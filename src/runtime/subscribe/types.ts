@@ -13,6 +13,7 @@ import type {
 import type { HandlerContext } from "../handler/context.ts";
 import type { Middleware } from "../handler/middleware.ts";
 import type { ServeSettings } from "../serve/types.ts";
+import type { Limit } from "./limits.ts";
 
 export interface TransactionalContext<Tx, Key extends string = string> extends HandlerContext<Key> {
   /** Writes through this commit together with the message's settlement. */
@@ -50,6 +51,7 @@ export type SubscribeOptions<
   Keyed extends boolean,
   Transactional extends boolean,
   Auth = unknown,
+  Data = unknown,
 > = {
   readonly via: T;
   /** Subscribers of one app that name the same group compete. Without one, this subscriber gets its own copy. */
@@ -62,6 +64,10 @@ export type SubscribeOptions<
   readonly isolation?: [Transactional] extends [false] ? Refused<"isolation needs transactional: true."> : Isolation;
   /** How many messages this process handles at once. The default is the transport's. */
   readonly concurrency?: number;
+  /** Bounds how many handlers run at once, or start in a time, across all replicas. */
+  readonly limit?: T extends HasTransactions
+    ? Limit<Data> | readonly Limit<Data>[]
+    : Refused<"Only durable() has limits.">;
   /** After this long an attempt fails and `ctx.signal` aborts. Waiting for a transaction does not count. Default: 5 minutes. */
   readonly timeoutMs?: number;
   /** Default: 20 attempts, with waits that double from 1 s to 6 minutes. */

@@ -1,3 +1,4 @@
+import { limitName } from "../../durable/operator/limits.ts";
 import type { Status } from "../../durable/ports/reports.ts";
 import { concernsOf, queuesOf, sentenceOf } from "../system/reading.ts";
 import { counted, oneLine, span } from "../system/words.ts";
@@ -46,6 +47,9 @@ function describe(report: Report): string[] {
     `${app} (${database}): ${counted(instances, "live instance")}, ${counted(deadLetters, "dead letter")}`,
     ...table(["WHERE", "WAITING", "OLDEST", "STATE", "SUBSCRIBES TO"], rows, "  "),
     ...report.slots.map(({ event, waiting }) => `  ${oneLine(event)}: ${counted(waiting, "message")} in slots`),
+    ...report.groups.flatMap(({ group, limits = [] }) =>
+      limits.map((each) => `  Group ${group} limits ${each.event} to ${limitName(each)}: ${each.waiting} waiting.`),
+    ),
     // These drops were asked for, so they need no attention.
     ...report.holds.filter(({ kind }) => kind === "dropped").map((hold) => `  ${oneLine(sentenceOf(hold))}`),
     "",

@@ -6,6 +6,7 @@ import type { Versions } from "../../contract/versions.ts";
 import { type Backoff, backoffMs } from "../../flow/backoff.ts";
 import type { Cancellation } from "../../flow/cancellation.ts";
 import type { Assemble } from "./calls.ts";
+import type { Limits } from "./limits.ts";
 import type { Message } from "./message.ts";
 import type { WireError } from "./wire-error.ts";
 
@@ -58,6 +59,8 @@ export interface Consumer {
   readonly isOrdered: boolean;
   readonly isTransactional: boolean;
   readonly isolation?: Isolation | undefined;
+  /** Only a transport that has transactions is given any. */
+  readonly limits?: Limits | undefined;
   /** Of a `reply` consumer: the secret that shows the channel to be its own. */
   readonly proof?: string;
   /** Of a `reply` consumer: ends the calls and streams under way, for a transport that knows their frames are lost. */
@@ -76,6 +79,8 @@ export interface Attempt {
   readonly number: number;
   /** The transport cancels this to interrupt the handler. */
   readonly cancellation: Cancellation;
+  /** Called just before the handler itself, after middleware and in its transaction. If this throws, the attempt fails. */
+  readonly onStart?: (() => void) | undefined;
   /** Called when the handler times out, which may be long before the attempt resolves. */
   readonly onTimeout?: ((failure: Failure) => void) | undefined;
   /** Called just before a cancelled attempt resolves with its handler still running. `ended` never rejects. */

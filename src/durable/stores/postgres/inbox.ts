@@ -3,6 +3,7 @@ import type { Inbox } from "../../ports/store.ts";
 import { queues } from "../states.ts";
 import type { Values } from "./connection/connections.ts";
 import type { Session } from "./connection/session.ts";
+import { limitingOf } from "./limits.ts";
 import { LowWater, type Scan } from "./low-water.ts";
 import { bundleBytes, packDeadLetter, seqArray, toRow, unpack } from "./packing.ts";
 
@@ -53,6 +54,7 @@ export function inboxOf(session: Session, transact: Inbox["transact"]): Inbox {
 
   return {
     transact,
+    ...limitingOf(session, () => ++calls, rowsOf),
 
     async receive(messages, dropUnrouted): Promise<void> {
       if (messages.length > 0) await session.call("receive", [bundleBytes(messages), dropUnrouted]);

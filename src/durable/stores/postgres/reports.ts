@@ -14,6 +14,9 @@ const now = "(SELECT wirepact.now_ms())";
 const isDue = `(queue = ${outboxQueues.due} OR available_at <= ${now})`;
 const live = `wirepact.instances WHERE app = $1 AND expires_at >= ${now}`;
 const unsettled = `wirepact.inbox WHERE app = $1 AND (${is.settled}) IS NOT TRUE`;
+/** Limited rows are counted by their lines, so an index can pass over them. */
+const unlimitedHeads = `wirepact.inbox WHERE lane = ANY (ARRAY(SELECT id FROM wirepact.lanes WHERE app = $1))
+  AND queue < ${queues.limited} AND NOT ${is.settled}`;
 /** The queue that a bundle's messages would have as rows. */
 const bundleQueue = `CASE WHEN owner IS NULL THEN ${queues.normal} ELSE ${queues.claimed} END`;
 const age = (since: string): string =>
@@ -42,7 +45,9 @@ const statusSql = `WITH counted AS (SELECT * FROM wirepact.outbox_status($1, ${n
     FULL JOIN (
       SELECT grp, sum(count) AS waiting, sum(count) FILTER (WHERE ${is.claimed}) AS running, min(created_at) AS since,
         count(*) FILTER (WHERE ${is.claimable} AND attempts > 0) AS retrying, count(*) FILTER (WHERE ${is.blocked}) AS blocked
-      FROM (SELECT grp, 1 AS count, queue, attempts, created_at FROM ${unsettled}
+      FROM (SELECT grp, 1 AS count, queue, attempts, created_at FROM ${unlimitedHeads}
+        UNION ALL SELECT grp, 1, queue, attempts, created_at FROM wirepact.inbox WHERE app = $1 AND ${is.blocked} AND chain IS NOT NULL
+        UNION ALL SELECT grp, waiting, ${queues.limited}, 0, since FROM wirepact.limit_lines w JOIN wirepact.lanes l ON l.id = w.lane WHERE w.app = $1
         UNION ALL SELECT grp, count, ${bundleQueue}, 0, created_at FROM wirepact.inbox_bundles WHERE app = $1) m GROUP BY 1
     ) held USING (grp) ORDER BY grp`)},
   'deadLetters', (SELECT count(*) FROM wirepact.dead_letters WHERE app = $1)) FROM counted`;
@@ -99,7 +104,7 @@ const pendingSql: Record<WorkStage, string> = {
   outbox: `(SELECT FROM wirepact.outbox WHERE app = $1 AND queue = ${outboxQueues.due} AND seq <= $2 ORDER BY seq LIMIT 1) UNION ALL
     (SELECT FROM wirepact.outbox WHERE app = $1 AND available_at <= ${now} AND seq + 0 <= $2 ORDER BY available_at LIMIT 1)`,
   delivery: "SELECT FROM wirepact.deliveries WHERE app = $1 AND seq <= $2 LIMIT 1",
-  inbox: `SELECT FROM wirepact.inbox WHERE queue IN (${[...claimableQueues, queues.claimed, queues.settled]}) AND ${inLanes}
+  inbox: `SELECT FROM wirepact.inbox WHERE queue IN (${[...claimableQueues, queues.claimed, queues.settled, queues.limited]}) AND ${inLanes}
     AND available_at <= (SELECT wirepact.steady_ms()) AND seq + 0 <= $2
     UNION ALL SELECT FROM wirepact.inbox_bundles WHERE app = $1 AND seq <= $2 AND ${inLanes} LIMIT 1`,
 };

@@ -1,11 +1,10 @@
 import { maxBatch } from "../../ports/remote.ts";
 import { type Lane, suspectCrashes } from "../../ports/rows.ts";
 import type { Instances } from "../../ports/store.ts";
-import { asReleased, queueAfter, readyQueues } from "../states.ts";
+import { asReleased, queueAfter, queues, readyQueues } from "../states.ts";
 import { tick } from "./connection/clock.ts";
 import { ownerId, type Session } from "./connection/session.ts";
 import { bundlesWhere, open } from "./inbox/bundles.ts";
-import { is } from "./states.ts";
 
 const joinSql = `INSERT INTO wirepact_instances (owner, app, lanes, renewed_at, expires_at, schema_version) VALUES (?, ?, ?, ?, ?, 2)
   ON CONFLICT DO UPDATE SET expires_at = excluded.expires_at`;
@@ -24,7 +23,7 @@ const chargeSql = `UPDATE wirepact_inbox SET owner = NULL, queue = ${queueAfter(
   is_unknown = is_unknown OR NOT is_for_transact WHERE owner = :instance`;
 const pardonSql = `UPDATE wirepact_inbox INDEXED BY wirepact_inbox_lost SET crashes = crashes - :cleared,
   attempts = attempts - :cleared * (crashes > ${suspectCrashes}), lease_ms = max(lease_ms, :leaseMs),
-  queue = iif(${is.claimable}, ${queueAfter("crashes - :cleared")}, queue), available_at = min(available_at, :steady),
+  queue = iif(queue = ${queues.suspect}, ${queueAfter("crashes - :cleared")}, queue), available_at = min(available_at, :steady),
   lost_by = nullif(replace(lost_by, json_quote(:owner), ''), '')
   WHERE app = :app AND lost_by IS NOT NULL AND instr(lost_by, json_quote(:owner))`;
 const ownedLanesSql = "SELECT destination FROM wirepact_destinations WHERE app = ? AND owner = ?";

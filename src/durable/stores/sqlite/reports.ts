@@ -10,7 +10,7 @@ import type {
 import { type Lane, maxClaimBytes } from "../../ports/rows.ts";
 import type { Reports, WorkStage } from "../../ports/store.ts";
 import { envelopeSize, firstWithin, toSighting } from "../results.ts";
-import { claimableQueues } from "../states.ts";
+import { claimableQueues, queues } from "../states.ts";
 import { steadyNow } from "./connection/clock.ts";
 import type { Session } from "./connection/session.ts";
 import { hasFragment, packFragments, stages } from "./dead-letters.ts";
@@ -36,7 +36,8 @@ const byLane = (index: string, test: string): string =>
   `wirepact_lanes l NOT INDEXED CROSS JOIN wirepact_inbox i INDEXED BY ${index} WHERE l.app = :app AND lane = l.id AND ${test} GROUP BY l.id`;
 const inboxSql = `SELECT grp, sum(waiting), sum(running), sum(retrying), sum(blocked), min(since) FROM (
     SELECT l.grp, count(*) AS waiting, 0 AS running, count(*) FILTER (WHERE attempts > 0) AS retrying, 0 AS blocked,
-      min(created_at) AS since FROM ${byLane("wirepact_inbox_due", is.claimable)}
+      min(created_at) AS since FROM ${byLane("wirepact_inbox_due", `queue < ${queues.limited}`)}
+    UNION ALL SELECT grp, waiting, 0, 0, 0, since FROM wirepact_lanes l CROSS JOIN wirepact_limit_lines WHERE l.app = :app AND lane = l.id
     UNION ALL SELECT l.grp, count(*), 0, 0, count(*), min(created_at)
     FROM ${byLane("wirepact_inbox_blocked", is.blocked)}
     UNION ALL SELECT grp, count(*), count(*), 0, 0, min(created_at) FROM wirepact_inbox INDEXED BY wirepact_inbox_owner
@@ -75,7 +76,7 @@ const pendingSql = {
   delivery: "SELECT 1 FROM wirepact_deliveries NOT INDEXED WHERE seq <= :through AND app = :app",
   inbox: `SELECT 1 FROM wirepact_inbox INDEXED BY wirepact_inbox_owner WHERE ${is.claimed} AND lane = :lane AND seq <= :through
     UNION ALL SELECT 1 FROM wirepact_inbox INDEXED BY wirepact_inbox_due
-    WHERE lane = :lane AND queue IN (${claimableQueues}) AND ${is.claimable} AND available_at <= :now AND seq <= :through
+    WHERE lane = :lane AND queue IN (${[...claimableQueues, queues.limited]}) AND ${is.claimable} AND available_at <= :now AND seq <= :through
     UNION ALL SELECT 1 FROM wirepact_inbox_bundles WHERE lane = :lane AND seq <= :through`,
 };
 

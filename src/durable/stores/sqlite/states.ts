@@ -1,4 +1,4 @@
-/** Tests of an inbox row's state. A claimable row is ready or a suspect. A claimed one is in no queue. */
+/** Tests of an inbox row's state. A claimable row is ready, a suspect or limited. A claimed one is in no queue. */
 export const is = {
   blocked: "queue IS NULL AND owner IS NULL",
   claimable: "queue IS NOT NULL",

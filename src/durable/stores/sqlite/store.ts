@@ -17,6 +17,7 @@ import { deliveriesOf } from "./deliveries.ts";
 import { holdsOf } from "./holds.ts";
 import { inboxOf } from "./inbox/inbox.ts";
 import { instancesOf } from "./instances.ts";
+import { limitingOf } from "./limits/limits.ts";
 import { outboxOf } from "./outbox.ts";
 import { reportsOf } from "./reports.ts";
 import { routesOf } from "./routes.ts";
@@ -101,7 +102,7 @@ class Sqlite implements SqliteStore {
       versions: versionsOf(session),
       slots: slotsOf(session),
       deliveries: deliveriesOf(session),
-      inbox: inboxOf(session),
+      inbox: { ...inboxOf(session), ...limitingOf(session) },
       routes: routesOf(session),
       instances: instancesOf(session),
       deadLetters: deadLettersOf(session),

@@ -1,4 +1,5 @@
 import { unknownMark } from "../../../outbox/envelope.ts";
+import { claimableQueues, queues } from "../../states.ts";
 import { is, outboxQueues } from "../states.ts";
 import { asBatchRow, batchOf, entry, messageColumns, rowColumns, rowType, unpacked, within } from "./basics.ts";
 import { deliveryError } from "./deliveries.ts";
@@ -29,7 +30,7 @@ function strandedDeliveries(condition: string): string {
 }
 
 const expired = "app + 0 = p_app AND expires_at <= v_now";
-const retiredHeads = `lane = ANY (v_retired) AND ${is.claimable}`;
+const retiredHeads = `lane = ANY (v_retired) AND queue IN (${[...claimableQueues, queues.limited]})`;
 
 export const deadLetters = `
 CREATE FUNCTION stranded(p_app integer, p_search jsonb, p_limit integer, p_max_bytes integer)
@@ -89,7 +90,8 @@ BEGIN
   ELSE
     DELETE FROM inbox WHERE seq = v_seq AND app + 0 = p_app AND owner IS NOT DISTINCT FROM p_instance AND (${is.settled}) IS NOT TRUE
     RETURNING ${asBatchRow} AS whole, NULL::text[] AS destinations, false AS is_directed,
-      CASE WHEN NOT ${is.blocked} THEN chain END AS led_chain, lane INTO v_gone;
+      CASE WHEN NOT ${is.blocked} THEN chain END AS led_chain, lane, line, grp INTO v_gone;
+    IF v_gone.line IS NOT NULL THEN PERFORM recount_line(p_app, v_gone.grp, v_gone.line, -1); END IF;
   END IF;
   IF NOT FOUND THEN RETURN; END IF;
   INSERT INTO dead_letters (created_at, app, priority, origin, event, id, key, grp, envelope, dead_id, stage, reason,

@@ -9,6 +9,7 @@ import { holds } from "./holds.ts";
 import { inboxBundles } from "./inbox-bundles.ts";
 import { ingress } from "./ingress.ts";
 import { instances } from "./instances.ts";
+import { limits } from "./limits.ts";
 import { outbox } from "./outbox.ts";
 import { routes } from "./routes.ts";
 import { settle } from "./settle.ts";
@@ -38,6 +39,7 @@ const source = [
   deadLetters,
   holds,
   versions,
+  limits,
 ].join("");
 const version = createHash("sha256").update(source).digest("hex").slice(0, 8);
 const names = [...source.matchAll(/CREATE FUNCTION (\w+)/g)].map(([, name]) => name);

@@ -1,6 +1,7 @@
 import { queues } from "../../states.ts";
 import { asQueue } from "./version-1.ts";
 import { groupColumns } from "./version-2-groups.ts";
+import { version2Limits } from "./version-2-limits.ts";
 import { slotTables } from "./version-2-slots.ts";
 import { versionColumns } from "./version-2-versions.ts";
 
@@ -98,4 +99,5 @@ CREATE TABLE clock (id integer PRIMARY KEY, seen_at bigint NOT NULL, skew_ms big
 INSERT INTO clock VALUES (1, 0, 0);
 ${slotTables}
 ${versionColumns}
+${version2Limits}
 `;

@@ -1,4 +1,5 @@
 import { WirepactError } from "../../../../contract/errors.ts";
+import type { Limiting } from "../../../ports/limits.ts";
 import {
   type Claim,
   type Claimed,
@@ -12,20 +13,12 @@ import type { Inbox, TransactionalJob } from "../../../ports/store.ts";
 import { runsOf } from "../../bundles.ts";
 import { asReleased, asRetried, queues, readyQueues } from "../../states.ts";
 import { steadyNow, tick } from "../connection/clock.ts";
-import {
-  ownerId,
-  type RowValues,
-  remember,
-  rowColumns,
-  rowsWithin,
-  type Session,
-  seqIn,
-  toRow,
-} from "../connection/session.ts";
+import { ownerId, remember, rowsWithin, type Session, seqIn } from "../connection/session.ts";
 import { commitFailure, endedByCallback, synchronous } from "../connection/shared-commit.ts";
 import { bury } from "../dead-letters.ts";
 import { bundlesWhere, claimBundles, open, settleBundles, staleBundles } from "./bundles.ts";
 import { forget, ingress } from "./ingress.ts";
+import { type DueValues, dueColumns, toInboxRow } from "./rows.ts";
 
 const laneSql = "SELECT id, paused_at IS NOT NULL FROM wirepact_lanes WHERE app = ? AND event = ? AND grp = ?";
 const firstDueIn = (queue: number): string =>
@@ -33,7 +26,7 @@ const firstDueIn = (queue: number): string =>
 const firstDueSql = `SELECT ${[queues.suspect, ...readyQueues].map(firstDueIn).join()},
   (SELECT 0 FROM wirepact_inbox_bundles WHERE lane = :lane AND owner IS NULL)`;
 /** SQLite would prepare a statement afresh for each value of a bare parameter in LIMIT. */
-const dueSql = `SELECT ${rowColumns}, crashes, crashed_at, is_unknown, reason FROM wirepact_inbox WHERE lane = ? AND queue = ? AND available_at <= ?
+const dueSql = `SELECT ${dueColumns} FROM wirepact_inbox WHERE lane = ? AND queue = ? AND available_at <= ?
   ORDER BY available_at, seq LIMIT ? + 0`;
 const claimSql = `UPDATE wirepact_inbox SET owner = ?, queue = NULL, is_for_transact = ? WHERE ${seqIn}`;
 const deleteSql = `DELETE FROM wirepact_inbox WHERE ${seqIn} AND +owner = ?`;
@@ -48,9 +41,7 @@ const retrySql = `UPDATE wirepact_inbox SET ${asRetried("?")}, awaits_version = 
   is_unknown = is_unknown OR ? WHERE seq = ? AND +owner = ?`;
 const releaseOthersSql = `UPDATE wirepact_inbox SET ${asReleased} WHERE owner = ? AND lane = ? AND NOT ${seqIn}`;
 
-type DueValues = RowValues<[crashes: number, crashedAt: number | null, isUnknown: number, reason: string | null]>;
-
-export function inboxOf(session: Session): Inbox {
+export function inboxOf(session: Session): Omit<Inbox, keyof Limiting> {
   const { sql, commits, wakes } = session;
   return {
     receive: (messages, dropUnrouted) =>
@@ -140,14 +131,7 @@ function claimRows(session: Session, lane: number | undefined, instance: number,
     // Bundles are the tail of the normal queue.
     if (rows.length >= limit || bytesLeft <= 0 || (queue === queues.low && bundles.length > 0)) break;
     for (const values of rowsWithin<DueValues>(session, bytesLeft, dueSql, lane, queue, steady, limit - rows.length)) {
-      rows.push(
-        Object.assign(toRow(values, now), {
-          crashes: values[10],
-          crashedMsAgo: values[11] === null ? undefined : steady - values[11],
-          isUnknown: values[12] === 1,
-          lastError: values[13] ?? undefined,
-        }),
-      );
+      rows.push(toInboxRow(values, now, steady));
       bytesLeft -= values[9].length;
     }
   }

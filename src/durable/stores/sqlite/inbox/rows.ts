@@ -1,7 +1,7 @@
-import type { StoredMessage } from "../../../ports/rows.ts";
+import type { InboxRow, StoredMessage } from "../../../ports/rows.ts";
 import { queues } from "../../states.ts";
 import { steadyTimeOf } from "../connection/clock.ts";
-import { insertInto, messageValues, type Session } from "../connection/session.ts";
+import { insertInto, messageValues, type RowValues, rowColumns, type Session, toRow } from "../connection/session.ts";
 
 export type LaneValues = readonly [id: number, group: string];
 
@@ -54,4 +54,19 @@ export function addRowAt(session: Session, message: StoredMessage, lane: LaneVal
   if (!hasPassed) return;
   sql.run(leadSql, seq);
   wakes.note("inbox", lane[1]);
+}
+
+/** What a claim reads of a row. */
+export const dueColumns = `${rowColumns}, crashes, crashed_at, is_unknown, reason`;
+export type DueValues = RowValues<
+  [crashes: number, crashedAt: number | null, isUnknown: number, reason: string | null]
+>;
+
+export function toInboxRow(values: DueValues, now: number, steady: number): InboxRow {
+  return Object.assign(toRow(values, now), {
+    crashes: values[10],
+    crashedMsAgo: values[11] === null ? undefined : steady - values[11],
+    isUnknown: values[12] === 1,
+    lastError: values[13] ?? undefined,
+  });
 }

@@ -1,5 +1,6 @@
 import { queues } from "../../states.ts";
 import { groupColumns } from "./version-2-groups.ts";
+import { version2Limits } from "./version-2-limits.ts";
 import { slotTables } from "./version-2-slots.ts";
 import { versionColumns } from "./version-2-versions.ts";
 
@@ -75,4 +76,5 @@ CREATE TABLE wirepact_clock (seen_at INTEGER NOT NULL, skew_ms INTEGER NOT NULL)
 INSERT INTO wirepact_clock VALUES (0, 0);
 ${slotTables}
 ${versionColumns}
+${version2Limits}
 `;
