@@ -5,6 +5,7 @@ import { deadLetterScenarios } from "./store/dead-letters.ts";
 import { deliveryScenarios } from "./store/deliveries.ts";
 import { holdScenarios } from "./store/holds.ts";
 import { inboxScenarios } from "./store/inbox.ts";
+import { limitScenarios } from "./store/limits.ts";
 import { outboxScenarios } from "./store/outbox.ts";
 import { Replica, type StoreFixture, type StoreScenarios } from "./store/replica.ts";
 import { reportScenarios } from "./store/reports.ts";
@@ -23,6 +24,7 @@ const roles = {
   targets: targetScenarios,
   deliveries: deliveryScenarios,
   inbox: inboxScenarios,
+  limits: limitScenarios,
   routes: routeScenarios,
   rerouting: reroutingScenarios,
   "dead letters": deadLetterScenarios,

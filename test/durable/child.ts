@@ -94,6 +94,10 @@ const roles = {
     };
     app.subscribe(Noted, handler, { via, group: "work", transactional: true });
   },
+  limited() {
+    app.subscribe(Noted, (text) => new Promise(() => say(text)), { via, group: "work", limit: { concurrency: 2 } });
+    say("up");
+  },
   stuck() {
     app.subscribe(Noted, (text) => new Promise(() => say(text)), { via, group: "work" });
   },

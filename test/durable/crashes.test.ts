@@ -1,30 +1,9 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { createInterface } from "node:readline";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { gate } from "../support/apps.ts";
 import { backends } from "../support/stores.ts";
 import { Noted, numbered, perKey, range } from "./events.ts";
+import { launch } from "./launch.ts";
 import { aborted, becomes, system } from "./system.ts";
-
-async function launch({ databaseOf, registryPath }, name, options) {
-  const { description } = await databaseOf(name);
-  const settings = JSON.stringify({ name, description, registryPath, leaseMs: 500, ...options });
-  const child = spawn(process.execPath, ["--import", "tsx", "test/durable/child.ts", settings]);
-  const lines = [];
-  let errors = "";
-  createInterface(child.stdout).on("line", (line) => lines.push(line));
-  child.stderr.on("data", (chunk) => {
-    errors += chunk;
-  });
-  const ended = once(child, "close").then(([code, signal]) => signal ?? (code === 0 ? "cleanly" : errors));
-  const kill = (signal) => {
-    child.kill(signal);
-    return ended;
-  };
-  onTestFinished(() => kill("SIGKILL"));
-  return { lines, ended, kill, resume: () => child.kill("SIGCONT") };
-}
 
 describe.each(backends)("crashes on $name", (backend) => {
   async function scriptThatPublished(apps, texts) {

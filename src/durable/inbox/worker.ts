@@ -189,7 +189,7 @@ export class Worker {
     const claimedAt = performance.now();
     const claimed = rows.map((row): Held => ({ row, owner, claimedAt }));
     if (this.#limiter !== undefined)
-      return Math.min(nextDueMs, await this.#admit(this.#limiter, claimed, claim.limit, hasSuspects));
+      return Math.min(nextDueMs, await this.#admit(this.#limiter, claimed, isPaused ? 0 : claim.limit, hasSuspects));
     this.#mode = modeAfter(this.#mode, claim.suspects ? claimed[0] : undefined, hasSuspects);
     this.#run(claimed);
     return nextDueMs;
@@ -211,7 +211,7 @@ export class Worker {
     this.#mode = modeAfter(this.#mode, suspect, hasSuspects);
     for (const held of suspects) this.#finish(held, { kind: "released", seq: held.row.seq });
     this.#run(rows.filter((held) => !suspects.includes(held)));
-    return nextDueMs;
+    return room > 0 ? nextDueMs : Number.POSITIVE_INFINITY;
   }
 
   #run(claimed: readonly Held[]): void {

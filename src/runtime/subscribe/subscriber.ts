@@ -131,7 +131,7 @@ export class EventSubscriber implements Consumer {
     this.isOrdered = (settings.require?.ordering ?? "none") !== "none";
     this.isTransactional = settings.transactional === true;
     this.isolation = settings.isolation;
-    this.limits = limitsOf(`subscribe("${event.name}")`, settings.limit, (message) => this.#read({ message }));
+    this.limits = limitsOf(`subscribe("${event.name}")`, settings.limit, (message) => this.#reader.read({ message }));
     this.registration = { via, problems: checks.problems, consumers: [this] };
     this.#host = host;
     this.#handler = handler;

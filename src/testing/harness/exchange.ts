@@ -8,6 +8,7 @@ import { attemptsSpent, type Consumer, type Outcome, retryDelayMs } from "../../
 import type { Dispatch, Message } from "../../transports/port/message.ts";
 import type { Semantics } from "../../transports/port/semantics.ts";
 import type { Purpose } from "../../transports/port/transport.ts";
+import { HarnessLimits, type Sorted, sort } from "./limits.ts";
 import { attemptIn, type TransactingStore } from "./transacting.ts";
 
 export interface Sent {
@@ -66,6 +67,7 @@ interface Delivery {
   lastError?: string;
   /** Only a member that knows this version may take it. */
   awaitsVersion?: number;
+  sorted?: Sorted;
 }
 
 /** Delivers messages by a transport's semantics, on a clock that moves only when it is told to. */
@@ -75,6 +77,7 @@ export class Exchange {
   readonly #pools = new Map<string, Pool[]>();
   readonly #deliveries = new Set<Delivery>();
   #delayed: { readonly sent: Sent; readonly dueAt: number; readonly expiresAt: number }[] = [];
+  readonly #limits = new HarnessLimits();
   #now = 0;
   #round: Promise<void> | undefined;
   #releasing: Promise<void> | undefined;
@@ -92,7 +95,7 @@ export class Exchange {
 
   /** When something that is waiting next comes due. */
   get nextDueMs(): number {
-    let next = Number.POSITIVE_INFINITY;
+    let next = this.#limits.nextFreeAt(this.#now);
     for (const { dueAt } of [...this.#delayed, ...this.#deliveries])
       if (dueAt > this.#now) next = Math.min(next, dueAt);
     return next - this.#now;
@@ -202,6 +205,11 @@ export class Exchange {
     this.#round ??= setImmediate().then(async () => {
       // A handler must find every slot free whose message is due.
       while (this.#releasing !== undefined) await this.#releasing;
+      for (const delivery of this.#deliveries) {
+        const limits = delivery.pool.members.find(({ consumer }) => consumer.limits)?.consumer.limits;
+        if (limits === undefined || delivery.sorted?.limits.signature === limits.signature) continue;
+        delivery.sorted = await sort(limits, delivery.sent.message);
+      }
       this.#round = undefined;
       for (const delivery of this.#startable()) this.#start(delivery);
     });
@@ -232,16 +240,25 @@ export class Exchange {
       return;
     }
     const { consumer, running } = member;
+    const pass = consumer.limits && delivery.sorted && this.#limits.admit(consumer, delivery.sorted, this.#now);
+    if (consumer.limits !== undefined && pass === undefined) return;
     const cancellation = running.begin();
     const { store } = this.#rules;
     // A unit test does not wait out a handler that is past its timeout.
     const onTimeout = (): void => inMicrotask(() => cancellation.cancel(undefined));
-    const given = { message: delivery.sent.message, number: delivery.attempts + 1, cancellation, onTimeout };
+    const given = {
+      message: delivery.sent.message,
+      number: delivery.attempts + 1,
+      cancellation,
+      onTimeout,
+      onStart: pass?.onStart,
+    };
     const ending = store && consumer.isTransactional ? attemptIn(store, consumer, given) : consumer.attempt(given);
     delivery.isRunning = true;
     const attempt = ending.then((outcome) => {
       delivery.isRunning = false;
       running.end(cancellation);
+      pass?.end();
       this.#attempts.delete(attempt);
       this.#settle(delivery, member, outcome);
       this.#wake();

@@ -14,9 +14,9 @@ const now = "(SELECT wirepact.now_ms())";
 const isDue = `(queue = ${outboxQueues.due} OR available_at <= ${now})`;
 const live = `wirepact.instances WHERE app = $1 AND expires_at >= ${now}`;
 const unsettled = `wirepact.inbox WHERE app = $1 AND (${is.settled}) IS NOT TRUE`;
+const appRows = "wirepact.inbox WHERE lane = ANY (ARRAY(SELECT id FROM wirepact.lanes WHERE app = $1))";
 /** Limited rows are counted by their lines, so an index can pass over them. */
-const unlimitedHeads = `wirepact.inbox WHERE lane = ANY (ARRAY(SELECT id FROM wirepact.lanes WHERE app = $1))
-  AND queue < ${queues.limited} AND NOT ${is.settled}`;
+const unlimitedHeads = `${appRows} AND queue < ${queues.limited} AND NOT ${is.settled}`;
 /** The queue that a bundle's messages would have as rows. */
 const bundleQueue = `CASE WHEN owner IS NULL THEN ${queues.normal} ELSE ${queues.claimed} END`;
 const age = (since: string): string =>
@@ -46,7 +46,7 @@ const statusSql = `WITH counted AS (SELECT * FROM wirepact.outbox_status($1, ${n
       SELECT grp, sum(count) AS waiting, sum(count) FILTER (WHERE ${is.claimed}) AS running, min(created_at) AS since,
         count(*) FILTER (WHERE ${is.claimable} AND attempts > 0) AS retrying, count(*) FILTER (WHERE ${is.blocked}) AS blocked
       FROM (SELECT grp, 1 AS count, queue, attempts, created_at FROM ${unlimitedHeads}
-        UNION ALL SELECT grp, 1, queue, attempts, created_at FROM wirepact.inbox WHERE app = $1 AND ${is.blocked} AND chain IS NOT NULL
+        UNION ALL SELECT grp, 1, queue, attempts, created_at FROM ${appRows} AND queue + 0 IS NULL
         UNION ALL SELECT grp, waiting, ${queues.limited}, 0, since FROM wirepact.limit_lines w JOIN wirepact.lanes l ON l.id = w.lane WHERE w.app = $1
         UNION ALL SELECT grp, count, ${bundleQueue}, 0, created_at FROM wirepact.inbox_bundles WHERE app = $1) m GROUP BY 1
     ) held USING (grp) ORDER BY grp`)},
