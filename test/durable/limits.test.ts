@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { memory } from "wirepact";
+import { memory } from "wirepact/memory";
 import { sqlite } from "wirepact/sqlite";
 import { harness } from "wirepact/testing";
 import { gate, testApp } from "../support/apps.ts";

@@ -14,7 +14,7 @@ export class InboxModel {
   claimable(event, suspects) {
     const isHead = (row) =>
       row.key === undefined || this.rows.find(({ key, origin }) => key === row.key && origin === row.origin) === row;
-    const isFree = (row) => row.owner === undefined && !row.isDelayed && row.crashes > 1 === suspects;
+    const isFree = (row) => row.owner === undefined && !row.isLimited && !row.isDelayed && row.crashes > 1 === suspects;
     return this.rows.filter((row) => row.event === event && isFree(row) && isHead(row));
   }
 

@@ -18,7 +18,9 @@ const arrival = fc.record({
 });
 const step = fc.record({
   verb: fc.constantFrom(
-    ..."receive receive claim claim claim settle settle settle release crash crash pardon replay stepBack".split(" "),
+    ..."admit admit admit tidy receive receive claim claim claim settle settle settle release crash crash pardon replay stepBack".split(
+      " ",
+    ),
   ),
   who: fc.nat(1),
   lane: fc.constantFrom(...lanes),
@@ -78,6 +80,31 @@ const verbs = {
     });
     await (byStranger ? other : actor).exchange(settlements, 0, lane);
   },
+  /** Asks for admission of all that the actor holds in a lane, under a concurrency of `count` that is the lane's own. */
+  async admit(model, [actor, other], { lane, count, isForTransact }) {
+    const line = `0:1:${lane.event}`;
+    const inLane = ({ event }) => event === lane.event;
+    const held = model.heldBy(actor.owner).filter(inLane);
+    const waiting = model.rows.filter((row) => row.isLimited && inLane(row));
+    const taken = model.heldBy(other.owner).filter(inLane).length;
+    const rules = [{ name: "0:1", count, perMs: 0, hasBy: true }];
+    const request = { signature: "any", rules, holding: {}, started: {}, freed: [line], arrivals: [], room: 0 };
+    await other.view.inbox.admit(lane, other.owner, { ...request, holding: { [line]: taken } }, false);
+    const arrivals = held.length > 0 ? [{ line, seqs: held.map(({ seq }) => seq) }] : [];
+    const asked = { ...request, arrivals, room: 100 };
+    const { admitted, resumed } = await actor.view.inbox.admit(lane, actor.owner, asked, isForTransact);
+    const free = Math.max(0, count - taken);
+    const first = waiting.toSorted((one, two) => one.priority - two.priority || one.seq - two.seq).slice(0, free);
+    expect(resumed.map(({ row }) => nameOf(row))).toEqual(first.map(nameOf));
+    expect(admitted[0] ?? 0).toBe(Math.min(held.length, free - first.length));
+    for (const row of first) Object.assign(row, { owner: actor.owner, isLimited: false, isForTransact });
+    for (const row of held.slice(admitted[0])) Object.assign(row, { owner: undefined, isLimited: true });
+  },
+  /** No instance declares the limit, as after a deploy that removed it. */
+  async tidy(model, [actor]) {
+    while (await actor.view.inbox.tidyLimits());
+    for (const row of model.rows) row.isLimited = false;
+  },
   async release(model, [actor], { lane, count }) {
     const held = model.heldBy(actor.owner).filter(({ event }) => event === lane.event);
     const kept = held.splice(count).map(({ seq }) => seq);
@@ -117,6 +144,8 @@ test.each(backends)("on $name, the inbox agrees with a list through any sequence
       const replicas = [await new Replica({}, view).join(...lanes), await new Replica({}, view).join(...lanes)];
       const model = new InboxModel();
       for (const own of sequence) await verbs[own.verb](model, own.who ? replicas.toReversed() : replicas, own, clock);
+      expect((await view.reports.status()).groups[0].waiting).toBe(model.rows.length);
+      await verbs.tidy(model, replicas);
       for (const lane of lanes) await verbs.claim(model, replicas, { lane, count: 1000 });
       expect((await view.reports.status()).deadLetters).toBe(model.dead.length);
       for (const id of new Set(sequence.flatMap(({ messages }) => messages.map((own) => own.id)))) {
