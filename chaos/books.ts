@@ -71,7 +71,7 @@ export class Books {
   }
 
   status(): Promise<Status> {
-    return this.#bus.status();
+    return this.#bus.status({ exact: true });
   }
 
   async history(): Promise<AppHistory> {

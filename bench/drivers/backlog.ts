@@ -14,11 +14,12 @@ const arrivalTimeoutMs = 120_000;
 export async function untilWaiting(holder: Methods<Controls>, backlog: Backlog, count: number): Promise<void> {
   const deadline = now() + arrivalTimeoutMs;
   for (;;) {
+    const askedAt = now();
     const found = await holder.waiting(backlog);
     if (found.count === count) return;
     if (now() > deadline) throw new Error(`After ${arrivalTimeoutMs} ms, ${found.count} of ${count} are ${backlog}.`);
     // Longer than the call took, so that asking does not starve the work that is awaited.
-    await sleep(100 + 2 * found.ms);
+    await sleep(100 + 2 * (now() - askedAt));
   }
 }
 

@@ -81,6 +81,10 @@ export class Background {
     await this.#remote?.announce();
   }
 
+  handBack(group: string): void {
+    for (const worker of this.#workers) if (worker.lane.group === group) worker.handBackAll();
+  }
+
   async readiness(): Promise<Readiness> {
     return (await this.#remote?.readiness()) ?? { state: "ready" };
   }

@@ -1,6 +1,10 @@
 export { type Durable, durable } from "./durable.ts";
-export type { DeadLetter, DeadLetterPage, DeadLetterQuery, Operator } from "./operator/operator.ts";
+export type { DeadLetter, DeadLetterPage, DeadLetterQuery } from "./operator/dead-letters.ts";
+export type { Operator } from "./operator/operator.ts";
+export type { RetireOptions } from "./operator/retiring.ts";
 export type { Contents, Findings, WaitingMessage } from "./operator/search.ts";
+export type { StatusOptions } from "./operator/status.ts";
+export type * from "./ports/groups.ts";
 export type * from "./ports/limits.ts";
 export type * from "./ports/remote.ts";
 export type * from "./ports/reports.ts";

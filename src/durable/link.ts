@@ -6,9 +6,9 @@ import { finishesBefore } from "../flow/waiting.ts";
 import type { Dispatch, Message } from "../transports/port/message.ts";
 import type { Backlog, HeldCount, Link, Plan, PublishControl, Readiness } from "../transports/port/transport.ts";
 import { Background } from "./background.ts";
-import { statusOf } from "./operator/holds.ts";
 import { limitName } from "./operator/limits.ts";
-import type { Subject } from "./operator/operator.ts";
+import { statusOf } from "./operator/status.ts";
+import type { Subject } from "./operator/subject.ts";
 import { rankOf, seal } from "./outbox/envelope.ts";
 import { reachOf } from "./outbox/rerouter.ts";
 import type { Pipeline } from "./pipeline.ts";
@@ -55,6 +55,10 @@ export class DurableLink implements Link, Subject {
 
   readonly announce = async (): Promise<void> => this.#background?.announce();
 
+  handBack(group: string): void {
+    this.#background?.handBack(group);
+  }
+
   async open(): Promise<void> {
     const { app, logger, workers, channels } = this.#plan;
     const settings = this.#settings;
@@ -83,7 +87,9 @@ export class DurableLink implements Link, Subject {
   }
 
   async backlog(): Promise<(Backlog | HeldCount)[]> {
-    const { outbox, slots, unrouted, destinations, groups, deadLetters, holds } = await statusOf(this.pipeline);
+    const { outbox, slots, unrouted, destinations, groups, deadLetters, holds } = await statusOf(this.pipeline, {
+      exact: true,
+    });
     return [
       { stage: "outbox", ...outbox },
       ...slots.map(({ event, waiting }) => ({ stage: "slot", lane: event, waiting })),

@@ -3,6 +3,7 @@ import { stderrLogger } from "../flow/logger.ts";
 import { type Scenario, scenariosOf } from "./scenario.ts";
 import { deadLetterScenarios } from "./store/dead-letters.ts";
 import { deliveryScenarios } from "./store/deliveries.ts";
+import { groupScenarios } from "./store/groups.ts";
 import { holdScenarios } from "./store/holds.ts";
 import { inboxScenarios } from "./store/inbox.ts";
 import { limitScenarios } from "./store/limits.ts";
@@ -26,6 +27,7 @@ const roles = {
   inbox: inboxScenarios,
   limits: limitScenarios,
   routes: routeScenarios,
+  groups: groupScenarios,
   rerouting: reroutingScenarios,
   "dead letters": deadLetterScenarios,
   holds: holdScenarios,

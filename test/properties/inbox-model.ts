@@ -2,6 +2,7 @@
 export class InboxModel {
   rows = [];
   dead = [];
+  isPaused = false;
   readonly #seen = new Set();
 
   receive(message) {
@@ -12,6 +13,7 @@ export class InboxModel {
 
   /** The rows that a claim may take: due, unowned, and first of their key across all events. */
   claimable(event, suspects) {
+    if (this.isPaused) return [];
     const isHead = (row) =>
       row.key === undefined || this.rows.find(({ key, origin }) => key === row.key && origin === row.origin) === row;
     const isFree = (row) => row.owner === undefined && !row.isLimited && !row.isDelayed && row.crashes > 1 === suspects;
@@ -45,6 +47,12 @@ export class InboxModel {
         crashes: row.crashes - 1,
         lostBy: row.lostBy.filter((other) => other !== owner),
       });
+  }
+
+  retryNow({ event, key }) {
+    const due = this.rows.filter((row) => row.isDelayed && row.event === event && (key ?? row.key) === row.key);
+    for (const row of due) row.isDelayed = false;
+    return due.length;
   }
 
   replay() {

@@ -21,6 +21,7 @@ const step = fc.record({
     ..."admit admit admit tidy receive receive claim claim claim settle settle settle release crash crash pardon replay stepBack".split(
       " ",
     ),
+    ..."claim settle pause retryNow".split(" "),
   ),
   who: fc.nat(1),
   lane: fc.constantFrom(...lanes),
@@ -124,6 +125,16 @@ const verbs = {
       model.pardon(owner);
     }
   },
+  async pause(model, [actor], { count }) {
+    const isPaused = count === 1;
+    const outcome = isPaused === model.isPaused ? "unchanged" : "changed";
+    expect(await actor.view.groups.setPaused(placed.group, isPaused)).toBe(outcome);
+    model.isPaused = isPaused;
+  },
+  async retryNow(model, [actor], { lane, messages: [{ key }] }) {
+    const filter = { event: lane.event, key };
+    expect((await actor.view.groups.retryNow(filter, 0)).count).toBe(model.retryNow(filter));
+  },
   /** The model has no clock, so nothing in it changes. */
   stepBack: (_model, _replicas, _step, clock) => clock.step(-2 * hour),
   async replay(model, [actor]) {
@@ -146,6 +157,7 @@ test.each(backends)("on $name, the inbox agrees with a list through any sequence
       for (const own of sequence) await verbs[own.verb](model, own.who ? replicas.toReversed() : replicas, own, clock);
       expect((await view.reports.status()).groups[0].waiting).toBe(model.rows.length);
       await verbs.tidy(model, replicas);
+      await verbs.pause(model, replicas, { count: 0 });
       for (const lane of lanes) await verbs.claim(model, replicas, { lane, count: 1000 });
       expect((await view.reports.status()).deadLetters).toBe(model.dead.length);
       for (const id of new Set(sequence.flatMap(({ messages }) => messages.map((own) => own.id)))) {

@@ -1,9 +1,8 @@
 import { quote } from "../../contract/errors.ts";
 import type { Pipeline } from "../pipeline.ts";
-import type { Hold, Status } from "../ports/reports.ts";
+import type { Hold } from "../ports/reports.ts";
 import type { HoldRow } from "../ports/rows.ts";
 import { everyGroup } from "../ports/target.ts";
-import { withLimits } from "./limits.ts";
 
 /*
  * Whatever is held or dropped is one list, which the store derives from its rows, so it is the same whichever process
@@ -22,13 +21,6 @@ export const holdLimits = {
 const lookMs = 750;
 /** A shorter wait is a restart or a subscriber that is starting, and is not logged. */
 const settleMs = 2000;
-
-export async function statusOf({ store }: Pipeline): Promise<Status> {
-  const counts = await store.reports.status();
-  const limits = await store.inbox.limits();
-  const groups = counts.groups.map((group) => withLimits(group, limits));
-  return { ...counts, groups, holds: (await store.holds.list(Number.MAX_SAFE_INTEGER)).map(explained) };
-}
 
 /** Logs each hold once in this process, and its end. A look reads one row for each hold, whatever the backlog. */
 export class HoldLog {
@@ -54,7 +46,8 @@ export class HoldLog {
       const known = this.#known.get(name) ?? { row, since: now, isLogged: false };
       this.#known.set(name, known);
       // A drop from before this process started was an earlier one's to log.
-      const isDue = isDrop(row) ? row.ageMs <= performance.now() - this.#startedAt : now - known.since >= settleMs;
+      const isLasting = row.kind === "paused" || now - known.since >= settleMs;
+      const isDue = isDrop(row) ? row.ageMs <= performance.now() - this.#startedAt : isLasting;
       if (known.isLogged || !isDue) continue;
       known.isLogged = true;
       logger.warn(placeOf(row), wordsOf(row).join(" "));
@@ -71,7 +64,7 @@ function placeOf({ kind, lane, event }: HoldRow): Record<string, unknown> {
   return { hold: kind, lane, event };
 }
 
-function explained(row: HoldRow): Hold {
+export function explained(row: HoldRow): Hold {
   const { kind, lane, event, count, blockedKeys, ageMs } = row;
   const [cause, remedy] = wordsOf(row);
   return { kind, lane, event, count, blockedKeys, ageMs, cause, remedy };
@@ -105,6 +98,11 @@ function wordsOf({ kind, lane, event, detail }: HoldRow): [cause: string, remedy
       return [
         `Messages of ${event} have version ${detail}, which is newer than the code of group ${lane}. They block its later ones with the same keys.`,
         "Deploy code that knows that version. They have spent no attempt, and go on by themselves.",
+      ];
+    case "paused":
+      return [
+        `Group ${lane} is paused. Its messages are kept, and none is handled.`,
+        `Go on with resume(${quote(lane)}), or wirepact resume.`,
       ];
     case "unrouted":
       if (lane !== undefined && lane !== everyGroup) {

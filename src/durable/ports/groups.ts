@@ -29,7 +29,7 @@ export interface Groups {
   setPaused(group: string, isPaused: boolean): Promise<"changed" | "unchanged" | "unknown">;
   /**
    * Looks at a batch of inbox rows numbered above `after`, and makes due the key heads that match and wait for their
-   * time, suspects aside. `last` is the highest number that it looked at, or `undefined` if there was none.
+   * time, other than suspects and those that await a version. `last` is the highest number that it looked at, or `undefined` if there was none.
    */
   retryNow(filter: RetryFilter, after: number): Promise<{ readonly count: number; readonly last: number | undefined }>;
   /**

@@ -20,6 +20,8 @@ export type HoldKind =
   | "silent"
   /** A group has messages of a version that is newer than its code. */
   | "newer-version"
+  /** An operator has paused the group. Its `ageMs` is that of the pause. */
+  | "paused"
   | "unrouted"
   /** Other apps may be owed them, and no live process has read the registry. */
   | "registry"
@@ -28,8 +30,13 @@ export type HoldKind =
   /** Discarded as repeats of an id, though their data differs from the first's. */
   | "reused-id";
 
+export interface Capped {
+  /** Counting stopped early, so the counts and the oldest age here are lower bounds. */
+  readonly isCapped?: true;
+}
+
 /** Messages that cannot go on, or that were dropped lately. */
-export interface Hold {
+export interface Hold extends Capped {
   readonly kind: HoldKind;
   /** The destination or the group. */
   readonly lane?: string | undefined;
@@ -48,7 +55,7 @@ export interface Counts {
   readonly app: string;
   /** Live processes with workers. */
   readonly instances: number;
-  readonly outbox: {
+  readonly outbox: Capped & {
     /** Due, and not yet fanned out. */
     readonly waiting: number;
     readonly delayed: number;
@@ -67,13 +74,13 @@ export interface SlotStatus {
   readonly waiting: number;
 }
 
-export interface UnroutedStatus {
+export interface UnroutedStatus extends Capped {
   readonly event: string;
   readonly waiting: number;
   readonly oldestAgeMs: number;
 }
 
-export interface DestinationStatus {
+export interface DestinationStatus extends Capped {
   readonly destination: string;
   /** The events that it is owed. */
   readonly events: readonly string[];
@@ -83,7 +90,7 @@ export interface DestinationStatus {
   readonly heldBecause: string | undefined;
 }
 
-export interface GroupStatus {
+export interface GroupStatus extends Capped {
   readonly group: string;
   readonly events: readonly string[];
   /** Live processes that handle it. With none, its messages only pile up. */
@@ -96,6 +103,8 @@ export interface GroupStatus {
   readonly retrying: number;
   /** Behind an earlier message with the same key. */
   readonly blocked: number;
+  /** Only while it is paused. */
+  readonly pausedForMs?: number;
   readonly oldestAgeMs: number | undefined;
   /** Those that its live processes declare, if any. */
   readonly limits?: readonly LimitStatus[];

@@ -2,6 +2,7 @@ import type { Cancellation } from "../../flow/cancellation.ts";
 import type { Logger } from "../../flow/logger.ts";
 import type { Isolation } from "../../transports/port/consumer.ts";
 import type { Transactions } from "../../transports/port/transport.ts";
+import type { Groups } from "./groups.ts";
 import type { Limiting } from "./limits.ts";
 import type { Owed, Subscription } from "./remote.ts";
 import type { Counts, DeadLetterRow, Fragments, RowFilter, Sighting, Stage, Traffic, WaitingRow } from "./reports.ts";
@@ -49,6 +50,7 @@ export interface AppStore {
   readonly deliveries: Deliveries;
   readonly inbox: Inbox;
   readonly routes: Routes;
+  readonly groups: Groups;
   readonly instances: Instances;
   readonly deadLetters: DeadLetters;
   readonly holds: Holds;
@@ -267,7 +269,8 @@ export interface Holds {
 export interface Reports {
   /** Resolves if the store answers. */
   ping(): Promise<void>;
-  status(): Promise<Counts>;
+  /** With a limit, a count may stop once it has read that many rows, and is then no less than the limit. */
+  status(limit?: number): Promise<Counts>;
   find(messageId: string): Promise<readonly Sighting[]>;
   /** The stage's rows that have a fragment, oldest first, from above `after`. It may stop short to bound its bytes. */
   scan(stage: Stage, fragments: Fragments, after: number, limit: number): Promise<readonly WaitingRow[]>;
@@ -275,6 +278,6 @@ export interface Reports {
   traffic(withinMs: number, limit: number): Promise<readonly Traffic[]>;
   /** No committed row of the stage has a higher sequence number. */
   lastSeq(stage: WorkStage): Promise<number>;
-  /** Whether a row, up to that number, is due or running. In the inbox only key heads of the given lanes count. */
+  /** Whether a row, up to that number, is due or running. In the inbox only key heads of the given lanes count, unless paused. */
   isPending(stage: WorkStage, lanes: readonly Lane[], through: number): Promise<boolean>;
 }

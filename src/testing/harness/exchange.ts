@@ -2,6 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import { WirepactError } from "../../contract/errors.ts";
 import { expiredReason, withLastError } from "../../durable/dead-letter.ts";
 import { rankOf } from "../../durable/outbox/envelope.ts";
+import type { RetryFilter } from "../../durable/ports/groups.ts";
 import { inMicrotask } from "../../flow/microtask.ts";
 import type { Running } from "../../transports/kit/running.ts";
 import { attemptsSpent, type Consumer, type Outcome, retryDelayMs } from "../../transports/port/consumer.ts";
@@ -49,6 +50,7 @@ export interface Rules {
 interface Pool {
   readonly app: string;
   readonly name: string | undefined;
+  readonly group: string | undefined;
   readonly members: Participant[];
 }
 
@@ -78,6 +80,7 @@ export class Exchange {
   readonly #deliveries = new Set<Delivery>();
   #delayed: { readonly sent: Sent; readonly dueAt: number; readonly expiresAt: number }[] = [];
   readonly #limits = new HarnessLimits();
+  readonly #paused = new Set<string | undefined>();
   #now = 0;
   #round: Promise<void> | undefined;
   #releasing: Promise<void> | undefined;
@@ -108,6 +111,7 @@ export class Exchange {
     const pool = pools.find((known) => name !== undefined && known.name === name) ?? {
       app: member.app,
       name,
+      group: member.consumer.group,
       members: [],
     };
     if (!pools.includes(pool)) pools.push(pool);
@@ -137,6 +141,27 @@ export class Exchange {
     const expiresAt = this.#now + (dispatch.ttlMs ?? Number.POSITIVE_INFINITY);
     if (delayMs > 0) this.#delayed.push({ sent, dueAt: this.#now + delayMs, expiresAt });
     else this.#release(sent, expiresAt);
+  }
+
+  hasGroup(group: string): boolean {
+    return this.#paused.has(group) || [...this.#pools.values()].flat().some((pool) => pool.group === group);
+  }
+
+  setPaused(group: string, isPaused: boolean): void {
+    this.#paused[isPaused ? "add" : "delete"](group);
+    this.#wake();
+  }
+
+  /** Returns how many retries it has made due. */
+  retryNow(filter: RetryFilter): number {
+    const waiting = [...this.#deliveries].filter(({ sent: { message }, pool: { group }, dueAt }) => {
+      const facts = { group, event: message.channel, key: message.key, messageId: message.id };
+      const names = Object.keys(facts) as (keyof RetryFilter)[];
+      return dueAt > this.#now && names.every((name) => (filter[name] ?? facts[name]) === facts[name]);
+    });
+    for (const delivery of waiting) delivery.dueAt = this.#now;
+    this.#wake();
+    return waiting.length;
   }
 
   /** It must not pass `nextDueMs`, or what comes due would run late. */
@@ -222,7 +247,7 @@ export class Exchange {
     );
     const rank = ({ sent }: Delivery): number => rankOf(sent.dispatch.priority);
     return heads
-      .filter(({ isRunning, dueAt }) => !isRunning && dueAt <= this.#now)
+      .filter(({ isRunning, dueAt, pool }) => !isRunning && dueAt <= this.#now && !this.#paused.has(pool.group))
       .sort((first, second) => rank(first) - rank(second));
   }
 

@@ -13,6 +13,7 @@ import type { CommitMarkers } from "./commit-markers.ts";
 import { Exchange, type Sent } from "./exchange.ts";
 import { faultFor } from "./faults.ts";
 import { type Bench, HarnessLink } from "./link.ts";
+import { type Steering, steeringOf } from "./steering.ts";
 import type { TransactingStore } from "./transacting.ts";
 
 export interface HarnessOptions {
@@ -47,6 +48,7 @@ export interface HarnessControls {
 export type Harness<S extends Semantics = Memory["semantics"]> = Transport<S> & HarnessControls;
 
 export type DurableHarness<Tx, Sync extends boolean> = Harness<Durable["semantics"]> &
+  Steering &
   Pick<Durable<Tx, Sync>, "transactions">;
 
 /** A transport for unit tests that stands in for `durable`. Give it a store of its own, such as `sqlite(":memory:")`. */
@@ -134,6 +136,7 @@ export function harness(
     check: store && ((plan) => durable({ store }).check?.(plan) ?? []),
     // The runtime emulates calls only where they are not native, so here the harness asks for that itself.
     link: semantics.nativeRequestReply ? (plan) => linkWithCalls(direct, plan) : direct.link,
+    ...(store && steeringOf(exchange)),
     settled,
     now: () => new Date(exchange.time),
     async advance(ms: number): Promise<void> {

@@ -3,7 +3,7 @@ import type { AdmissionRequest, Declared, LimitedLane } from "../../durable/port
 import type { InboxRow, Lane } from "../../durable/ports/rows.ts";
 import { until } from "../scenario.ts";
 import type { Replica, StoreScenarios } from "./replica.ts";
-import { handled, hour, ids, message, messages, newLetter, paid, placed } from "./samples.ts";
+import { audit, handled, hour, ids, message, messages, newLetter, paid, placed } from "./samples.ts";
 
 const declared = (count: number, perMs = 0, hasBy = false): Declared => ({
   signature: `${count} ${perMs} ${hasBy}`,
@@ -36,6 +36,25 @@ async function tidy({ view }: Replica): Promise<void> {
 }
 
 export const limitScenarios: StoreScenarios = {
+  async "a move takes both groups' rows out of their lines, and keeps key order"(shop, open) {
+    const one = declared(1);
+    const full = { holding: { "0:0": 1 } };
+    await (await shop.join(under(one))).receive([message("a", { key: "k" })]);
+    assert.equal(ids(await admit(shop, one, full)), "");
+    await shop.view.instances.leave(shop.owner);
+    const next = await (await open()).join(under(one, audit));
+    await next.receive([message("b", { key: "k" })]);
+    assert.equal(ids(await admit(next, one, full, audit)), "");
+    await next.view.groups.move("invoices", undefined, "audit");
+    assert.deepEqual(
+      (await next.view.reports.status()).groups.map(({ waiting }) => waiting),
+      [2],
+    );
+    const rows = await next.claim(audit);
+    await next.exchange(rows.map(handled), 0, audit);
+    assert.deepEqual([ids(rows), await next.drain(audit)], ["a", "b"]);
+  },
+
   async "replicas share a concurrency, and the rows past it leave the claim with no attempt spent"(shop, open) {
     const two = declared(2);
     const other = await (await open()).join(under(two));

@@ -10,8 +10,9 @@ import { exitCodes, Failure, isFailure, suggestion } from "./failure.ts";
 import { inspect } from "./inspect.ts";
 import { keygen } from "./keygen.ts";
 import { migrate } from "./migrate.ts";
-import { retireDestination, retireGroup } from "./retire.ts";
+import { retireDestination, retireGroup, retireRemote } from "./retire.ts";
 import { status } from "./status.ts";
+import { pause, resume, retry } from "./steering.ts";
 import { columns } from "./table.ts";
 import { print, tell } from "./terminal.ts";
 
@@ -22,8 +23,12 @@ const commands = new Map<string, Command>([
   ["dead show", deadShow],
   ["dead replay", deadReplay],
   ["dead discard", deadDiscard],
+  ["pause", pause],
+  ["resume", resume],
+  ["retry", retry],
   ["retire group", retireGroup],
   ["retire destination", retireDestination],
+  ["retire remote", retireRemote],
   ["dashboard", dashboard],
   ["migrate", migrate],
   ["keygen", keygen],

@@ -1,40 +1,29 @@
-import { canonicalName } from "../../contract/names.ts";
-import type { Status } from "../../durable/ports/reports.ts";
+import type { Moved } from "../../durable/ports/groups.ts";
 import { quoteArgument } from "../system/address.ts";
 import type { StoredApp } from "../system/database.ts";
 import { counted } from "../system/words.ts";
 import { type Command, type CommandLine, jsonOption } from "./command.ts";
-import { appOptions, argumentsOf, withApps } from "./databases.ts";
+import { appOptions, withApps } from "./databases.ts";
 import { Failure, suggestion } from "./failure.ts";
+import { destinations, groups, type Kind, locate, oneName } from "./lanes.ts";
 import { confirm, print, printJson, withProgress } from "./terminal.ts";
-
-interface Lane {
-  readonly name: string;
-  readonly events: readonly string[];
-  readonly waiting: number;
-}
-
-interface Kind {
-  readonly noun: "group" | "destination";
-  nameOf(typed: string): string;
-  lanesOf(status: Status): readonly Lane[];
-  retire(member: StoredApp, name: string, event: string | undefined): Promise<void>;
-}
 
 const options = { ...appOptions, yes: { short: "y", help: "Do not ask first." }, ...jsonOption };
 
 export const retireGroup: Command = {
   usage: "NAME [DATABASE...] [options]",
   summary: "End the subscriptions of a group that has left the code.",
-  details: "What waits for it becomes dead letters. It is refused while a live instance handles the group.",
-  options: { event: { value: "NAME", help: "Only its subscription to this event." }, ...options },
+  details:
+    "What waits for it becomes dead letters, unless it is moved. It is refused while a live instance handles the group.",
+  options: {
+    event: { value: "NAME", help: "Only its subscription to this event." },
+    "move-to": { value: "GROUP", help: "Give its waiting messages and dead letters to this group." },
+    ...options,
+  },
   run: (line) =>
-    retire(line, {
-      noun: "group",
-      nameOf: (typed) => typed,
-      lanesOf: ({ groups }) => groups.map((lane) => ({ name: lane.group, ...lane })),
-      retire: ({ operator }, name, event) => operator.retire(name, { event }),
-    }),
+    retire(line, groups, ({ operator }, name) =>
+      operator.retire(name, { event: line.text("event"), moveTo: line.text("move-to") }),
+    ),
 };
 
 export const retireDestination: Command = {
@@ -43,57 +32,69 @@ export const retireDestination: Command = {
   details: "What waits for it becomes dead letters. It is refused unless deliveries to it are failing.",
   options,
   run: (line) =>
-    retire(line, {
-      noun: "destination",
-      nameOf: (typed) => canonicalName("app", typed),
-      lanesOf: ({ destinations }) => destinations.map((lane) => ({ name: lane.destination, ...lane })),
-      retire: ({ operator }, name) => operator.retireDestination(name),
+    retire(line, destinations, ({ operator }, name) => operator.retireDestination(name).then(() => undefined)),
+};
+
+export const retireRemote: Command = {
+  usage: "[DATABASE...] [options]",
+  summary: "Forget the mesh or broker that an app has given up for good.",
+  details: "What waits for other apps becomes dead letters. It is refused while a live instance has a remote.",
+  options,
+  run: (line) =>
+    withApps(line, line.positionals, async (members) => {
+      const [member] = members;
+      if (member === undefined) throw new Failure("noMatch", "No app has started on this database yet.");
+      if (members.length > 1) {
+        throw new Failure(
+          "usage",
+          `There are several apps: ${members.map(({ app }) => app).join(", ")}. Choose one with --app.`,
+        );
+      }
+      const { app, operator } = member;
+      const before = (await operator.status()).deadLetters;
+      if (!line.has("yes")) {
+        await confirm(
+          `This would retire the remote of ${app}, and make dead letters of what waits for other apps.`,
+          "yes",
+        );
+      }
+      await withProgress("Retiring the remote", () => operator.retireRemote());
+      const deadLetters = await deadLettersSince(member, before);
+      if (line.has("json")) printJson({ app, deadLetters });
+      else print(`Retired the remote of ${app}. It left ${counted(deadLetters, "dead letter")}.`);
     }),
 };
 
-async function retire(line: CommandLine, kind: Kind): Promise<void> {
-  const { own, databases } = argumentsOf(line);
-  const [typed] = own;
-  if (typed === undefined || own.length > 1) throw new Failure("usage", `Name one ${kind.noun}.`);
-  const event = line.text("event");
+async function retire(
+  line: CommandLine,
+  kind: Kind,
+  work: (member: StoredApp, name: string) => Promise<Moved | undefined>,
+): Promise<void> {
+  const { name, databases } = oneName(line, kind);
+  const [event, moveTo] = [line.text("event"), line.text("move-to")];
   await withApps(line, databases, async (members) => {
-    const { member, lane, status } = await locate(members, kind, kind.nameOf(typed));
+    const { member, lane, status } = await locate(members, kind, name, { exact: true });
     if (event !== undefined && !lane.events.includes(event)) {
       const hint = suggestion(event, lane.events);
-      throw new Failure("noMatch", `Group ${lane.name} does not subscribe to ${quoteArgument(event)}.${hint}`);
+      throw new Failure("noMatch", `Group ${name} does not subscribe to ${quoteArgument(event)}.${hint}`);
     }
-    const what = `${kind.noun} ${lane.name} of ${member.app}${event === undefined ? "" : `, for ${event}`}`;
-    const loss = `${event === undefined ? "" : "up to "}${counted(lane.waiting, "waiting message")}`;
-    if (!line.has("yes")) await confirm(`This would retire ${what}, and make dead letters of ${loss}.`, "yes");
-    await withProgress(`Retiring ${lane.name}`, () => kind.retire(member, lane.name, event));
-    const deadLetters = Math.max(0, (await member.operator.status()).deadLetters - status.deadLetters);
-    if (line.has("json")) printJson({ app: member.app, [kind.noun]: lane.name, event, deadLetters });
-    else print(`Retired ${what}. It left ${counted(deadLetters, "dead letter")}.`);
+    if (moveTo !== undefined) await locate([member], kind, moveTo);
+    const what = `${kind.noun} ${name} of ${member.app}${event === undefined ? "" : `, for ${event}`}`;
+    const waiting = `${event === undefined ? "" : "up to "}${counted(lane.waiting, "waiting message")}`;
+    const fate = moveTo === undefined ? `make dead letters of ${waiting}` : `move ${waiting} to ${moveTo}`;
+    if (!line.has("yes")) await confirm(`This would retire ${what}, and ${fate}.`, "yes");
+    const moved = await withProgress(`Retiring ${name}`, () => work(member, name));
+    const deadLetters = await deadLettersSince(member, status.deadLetters);
+    if (line.has("json"))
+      printJson({ app: member.app, [kind.noun]: name, event, ...(moved ? { moveTo, moved } : { deadLetters }) });
+    else if (moved === undefined) print(`Retired ${what}. It left ${counted(deadLetters, "dead letter")}.`);
+    else {
+      const both = `${counted(moved.waiting, "waiting message")} and ${counted(moved.deadLetters, "dead letter")}`;
+      print(`Retired ${what}. Moved ${both} to ${moveTo}, which already had ${counted(moved.duplicates, "other")}.`);
+    }
   });
 }
 
-async function locate(members: readonly StoredApp[], kind: Kind, name: string): Promise<Located> {
-  const all: Located[] = [];
-  for (const member of members) {
-    const status = await withProgress(`Counting in ${member.app}`, () => member.operator.status());
-    all.push(...kind.lanesOf(status).map((lane) => ({ member, lane, status })));
-  }
-  const found = all.filter(({ lane }) => lane.name === name);
-  if (found[0] === undefined) {
-    const hint =
-      suggestion(
-        name,
-        all.map(({ lane }) => lane.name),
-      ) || " wirepact status lists them.";
-    throw new Failure("noMatch", `There is no ${kind.noun} ${quoteArgument(name)}.${hint}`);
-  }
-  if (found.length === 1) return found[0];
-  const apps = found.map(({ member }) => member.app).join(", ");
-  throw new Failure("usage", `Several apps have the ${kind.noun} ${name}: ${apps}. Choose one with --app.`);
-}
-
-interface Located {
-  readonly member: StoredApp;
-  readonly lane: Lane;
-  readonly status: Status;
+async function deadLettersSince({ operator }: StoredApp, before: number): Promise<number> {
+  return Math.max(0, (await operator.status()).deadLetters - before);
 }

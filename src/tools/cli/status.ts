@@ -16,12 +16,17 @@ interface Report extends Status {
 export const status: Command = {
   usage: "[DATABASE...] [options]",
   summary: "Show what waits in each app, and what needs attention.",
-  options: { ...appOptions, ...jsonOption, check: { help: "Exit with 4 if anything needs attention." } },
+  options: {
+    ...appOptions,
+    ...jsonOption,
+    exact: { help: "Count all of a large backlog, which is slower." },
+    check: { help: "Exit with 4 if anything needs attention." },
+  },
   run: (line) =>
     withApps(line, line.positionals, async (members) => {
       const apps: Report[] = [];
       for (const { app, database, operator } of members) {
-        const found = await withProgress(`Counting in ${app}`, () => operator.status());
+        const found = await withProgress(`Counting in ${app}`, () => operator.status({ exact: line.has("exact") }));
         apps.push({ ...found, database, concerns: concernsOf(found) });
       }
       const concerns = apps.flatMap(({ app, concerns }) => concerns.map((concern) => `  ${app}: ${oneLine(concern)}`));

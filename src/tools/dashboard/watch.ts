@@ -65,7 +65,7 @@ export class Watch {
     const key = `${this.#name}/${member.app}`;
     const known = this.#apps.get(key);
     const earlier = known === undefined ? await member.operator.traffic(past) : [...known.flows.values()];
-    const status = await member.operator.status();
+    const status = await member.operator.status({ exact: true });
     const lately = await member.operator.traffic({ withinMs: rateWindowMs, limit: maxRateRows });
     const rates = lately.map(({ origin, event, count }) => ({
       origin,

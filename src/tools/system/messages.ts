@@ -1,5 +1,5 @@
 import { json } from "../../codec/json.ts";
-import { type DeadLetter, type DeadLetterQuery, idsPerTransaction } from "../../durable/operator/operator.ts";
+import { type DeadLetter, type DeadLetterQuery, idsPerTransaction } from "../../durable/operator/dead-letters.ts";
 import type { Contents } from "../../durable/operator/search.ts";
 import type { StoredApp } from "./database.ts";
 import type { Shown } from "./reading.ts";

@@ -1,4 +1,4 @@
-import type { Hold, Sighting, Stage, Status } from "../../durable/ports/reports.ts";
+import type { Capped, Hold, Sighting, Stage, Status } from "../../durable/ports/reports.ts";
 import { counted, figure, span } from "./words.ts";
 
 // What the command and the dashboard's page both say about an app. The page loads this file, so it uses nothing of Node.
@@ -33,7 +33,7 @@ export interface Shown {
 }
 
 /** One place in an app where messages wait. */
-export interface Queue {
+export interface Queue extends Capped {
   readonly place: string;
   readonly waiting: number;
   readonly oldestAgeMs: number | undefined;
@@ -51,17 +51,24 @@ export function placeOf({ stage, lane }: Pick<Shown, "stage" | "lane">): string 
   return stage === "inbox" ? `group ${lane}` : stage === "delivery" ? `to ${lane}` : stage;
 }
 
-export function queuesOf({ outbox, unrouted, destinations, groups, holds }: Status): Queue[] {
+export function queuesOf(status: Status): Queue[] {
+  return placesOf(status).map((queue) =>
+    queue.isCapped ? { ...queue, note: [queue.note, "more not counted"].filter(Boolean).join(", ") } : queue,
+  );
+}
+
+const atLeast = ({ isCapped }: Capped): string => (isCapped ? "at least " : "");
+
+function placesOf({ outbox, unrouted, destinations, groups, holds }: Status): Queue[] {
   const isHeld = (lane: string, ...kinds: Hold["kind"][]): boolean =>
     holds.some((hold) => hold.lane === lane && kinds.includes(hold.kind));
   const counts = (named: Record<string, number>): string[] =>
     Object.entries(named).flatMap(([name, count]) => (count > 0 ? `${figure(count)} ${name}` : []));
-  const { waiting, oldestAgeMs, delayed } = outbox;
+  const { delayed, ...due } = outbox;
   return [
     {
       place: "outbox",
-      waiting,
-      oldestAgeMs,
+      ...due,
       events: [],
       note: counts({ delayed }).join(),
       needsAttention: holds.some(({ kind }) => kind === "no-worker"),
@@ -86,8 +93,12 @@ export function queuesOf({ outbox, unrouted, destinations, groups, holds }: Stat
     }),
     ...groups.map(({ group, instances, running, retrying, blocked, ...backlog }) => ({
       ...{ place: placeOf({ stage: "inbox", lane: group }), ...backlog },
-      note: [...(instances === 0 ? ["no live instance"] : []), ...counts({ running, retrying, blocked })].join(", "),
-      needsAttention: instances === 0 || retrying > 0 || isHeld(group, "unhandled", "silent"),
+      note: [
+        ...(isHeld(group, "paused") ? ["paused"] : []),
+        ...(instances === 0 ? ["no live instance"] : []),
+        ...counts({ running, retrying, blocked }),
+      ].join(", "),
+      needsAttention: instances === 0 || retrying > 0 || isHeld(group, "unhandled", "silent", "paused"),
     })),
   ];
 }
@@ -99,8 +110,10 @@ export function waitingIn(status: Status): number {
 /** What will not mend itself, or has not yet, a sentence each. */
 export function concernsOf(status: Status): string[] {
   const { instances, groups, holds, deadLetters } = status;
-  const backlog = ({ waiting, oldestAgeMs }: Pick<Queue, "waiting" | "oldestAgeMs">): string =>
-    waiting === 0 ? "nothing waiting" : `${figure(waiting)} waiting, the oldest for ${span(oldestAgeMs)}`;
+  const backlog = ({ waiting, oldestAgeMs, ...cap }: Pick<Queue, "waiting" | "oldestAgeMs" | "isCapped">): string =>
+    waiting === 0
+      ? "nothing waiting"
+      : `${atLeast(cap)}${figure(waiting)} waiting, the oldest for ${span(oldestAgeMs)}`;
   return [
     ...(instances === 0 ? ["No instance is running."] : []),
     ...groups
@@ -118,11 +131,11 @@ export function concernsOf(status: Status): string[] {
 }
 
 /** A hold's cause and remedy, with its figures in the first sentence. */
-export function sentenceOf({ kind, count, blockedKeys = 0, ageMs, cause, remedy }: Hold): string {
+export function sentenceOf({ kind, count, blockedKeys = 0, ageMs, cause, remedy, ...cap }: Hold): string {
   const extent =
     kind === "dropped" || kind === "reused-id"
       ? `${figure(count)} dropped, the last ${span(ageMs)} ago`
-      : `${figure(count)} waiting, the oldest for ${span(ageMs)}`;
+      : `${atLeast(cap)}${figure(count)} waiting, ${kind === "paused" ? "paused" : "the oldest"} for ${span(ageMs)}`;
   const keys = blockedKeys > 0 ? `, with ${counted(blockedKeys, "key")} blocked` : "";
   return `${cause.replace(/\.(?= |$)/, `: ${extent}${keys}.`)} ${remedy}`;
 }

@@ -14,9 +14,6 @@ const now = "(SELECT wirepact.now_ms())";
 const isDue = `(queue = ${outboxQueues.due} OR available_at <= ${now})`;
 const live = `wirepact.instances WHERE app = $1 AND expires_at >= ${now}`;
 const unsettled = `wirepact.inbox WHERE app = $1 AND (${is.settled}) IS NOT TRUE`;
-const appRows = "wirepact.inbox WHERE lane = ANY (ARRAY(SELECT id FROM wirepact.lanes WHERE app = $1))";
-/** Limited rows are counted by their lines, so an index can pass over them. */
-const unlimitedHeads = `${appRows} AND queue < ${queues.limited} AND NOT ${is.settled}`;
 /** The queue that a bundle's messages would have as rows. */
 const bundleQueue = `CASE WHEN owner IS NULL THEN ${queues.normal} ELSE ${queues.claimed} END`;
 const age = (since: string): string =>
@@ -24,17 +21,17 @@ const age = (since: string): string =>
 const listOf = (query: string): string => `(SELECT coalesce(json_agg(entry), '[]') FROM (${query}) entry)`;
 
 /** One statement, so that a message on the move is counted once. */
-const statusSql = `WITH counted AS (SELECT * FROM wirepact.outbox_status($1, ${now})) SELECT json_build_object(
+const statusSql = `WITH counted AS (SELECT * FROM wirepact.outbox_status($1, ${now}, $2)) SELECT json_build_object(
   'instances', (SELECT count(*) FROM ${live}),
   'outbox', o_outbox,
   'slots', o_slots,
   'unrouted', ${listOf(`
-    SELECT event, count(*) AS waiting, ${age("min(created_at)")} FROM wirepact.unrouted WHERE app = $1 GROUP BY event ORDER BY event`)},
+    SELECT o_event COLLATE "C" AS event, o_count AS waiting, ${age("o_since")} FROM wirepact.tally_unrouted($1, $2) ORDER BY 1`)},
   'destinations', ${listOf(`
     SELECT destination, coalesce(events, '{}') AS events, coalesce(waiting, 0) AS waiting, ${age("since")},
       (SELECT held_because FROM wirepact.destinations d WHERE app = $1 AND d.destination = held.destination) AS "heldBecause"
     FROM (SELECT destination, array_agg(event ORDER BY event) AS events FROM wirepact.owed WHERE app = $1 AND is_active GROUP BY 1) owed
-    FULL JOIN (SELECT destination, sum(count) AS waiting, min(created_at) AS since FROM wirepact.deliveries WHERE app = $1 GROUP BY 1) held
+    FULL JOIN (SELECT o_destination COLLATE "C" AS destination, o_count AS waiting, o_since AS since FROM wirepact.tally_deliveries($1, $2)) held
     USING (destination) ORDER BY destination`)},
   'groups', ${listOf(`
     SELECT grp AS "group", coalesce(events, '{}') AS events,
@@ -43,12 +40,8 @@ const statusSql = `WITH counted AS (SELECT * FROM wirepact.outbox_status($1, ${n
       coalesce(blocked, 0) AS blocked, ${age("since")}
     FROM (SELECT grp, array_agg(event ORDER BY event) AS events FROM wirepact.lanes WHERE app = $1 AND is_active GROUP BY 1) wanted
     FULL JOIN (
-      SELECT grp, sum(count) AS waiting, sum(count) FILTER (WHERE ${is.claimed}) AS running, min(created_at) AS since,
-        count(*) FILTER (WHERE ${is.claimable} AND attempts > 0) AS retrying, count(*) FILTER (WHERE ${is.blocked}) AS blocked
-      FROM (SELECT grp, 1 AS count, queue, attempts, created_at FROM ${unlimitedHeads}
-        UNION ALL SELECT grp, 1, queue, attempts, created_at FROM ${appRows} AND queue + 0 IS NULL
-        UNION ALL SELECT grp, waiting, ${queues.limited}, 0, since FROM wirepact.limit_lines w JOIN wirepact.lanes l ON l.id = w.lane WHERE w.app = $1
-        UNION ALL SELECT grp, count, ${bundleQueue}, 0, created_at FROM wirepact.inbox_bundles WHERE app = $1) m GROUP BY 1
+      SELECT o_group COLLATE "C" AS grp, sum(o_count) AS waiting, sum(o_running) AS running, min(o_since) AS since,
+        sum(o_retrying) AS retrying, sum(o_blocked) AS blocked FROM wirepact.tally_inbox($1, $2) GROUP BY 1
     ) held USING (grp) ORDER BY grp`)},
   'deadLetters', (SELECT count(*) FROM wirepact.dead_letters WHERE app = $1)) FROM counted`;
 
@@ -99,7 +92,8 @@ const trafficSql = `SELECT split_part(name, E'\\t', 2), split_part(name, E'\\t',
 ) newest GROUP BY 1, 2 ORDER BY 1, 2`;
 
 const inLanes = `lane = ANY (ARRAY(
-  SELECT id FROM wirepact.lanes WHERE app = $1 AND $3::jsonb @> jsonb_build_array(jsonb_build_object('group', grp, 'event', event))))`;
+  SELECT id FROM wirepact.lanes WHERE app = $1 AND paused_at IS NULL
+    AND $3::jsonb @> jsonb_build_array(jsonb_build_object('group', grp, 'event', event))))`;
 const pendingSql: Record<WorkStage, string> = {
   outbox: `(SELECT FROM wirepact.outbox WHERE app = $1 AND queue = ${outboxQueues.due} AND seq <= $2 ORDER BY seq LIMIT 1) UNION ALL
     (SELECT FROM wirepact.outbox WHERE app = $1 AND available_at <= ${now} AND seq + 0 <= $2 ORDER BY available_at LIMIT 1)`,
@@ -129,8 +123,8 @@ export function reportsOf(session: Session): Reports {
       await session.query("SELECT FROM wirepact.apps WHERE id = $1 LIMIT 0 FOR KEY SHARE");
     },
 
-    async status(): Promise<Counts> {
-      const [row] = await session.query(statusSql);
+    async status(limit = Number.MAX_SAFE_INTEGER): Promise<Counts> {
+      const [row] = await session.query(statusSql, [limit]);
       return { app: session.app, ...(withoutNulls(JSON.parse(row?.[0] as string)) as Omit<Counts, "app">) };
     },
 

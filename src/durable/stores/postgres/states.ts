@@ -8,5 +8,8 @@ export const is = {
   settled: `queue = ${queues.settled}`,
 };
 
+/** A lane's blocked rows, spelt so as to use their index. */
+export const blockedIn = (lane: string): string => `lane = ${lane} AND queue + 0 IS NULL`;
+
 /** The values of the outbox's `queue` column. */
 export const outboxQueues = { due: 0, delayed: 1, slotted: 2 } as const;

@@ -16,6 +16,7 @@ import { checkSettings } from "./connection/settings.ts";
 import { Wakes } from "./connection/wakes.ts";
 import { deadLettersOf } from "./dead-letters.ts";
 import { deliveriesOf } from "./deliveries.ts";
+import { groupsOf } from "./groups.ts";
 import { holdsOf } from "./holds.ts";
 import { inboxOf } from "./inbox.ts";
 import { instancesOf } from "./instances.ts";
@@ -166,6 +167,7 @@ class Postgres<Tx> implements PostgresStore<Tx> {
       deliveries: deliveriesOf(session),
       inbox: inboxOf(session, handlers.transact),
       routes: routesOf(session),
+      groups: groupsOf(session),
       instances: instancesOf(session, renewals),
       deadLetters: deadLettersOf(session),
       holds: holdsOf(session),

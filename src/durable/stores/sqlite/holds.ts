@@ -29,18 +29,20 @@ const unroutedSql = (isHeld: number): string =>
 const replayedForSql = `SELECT grp FROM wirepact_unrouted WHERE app = ? AND event = ? AND is_held = 0 ORDER BY created_at LIMIT 1`;
 const outboxSql = tally(`SELECT 1 AS count, max(created_at, available_at) AS created_at FROM wirepact_outbox
   WHERE app = :app AND available_at <= :name`);
-const lanesSql = "SELECT id, grp, event FROM wirepact_lanes WHERE app = ? AND is_subscribed ORDER BY grp, event";
+const lanesSql = `SELECT id, grp, event, is_subscribed, paused_at FROM wirepact_lanes WHERE app = ? ORDER BY grp, event`;
 const heads = `wirepact_inbox INDEXED BY wirepact_inbox_due WHERE lane = :name AND ${is.claimable}`;
 const inboxSql = tally(`SELECT 1 AS count, created_at FROM ${heads}
   UNION ALL SELECT count, created_at FROM wirepact_inbox_bundles WHERE lane = :name AND owner IS NULL
   UNION ALL SELECT 1, created_at FROM wirepact_inbox INDEXED BY wirepact_inbox_blocked
   WHERE lane = :name AND ${is.blocked}`);
-const blockedKeysSql = `SELECT count(*) FROM (SELECT key, grp, origin, app FROM ${heads} LIMIT min(:limit, ${holdLimits.keys})) h
-  WHERE EXISTS (SELECT 1 FROM wirepact_inbox
-    WHERE key = h.key AND grp = h.grp AND origin = h.origin AND app = h.app AND +lane <> :name)`;
+const blockedKeysSql = `SELECT count(*) FROM (SELECT * FROM (SELECT key, origin FROM ${heads} LIMIT min(:limit, ${holdLimits.keys}))
+  INTERSECT SELECT * FROM (SELECT key, origin FROM wirepact_inbox INDEXED BY wirepact_inbox_blocked WHERE ${is.blocked}
+    AND lane IN (SELECT id FROM wirepact_lanes WHERE app = :app AND grp = :lane AND id <> :name) LIMIT :limit))`;
 const dropsSql =
   "SELECT kind, event, count, last_at, latest FROM wirepact_drops WHERE app = ? AND last_at >= ? ORDER BY kind, event";
 const setAsideSql = insertInto("wirepact_dead_letters", "dead_id, reason, correlation_id, stage, outcome, is_directed");
+
+type LaneValues = [id: number, group: string, event: string, isSubscribed: number, pausedAt: number | null];
 
 export function holdsOf(session: Session): Holds {
   const { commits } = session;
@@ -67,15 +69,21 @@ function* list(session: Session, limit: number): Iterable<HoldRow> {
   const unrelayed = live.length === 0 ? waiting(outboxSql, now) : undefined;
   if (unrelayed !== undefined && unrelayed.ageMs >= holdLimits.unsentMs) yield { kind: "no-worker", ...unrelayed };
   const [handled, joined] = [live.flat(), liveLanes(session, 0).flat()];
-  for (const [name, lane, event] of sql.rows<[number, string, string]>(lanesSql, app)) {
+  const paused = new Map<string, HoldRow>();
+  for (const [name, lane, event, isSubscribed, pausedAt] of sql.rows<LaneValues>(lanesSql, app)) {
+    if (pausedAt !== null) {
+      const count = (paused.get(lane)?.count ?? 0) + waiting(inboxSql, name).count;
+      paused.set(lane, { kind: "paused", lane, count, ageMs: Math.max(0, now - pausedAt) });
+    }
     const isLane = (each: Lane): boolean => each.group === lane && each.event === event;
-    if (handled.some(isLane)) continue;
+    if (!isSubscribed || handled.some(isLane)) continue;
     const found = waiting(inboxSql, name);
     if (found.count === 0) continue;
     const kind = joined.some(isLane) ? "silent" : "unhandled";
-    yield { kind, lane, event, ...found, blockedKeys: sql.value(blockedKeysSql, { name, limit }) };
+    yield { kind, lane, event, ...found, blockedKeys: sql.value(blockedKeysSql, { app, lane, name, limit }) };
   }
   yield* versionHolds(session, limit);
+  yield* paused.values();
   const leaving = takenUp(session);
   for (const [event] of sql.rows<[string]>(eventsSql, { app })) {
     for (const [isHeld, kind] of (["unrouted", "registry"] as const).entries()) {

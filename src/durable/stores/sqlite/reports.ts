@@ -14,37 +14,44 @@ import { claimableQueues, queues } from "../states.ts";
 import { steadyNow } from "./connection/clock.ts";
 import type { Session } from "./connection/session.ts";
 import { hasFragment, packFragments, stages } from "./dead-letters.ts";
+import { distinct } from "./holds.ts";
 import { scanBundles } from "./inbox/bundle-search.ts";
-import { laneIdOf } from "./inbox/inbox.ts";
 import { receivedEvent } from "./inbox/ingress.ts";
 import { liveLanes } from "./instances.ts";
 import { slotStatus } from "./slots.ts";
 import { is } from "./states.ts";
 
-const outboxSql = `SELECT count(*), (SELECT count(*) FROM wirepact_outbox INDEXED BY wirepact_outbox_unslotted
-    WHERE app = :app AND available_at > :now AND available_at > 0 AND slot IS NULL),
-  min(max(created_at, available_at)) FROM wirepact_outbox INDEXED BY wirepact_outbox_due WHERE app = :app AND available_at <= :now`;
-const unroutedSql = "SELECT event, count(*), min(created_at) FROM wirepact_unrouted WHERE app = ? GROUP BY event";
-const deliveriesSql = `SELECT destination, waiting, (SELECT created_at FROM wirepact_deliveries WHERE seq = first),
-    (SELECT held_because FROM wirepact_destinations WHERE app = :app AND destination = lanes.destination)
-  FROM (SELECT destination, sum(count) AS waiting, min(seq) AS first FROM wirepact_deliveries WHERE app = :app GROUP BY destination) AS lanes`;
+const outboxSql = `SELECT count(*), (SELECT count(*) FROM (SELECT 1 FROM wirepact_outbox INDEXED BY wirepact_outbox_unslotted
+    WHERE app = :app AND available_at > :now AND available_at > 0 AND slot IS NULL LIMIT :limit)), min(max(created_at, available_at))
+  FROM (SELECT created_at, available_at FROM wirepact_outbox INDEXED BY wirepact_outbox_due WHERE app = :app AND available_at <= :now LIMIT :limit)`;
+/** An aggregate of the first rows of a query. */
+const first = (aggregate: string, rows: string): string => `(SELECT ${aggregate} FROM (SELECT ${rows} LIMIT :limit))`;
+const ofEvent =
+  "created_at FROM wirepact_unrouted INDEXED BY wirepact_unrouted_event WHERE app = :app AND event = name";
+const unroutedSql = `${distinct("event", "wirepact_unrouted")}
+  SELECT name, ${first("count(*)", ofEvent)}, ${first("min(created_at)", ofEvent)} FROM names WHERE name IS NOT NULL`;
+const ofLane = "FROM wirepact_deliveries INDEXED BY wirepact_deliveries_lane WHERE app = :app AND destination = name";
+const deliveriesSql = `${distinct("destination", "wirepact_deliveries")}
+  SELECT name, ${first("sum(count)", `count ${ofLane}`)}, (SELECT created_at FROM wirepact_deliveries WHERE seq = ${first("min(seq)", `seq ${ofLane}`)}),
+    (SELECT held_because FROM wirepact_destinations WHERE app = :app AND destination = name) FROM names WHERE name IS NOT NULL`;
 const owedSql = "SELECT destination, event FROM wirepact_owed WHERE app = ? AND is_active";
 const lanesSql = "SELECT grp, event FROM wirepact_lanes WHERE app = ? AND is_subscribed";
 const groupsSql = "SELECT DISTINCT grp FROM wirepact_lanes WHERE app = ? ORDER BY grp";
-/** A lane's rows by an index that starts with the lane. Grouping the table itself would sort all of it in memory. */
-const byLane = (index: string, test: string): string =>
-  `wirepact_lanes l NOT INDEXED CROSS JOIN wirepact_inbox i INDEXED BY ${index} WHERE l.app = :app AND lane = l.id AND ${test} GROUP BY l.id`;
-const inboxSql = `SELECT grp, sum(waiting), sum(running), sum(retrying), sum(blocked), min(since) FROM (
-    SELECT l.grp, count(*) AS waiting, 0 AS running, count(*) FILTER (WHERE attempts > 0) AS retrying, 0 AS blocked,
-      min(created_at) AS since FROM ${byLane("wirepact_inbox_due", `queue < ${queues.limited}`)}
-    UNION ALL SELECT grp, waiting, 0, 0, 0, since FROM wirepact_lanes l CROSS JOIN wirepact_limit_lines WHERE l.app = :app AND lane = l.id
-    UNION ALL SELECT l.grp, count(*), 0, 0, count(*), min(created_at)
-    FROM ${byLane("wirepact_inbox_blocked", is.blocked)}
-    UNION ALL SELECT grp, count(*), count(*), 0, 0, min(created_at) FROM wirepact_inbox INDEXED BY wirepact_inbox_owner
-    WHERE ${is.claimed} AND app = :app GROUP BY grp
-    UNION ALL SELECT grp, count - json_array_length(gone), iif(owner IS NULL, 0, count - json_array_length(gone)), 0, 0, created_at
-    FROM wirepact_inbox_bundles WHERE app = :app
-  ) GROUP BY grp`;
+/** A lane's first rows, by an index that starts with the lane. */
+const byLane = (index: string, test: string, columns = "created_at"): string =>
+  `(SELECT ${columns} FROM wirepact_inbox INDEXED BY ${index} WHERE lane = :lane AND ${test} LIMIT :limit)`;
+const groupLanesSql = "SELECT id FROM wirepact_lanes WHERE app = ? AND grp = ?";
+const laneSql = `SELECT count(*), 0, count(*) FILTER (WHERE attempts > 0), 0, min(created_at)
+  FROM ${byLane("wirepact_inbox_due", `queue < ${queues.limited}`, "attempts, created_at")}
+  UNION ALL SELECT sum(waiting), 0, 0, 0, min(since) FROM wirepact_limit_lines WHERE lane = :lane GROUP BY lane
+  UNION ALL SELECT count(*), 0, 0, count(*), min(created_at) FROM ${byLane("wirepact_inbox_blocked", is.blocked)}`;
+/** Claimed rows and bundles, of which there are few. */
+const othersSql = `SELECT grp, count(*), count(*), 0, 0, min(created_at) FROM wirepact_inbox INDEXED BY wirepact_inbox_owner
+  WHERE ${is.claimed} AND app = :app GROUP BY grp
+  UNION ALL SELECT grp, count - json_array_length(gone), iif(owner IS NULL, 0, count - json_array_length(gone)), 0, 0, created_at
+  FROM wirepact_inbox_bundles WHERE app = :app`;
+
+type Tally = [waiting: number, running: number, retrying: number, blocked: number, since: number | null];
 
 /** For each stage: a row's state, lane, attempts and last failure. */
 const progress: Record<Stage, string> = {
@@ -71,6 +78,7 @@ const trafficSql = `SELECT origin, event, count(*) FROM (
   SELECT origin, ${receivedEvent} AS event FROM wirepact_ingress WHERE app = ? AND received_at > ? ORDER BY received_at DESC LIMIT ?
 ) GROUP BY origin, event ORDER BY origin, event`;
 
+const unpausedSql = "SELECT id FROM wirepact_lanes WHERE app = ? AND event = ? AND grp = ? AND paused_at IS NULL";
 const pendingSql = {
   outbox: "SELECT 1 FROM wirepact_outbox WHERE app = :app AND available_at <= :now AND seq <= :through",
   delivery: "SELECT 1 FROM wirepact_deliveries NOT INDEXED WHERE seq <= :through AND app = :app",
@@ -84,7 +92,7 @@ export function reportsOf(session: Session): Reports {
   const { sql, commits } = session;
   return {
     ping: () => commits.read(() => void sql.value("SELECT max(version) FROM wirepact_migrations")),
-    status: () => commits.read(() => status(session)),
+    status: (limit = Number.MAX_SAFE_INTEGER) => commits.read(() => status(session, limit)),
     find: (messageId) => commits.read(() => find(session, messageId)),
     scan: (stage, fragments, after, limit) => commits.read(() => scan(session, stage, fragments, after, limit)),
     traffic: (withinMs, limit) =>
@@ -103,15 +111,17 @@ function isPending(session: Session, stage: WorkStage, lanes: readonly Lane[], t
   const now = stage === "inbox" ? steadyNow(session) : Date.now();
   const has = (lane?: number): boolean =>
     session.sql.value(pendingSql[stage], { app: session.app, now, through, lane }) !== undefined;
-  return stage === "inbox" ? lanes.some((lane) => has(laneIdOf(session, lane))) : has();
+  return stage === "inbox"
+    ? lanes.some(({ event, group }) => has(session.sql.value(unpausedSql, session.app, event, group)))
+    : has();
 }
 
-function status(session: Session): Counts {
+function status(session: Session, limit: number): Counts {
   const { app, sql } = session;
   const now = Date.now();
   const live = liveLanes(session);
   const slots = slotStatus(session, now);
-  const [waiting = 0, unslotted = 0, oldest] = sql.rows<number[]>(outboxSql, { app, now })[0] ?? [];
+  const [waiting = 0, unslotted = 0, oldest] = sql.rows<number[]>(outboxSql, { app, now, limit })[0] ?? [];
   return {
     app,
     instances: live.length,
@@ -122,17 +132,17 @@ function status(session: Session): Counts {
     },
     slots,
     unrouted: sql
-      .rows<[string, number, number]>(unroutedSql, app)
+      .rows<[string, number, number]>(unroutedSql, { app, limit })
       .map(([event, count, since]) => ({ event, waiting: count, oldestAgeMs: Math.max(0, now - since) })),
-    destinations: destinations(session, now),
-    groups: groups(session, live, now),
+    destinations: destinations(session, now, limit),
+    groups: groups(session, live, now, limit),
     deadLetters: sql.value<number>("SELECT count(*) FROM wirepact_dead_letters WHERE app = ?", app) ?? 0,
   };
 }
 
-function destinations({ app, sql }: Session, now: number): DestinationStatus[] {
+function destinations({ app, sql }: Session, now: number, limit: number): DestinationStatus[] {
   const owed = sql.rows<[string, string]>(owedSql, app);
-  const lanes = sql.rows<[string, number, number, string | null]>(deliveriesSql, { app });
+  const lanes = sql.rows<[string, number, number, string | null]>(deliveriesSql, { app, limit });
   return [...new Set([...owed, ...lanes].map(([name]) => name))].sort().map((destination) => {
     const [, waiting = 0, oldest, heldBecause] = lanes.find(([name]) => name === destination) ?? [];
     return {
@@ -145,13 +155,18 @@ function destinations({ app, sql }: Session, now: number): DestinationStatus[] {
   });
 }
 
-function groups({ app, sql }: Session, live: readonly Lane[][], now: number): GroupStatus[] {
+function groups({ app, sql }: Session, live: readonly Lane[][], now: number, limit: number): GroupStatus[] {
   const lanes = sql.rows<[string, string]>(lanesSql, app);
-  const counts = sql.rows<[string, number, number, number, number, number]>(inboxSql, { app });
+  const others = sql.rows<[string, ...Tally]>(othersSql, { app });
   return sql.rows<[string]>(groupsSql, app).flatMap(([group]) => {
     const events = eventsOf(group, lanes);
-    const [, waiting = 0, running = 0, retrying = 0, blocked = 0, oldest] =
-      counts.find(([name]) => name === group) ?? [];
+    const tallies = [
+      ...sql.rows<[number]>(groupLanesSql, app, group).flatMap(([lane]) => sql.rows<Tally>(laneSql, { lane, limit })),
+      ...others.flatMap(([name, ...tally]) => (name === group ? [tally] : [])),
+    ];
+    const sum = (column: 0 | 1 | 2 | 3): number => tallies.reduce((total, tally) => total + tally[column], 0);
+    const [waiting, running, retrying, blocked] = [sum(0), sum(1), sum(2), sum(3)];
+    const oldest = waiting === 0 ? undefined : Math.min(...tallies.flatMap(([, , , , since]) => since ?? []));
     if (events.length === 0 && waiting === 0) return [];
     const instances = live.filter((handled) => handled.some((lane) => lane.group === group)).length;
     return { group, events, instances, waiting, running, retrying, blocked, oldestAgeMs: ageOf(oldest, now) };

@@ -8,12 +8,16 @@ import { announcing, retireReach, setReach, vouch } from "./reach.ts";
 import { isRerouting, reroute } from "./unrouted.ts";
 
 const lastRevisionSql = "SELECT max(revision) FROM wirepact_lanes WHERE app = ?";
-const recordSql = `INSERT INTO wirepact_lanes (app, event, grp, is_subscribed, revision) VALUES (?, ?, ?, 1, ?)
-  ON CONFLICT DO UPDATE SET is_subscribed = 1, revision = excluded.revision WHERE NOT is_subscribed`;
+const recordSql = `INSERT INTO wirepact_lanes (app, event, grp, is_subscribed, revision, since_seq, paused_at)
+  VALUES (:app, :event, :group, 1, :revision, (SELECT seq FROM sqlite_sequence WHERE name = 'wirepact_inbox'),
+    (SELECT max(paused_at) FROM wirepact_lanes WHERE app = :app AND grp = :group))
+  ON CONFLICT DO UPDATE SET is_subscribed = 1, revision = excluded.revision, since_seq = excluded.since_seq WHERE NOT is_subscribed`;
 const subscriptionsSql =
   "SELECT event, max(is_subscribed), max(revision) FROM wirepact_lanes WHERE app = ? GROUP BY event";
-const groupLanesSql = "SELECT id, event FROM wirepact_lanes WHERE app = ? AND grp = ?";
-const retireSql = "UPDATE wirepact_lanes SET is_subscribed = 0, revision = ? WHERE id = ? AND is_subscribed";
+const named = "app = :app AND grp = :group AND event = coalesce(:only, event)";
+const knownSql = `SELECT 1 FROM wirepact_lanes WHERE ${named}`;
+const retireSql = `UPDATE wirepact_lanes SET is_subscribed = 0, revision = :revision WHERE ${named} AND is_subscribed`;
+const unpauseSql = "UPDATE wirepact_lanes SET paused_at = NULL WHERE app = ? AND grp = ?";
 const learnSql = `INSERT INTO wirepact_owed (app, event, destination, is_active, revision) VALUES (?, ?, ?, ?, ?)
   ON CONFLICT DO UPDATE SET is_active = excluded.is_active, revision = excluded.revision WHERE excluded.revision > revision`;
 const outbidSql = "UPDATE wirepact_lanes SET revision = ? WHERE app = ? AND event = ?";
@@ -27,13 +31,7 @@ const setEndpointsSql = `INSERT INTO wirepact_destinations (app, destination, en
 
 export function routesOf(session: Session): Routes {
   const { app, sql, commits } = session;
-  const change = <T>(work: () => T): Promise<T> =>
-    commits.write(() => {
-      commits.memo?.clear();
-      const result = work();
-      commits.memo?.clear();
-      return result;
-    });
+  const change = <T>(work: () => T): Promise<T> => changing(session, work);
   return {
     setReach: (reach) => setReach(session, reach),
     retireReach: () => change(() => retireReach(session)),
@@ -71,7 +69,7 @@ function nextRevision({ app, sql }: Session): number {
 
 function record(session: Session, lanes: readonly Lane[]): void {
   const revision = nextRevision(session);
-  for (const { event, group } of lanes) session.sql.run(recordSql, session.app, event, group, revision);
+  for (const { event, group } of lanes) session.sql.run(recordSql, { app: session.app, event, group, revision });
 }
 
 function learn(session: Session, owed: readonly Owed[]): void {
@@ -80,14 +78,35 @@ function learn(session: Session, owed: readonly Owed[]): void {
   }
 }
 
-function retireGroup(session: Session, group: string, only: string | undefined): "retired" | "unknown" | "in-use" {
-  const lanes = session.sql
-    .rows<[number, string]>(groupLanesSql, session.app, group)
-    .filter(([, event]) => (only ?? event) === event);
-  if (lanes.length === 0) return "unknown";
+/** Writes a change of routes, which outdates what the shared transaction remembers. */
+export function changing<T>({ commits }: Session, work: () => T): Promise<T> {
+  return commits.write(() => {
+    commits.memo?.clear();
+    const result = work();
+    commits.memo?.clear();
+    return result;
+  });
+}
+
+export function refusalToRetire(
+  session: Session,
+  group: string,
+  only: string | undefined,
+): "unknown" | "in-use" | undefined {
+  if (session.sql.value(knownSql, { app: session.app, group, only }) === undefined) return "unknown";
   const handled = liveLanes(session).flat();
-  if (handled.some((lane) => lane.group === group && (only ?? lane.event) === lane.event)) return "in-use";
-  const revision = nextRevision(session);
-  for (const [id] of lanes) session.sql.run(retireSql, revision, id);
+  return handled.some((lane) => lane.group === group && (only ?? lane.event) === lane.event) ? "in-use" : undefined;
+}
+
+export function retireGroup(
+  session: Session,
+  group: string,
+  only: string | undefined,
+): "retired" | "unknown" | "in-use" {
+  const { app, sql } = session;
+  const refusal = refusalToRetire(session, group, only);
+  if (refusal !== undefined) return refusal;
+  sql.run(retireSql, { app, group, only, revision: nextRevision(session) });
+  if (only === undefined) sql.run(unpauseSql, app, group);
   return "retired";
 }

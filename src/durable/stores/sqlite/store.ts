@@ -14,6 +14,7 @@ import { asyncRefusal } from "./connection/shared-commit.ts";
 import { Wakes } from "./connection/wakes.ts";
 import { deadLettersOf } from "./dead-letters.ts";
 import { deliveriesOf } from "./deliveries.ts";
+import { groupsOf } from "./groups.ts";
 import { holdsOf } from "./holds.ts";
 import { inboxOf } from "./inbox/inbox.ts";
 import { instancesOf } from "./instances.ts";
@@ -104,6 +105,7 @@ class Sqlite implements SqliteStore {
       deliveries: deliveriesOf(session),
       inbox: { ...inboxOf(session), ...limitingOf(session) },
       routes: routesOf(session),
+      groups: groupsOf(session),
       instances: instancesOf(session),
       deadLetters: deadLettersOf(session),
       holds: holdsOf(session),

@@ -1,5 +1,5 @@
 import { holdLimits } from "../../../operator/holds.ts";
-import { is, outboxQueues } from "../states.ts";
+import { blockedIn, is, outboxQueues } from "../states.ts";
 import { entry, messageColumns } from "./basics.ts";
 import { laneBundles } from "./inbox-bundles.ts";
 import { fingerprintOf, ingressName } from "./ingress.ts";
@@ -17,9 +17,8 @@ const outbox = `SELECT count, created_at FROM outbox WHERE app = p_app AND queue
 const handlers = `SELECT FROM instances i WHERE i.app = p_app
   AND i.lanes @> jsonb_build_array(jsonb_build_object('group', grp, 'event', event))`;
 const heads = `inbox WHERE lane = l.id AND NOT ${is.blocked} AND NOT ${is.settled}`;
-/** Blocked rows have no index by lane, so only a full count reads them. */
 const inbox = `SELECT 1 AS count, created_at FROM ${heads} UNION ALL SELECT count, created_at FROM ${laneBundles("l.id")}
-  UNION ALL SELECT 1, created_at FROM inbox WHERE p_limit > 1 AND lane = l.id AND ${is.blocked} AND chain IS NOT NULL`;
+  UNION ALL SELECT 1, created_at FROM inbox WHERE ${blockedIn("l.id")}`;
 
 export const holds = `
 CREATE FUNCTION list_holds(p_app integer, p_limit bigint) RETURNS TABLE (o_kind text, o_lane text, o_event text,
@@ -44,13 +43,17 @@ BEGIN
   END LOOP;
 
   RETURN QUERY SELECT CASE WHEN EXISTS (${handlers}) THEN 'silent' ELSE 'unhandled' END, l.grp, l.event, w.count, w.age, (
-    SELECT count(*) FROM (SELECT chain FROM ${heads} LIMIT least(p_limit, ${holdLimits.keys})) h,
-      LATERAL (SELECT FROM inbox WHERE chain = h.chain AND lane <> l.id AND ${is.blocked} LIMIT 1) behind
+    SELECT count(*) FROM ((SELECT chain FROM ${heads} LIMIT least(p_limit, ${holdLimits.keys})) INTERSECT
+      SELECT chain FROM lanes o, LATERAL (SELECT chain FROM inbox WHERE ${blockedIn("o.id")} LIMIT p_limit) behind
+      WHERE o.app = p_app AND o.grp = l.grp AND o.id <> l.id) keys
   ), NULL::text FROM (
     SELECT * FROM lanes WHERE app = p_app AND is_active AND NOT EXISTS (${handlers} AND i.expires_at >= v_now) OFFSET 0
   ) l, ${tally(inbox)} WHERE w.count > 0 ORDER BY l.grp, l.event;
 
   ${versionHolds};
+
+  RETURN QUERY SELECT 'paused', l.grp, NULL::text, coalesce(sum(w.count), 0)::bigint, greatest(0, v_now - min(l.paused_at)), NULL::bigint, NULL::text
+  FROM (SELECT * FROM lanes WHERE app = p_app AND paused_at IS NOT NULL OFFSET 0) l, ${tally(inbox)} GROUP BY l.grp ORDER BY l.grp;
 
   -- The index starts with the event, so this steps through the events of every app.
   v_name := '';

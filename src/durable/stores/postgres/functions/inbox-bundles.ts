@@ -22,8 +22,8 @@ export const inboxBundles = `
 -- Makes rows of a bundle's messages: those whose positions are in gone, or the others.
 CREATE FUNCTION spill(p_app integer, b inbox_bundles, p_is_gone boolean, p_queue integer) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-  INSERT INTO inbox (seq, ${messageColumns}, lane, chain, available_at, queue, owner)
-  SELECT seq, ${messageColumns.replace("grp", "b.grp")}, b.lane, ${chainOf("b.grp", "b.origin")}, b.available_at, p_queue, b.owner
+  INSERT INTO inbox (seq, ${messageColumns}, lane, chain, available_at, queue, owner, is_shared)
+  SELECT seq, ${messageColumns.replace("grp", "b.grp")}, b.lane, ${chainOf("b.grp", "b.origin")}, b.available_at, p_queue, b.owner, true
   FROM unpack(p_app, b.lines, b.seq + 1, b.created_at, NULL) m WHERE ((seq - b.seq)::integer = ANY (b.gone)) = p_is_gone;
 END $$;
 

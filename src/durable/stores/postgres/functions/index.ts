@@ -5,6 +5,7 @@ import { claim } from "./claim.ts";
 import { clock } from "./clock.ts";
 import { deadLetters } from "./dead-letters.ts";
 import { deliveries } from "./deliveries.ts";
+import { groups } from "./groups.ts";
 import { holds } from "./holds.ts";
 import { inboxBundles } from "./inbox-bundles.ts";
 import { ingress } from "./ingress.ts";
@@ -14,6 +15,7 @@ import { outbox } from "./outbox.ts";
 import { routes } from "./routes.ts";
 import { settle } from "./settle.ts";
 import { slots } from "./slots.ts";
+import { tallies } from "./tallies.ts";
 import { unrouted } from "./unrouted.ts";
 import { versions } from "./versions.ts";
 
@@ -35,11 +37,13 @@ const source = [
   deliveries,
   instances,
   routes,
+  groups,
   unrouted,
   deadLetters,
   holds,
   versions,
   limits,
+  tallies,
 ].join("");
 const version = createHash("sha256").update(source).digest("hex").slice(0, 8);
 const names = [...source.matchAll(/CREATE FUNCTION (\w+)/g)].map(([, name]) => name);

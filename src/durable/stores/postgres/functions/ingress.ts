@@ -57,8 +57,8 @@ BEGIN
     SELECT m.*, l.id AS lane, l.grp AS taker, ${chainOf("l.grp", "m.origin")} AS chain
     FROM unnest(p_batch) WITH ORDINALITY m JOIN (SELECT * FROM lanes WHERE app = p_app OFFSET 0) l ON ${wanting} OFFSET 0
   ), added AS (
-    INSERT INTO inbox (${messageColumns}, lane, chain, available_at, queue)
-    SELECT expires_at, v_now, p_app, priority, origin, event, id, key, taker, envelope, lane, chain, v_due_at,
+    INSERT INTO inbox (${messageColumns}, lane, chain, available_at, is_shared, queue)
+    SELECT expires_at, v_now, p_app, priority, origin, event, id, key, taker, envelope, lane, chain, v_due_at, grp IS NULL,
       CASE WHEN chain IS NULL THEN priority
         WHEN row_number() OVER (PARTITION BY chain ORDER BY ordinality) > 1 THEN ${queues.blocked}
         WHEN (SELECT seq FROM inbox i WHERE i.chain = m.chain AND i.app = p_app ORDER BY seq + 0 DESC LIMIT 1) IS NULL THEN priority

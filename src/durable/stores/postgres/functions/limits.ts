@@ -11,7 +11,8 @@ import { laneBundles, opening } from "./inbox-bundles.ts";
 
 const { pollMs, turnMs, steps, linesAtOnce, returnedAtOnce } = limiting;
 
-const lockKey = (group: string): string => `hashtextextended(${group}, 'limit_lines'::regclass::bigint << 32 | p_app)`;
+export const lockKey = (group: string): string =>
+  `hashtextextended(${group}, 'limit_lines'::regclass::bigint << 32 | p_app)`;
 const ownLines = "limit_lines WHERE lane + 0 = v_lane AND signature = v_signature";
 const inLine = (line: string): string => `inbox WHERE line = ${line} ORDER BY priority, seq + 0`;
 const orphans = "limit_places WHERE app = p_app AND owner <> ALL (ARRAY(SELECT id FROM instances WHERE app = p_app))";

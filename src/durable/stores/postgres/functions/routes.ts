@@ -34,9 +34,11 @@ DECLARE
 BEGIN
   PERFORM lock_app(p_app);
   v_revision := ${nextRevision};
-  INSERT INTO lanes AS l (app, event, grp, is_active, revision)
-  SELECT DISTINCT p_app, lane->>'event', lane->>'group', true, v_revision FROM jsonb_array_elements(p_lanes) lane
-  ON CONFLICT (app, event, grp) DO UPDATE SET is_active = true, revision = v_revision WHERE NOT l.is_active;
+  INSERT INTO lanes AS l (app, event, grp, is_active, revision, since_seq, paused_at)
+  SELECT DISTINCT p_app, lane->>'event', lane->>'group', true, v_revision, (SELECT take_numbers('inbox')),
+    (SELECT max(paused_at) FROM lanes WHERE app = p_app AND grp = lane->>'group')
+  FROM jsonb_array_elements(p_lanes) lane
+  ON CONFLICT (app, event, grp) DO UPDATE SET is_active = true, revision = v_revision, since_seq = excluded.since_seq WHERE NOT l.is_active;
 END $$;
 
 CREATE FUNCTION learn(p_app integer, p_owed jsonb) RETURNS void ${entry} AS $$
@@ -57,16 +59,24 @@ BEGIN
   UPDATE lanes SET revision = greatest(${nextRevision}, p_revision + 1) WHERE app = p_app AND event = p_event;
 END $$;
 
-CREATE FUNCTION retire_group(p_app integer, p_group text, p_event text) RETURNS text ${entry} AS $$
-DECLARE
-  v_revision bigint;
+CREATE FUNCTION refusal_to_retire(p_app integer, p_group text, p_event text) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
-  PERFORM lock_app(p_app);
   PERFORM FROM lanes WHERE app = p_app AND grp = p_group AND event = coalesce(p_event, event);
   IF NOT FOUND THEN RETURN 'unknown'; END IF;
   PERFORM FROM instances WHERE app = p_app AND expires_at >= now_ms()
     AND lanes @> jsonb_build_array(jsonb_strip_nulls(jsonb_build_object('group', p_group, 'event', p_event)));
-  IF FOUND THEN RETURN 'in-use'; END IF;
+  RETURN CASE WHEN FOUND THEN 'in-use' END;
+END $$;
+
+CREATE FUNCTION retire_group(p_app integer, p_group text, p_event text) RETURNS text ${entry} AS $$
+DECLARE
+  v_refusal text;
+  v_revision bigint;
+BEGIN
+  PERFORM lock_app(p_app);
+  v_refusal := refusal_to_retire(p_app, p_group, p_event);
+  IF v_refusal IS NOT NULL THEN RETURN v_refusal; END IF;
+  UPDATE lanes SET paused_at = NULL WHERE app = p_app AND grp = p_group AND p_event IS NULL;
   v_revision := ${nextRevision};
   UPDATE lanes SET is_active = false, revision = v_revision
   WHERE app = p_app AND grp = p_group AND event = coalesce(p_event, event) AND is_active;

@@ -122,7 +122,7 @@ BEGIN
 END $$;
 
 -- The outbox's counts and the slots', by index alone however many slots are filled. It sees its caller's snapshot.
-CREATE FUNCTION outbox_status(p_app integer, p_now bigint, OUT o_outbox json, OUT o_slots json) STABLE ${pinned} AS $$
+CREATE FUNCTION outbox_status(p_app integer, p_now bigint, p_limit bigint, OUT o_outbox json, OUT o_slots json) STABLE ${pinned} AS $$
 DECLARE
   v_slotted bigint;
 BEGIN
@@ -133,11 +133,12 @@ BEGIN
     ) parts GROUP BY event HAVING sum(count) > 0
   ) entry;
   SELECT json_build_object('waiting', coalesce(sum(count), 0),
-    'delayed', v_slotted + (SELECT count(*) FROM outbox WHERE app = p_app AND queue = ${outboxQueues.delayed} AND available_at + 0 > p_now),
+    'delayed', v_slotted + (SELECT count(*) FROM (
+      SELECT FROM outbox WHERE app = p_app AND queue = ${outboxQueues.delayed} AND available_at + 0 > p_now LIMIT p_limit) found),
     'oldestAgeMs', CASE WHEN count(*) > 0 THEN greatest(0, p_now - min(since)) END) INTO o_outbox
   FROM (
-    SELECT count, created_at AS since FROM outbox WHERE app = p_app AND queue = ${outboxQueues.due}
-    UNION ALL (SELECT count, available_at FROM outbox WHERE app = p_app AND available_at <= p_now ORDER BY available_at)
+    (SELECT count, created_at AS since FROM outbox WHERE app = p_app AND queue = ${outboxQueues.due} ORDER BY seq LIMIT p_limit)
+    UNION ALL (SELECT count, available_at FROM outbox WHERE app = p_app AND available_at <= p_now ORDER BY available_at LIMIT p_limit)
   ) due;
 END $$;
 `;

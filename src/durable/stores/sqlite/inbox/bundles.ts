@@ -65,7 +65,8 @@ export function shelve(session: Session, run: Run<StoredMessage>, lanes: readonl
 export function open(session: Session, bundles: readonly Bundle[]): void {
   for (const bundle of bundles) {
     const { lane, createdAt, owner } = bundle;
-    for (const row of messagesOf(session, bundle)) addRow(session, row, lane, createdAt, { seq: row.seq, owner });
+    for (const row of messagesOf(session, bundle))
+      addRow(session, row, lane, createdAt, { seq: row.seq, owner, isShared: true });
     remove(session, bundle);
   }
 }
@@ -127,7 +128,7 @@ export function claimBundles(
         if (!busy.has(key)) held.get(key)?.push(key);
         busy.add(key);
         claim.gone.push(seq);
-        addRow(session, row, lane, createdAt, { seq, isBlocked: true });
+        addRow(session, row, lane, createdAt, { seq, isBlocked: true, isShared: true });
       } else {
         if (key !== undefined) held.set(key, claim.leads);
         rows.push(Object.assign(row, { crashes: 0 }));

@@ -10,6 +10,7 @@ interface Place {
   readonly seq?: number | undefined;
   readonly owner?: number | null;
   readonly isBlocked?: boolean;
+  readonly isShared?: boolean;
 }
 
 const hasKeySql = "SELECT 1 FROM wirepact_inbox WHERE key = ? AND grp = ? AND origin = ? AND app = ?";
@@ -17,7 +18,7 @@ const passSql = `UPDATE wirepact_inbox SET queue = ${queues.blocked} WHERE queue
   SELECT seq FROM wirepact_inbox WHERE key = ? AND grp = ? AND origin = ? AND app = ? ORDER BY seq LIMIT 1
 ) AND +seq > ?`;
 const leadSql = "UPDATE wirepact_inbox SET queue = priority WHERE seq = ?";
-const insertSql = insertInto("wirepact_inbox", "seq, lane, queue, owner, available_at");
+const insertSql = insertInto("wirepact_inbox", "seq, lane, queue, owner, available_at, is_shared");
 
 /** Unless it has an owner, the row goes behind any other of its key. */
 export function addRow(
@@ -28,7 +29,7 @@ export function addRow(
   place: Place = {},
 ): void {
   const { app, sql, wakes } = session;
-  const { seq = null, owner = null, isBlocked = false } = place;
+  const { seq = null, owner = null, isBlocked = false, isShared = message.group === undefined } = place;
   const isDue =
     owner === null &&
     !isBlocked &&
@@ -42,6 +43,7 @@ export function addRow(
     isDue ? message.priority : null,
     owner,
     dueAt,
+    Number(isShared),
   );
   if (isDue) wakes.note("inbox", group);
 }
