@@ -113,7 +113,12 @@ export class Handling {
   }
 }
 
-export function toMessage({ id, event, key, envelope }: StoredMessage): Message {
+export function toMessage({
+  id,
+  event,
+  key,
+  envelope,
+}: Pick<StoredMessage, "id" | "event" | "key" | "envelope">): Message {
   const { label, body } = unseal(envelope);
   return {
     id,

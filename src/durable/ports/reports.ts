@@ -135,7 +135,7 @@ export interface Sighting {
   readonly since: Date;
 }
 
-/** A store's coarse part of a search: a row passes if its envelope, or an id that it has, contains any of these. */
+/** A store's coarse part of a search: a row passes if its envelope, or an id that it has, contains any of these. All contain an empty one. */
 export type Fragments = readonly Uint8Array[];
 
 /** A waiting message that a search has turned up. */

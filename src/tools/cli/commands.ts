@@ -1,6 +1,7 @@
 import manifest from "../../../package.json" with { type: "json" };
 import { hasCode, messageOf } from "../../contract/errors.ts";
 import { quoteArgument } from "../system/address.ts";
+import { check } from "./check.ts";
 import { type Command, CommandLine, helpOf } from "./command.ts";
 import { dashboard } from "./dashboard.ts";
 import { deadDiscard, deadReplay } from "./dead-changing.ts";
@@ -30,6 +31,7 @@ const commands = new Map<string, Command>([
   ["retire destination", retireDestination],
   ["retire remote", retireRemote],
   ["dashboard", dashboard],
+  ["check", check],
   ["migrate", migrate],
   ["keygen", keygen],
   ["export", exportContracts],
@@ -48,7 +50,7 @@ To find a stuck order, and replay it:
   wirepact inspect 4711 shop.db billing.db
   wirepact dead replay 4711 billing.db
 
-Exit codes: 0 done, 1 failed, 2 wrong command line, 3 nothing matched, 4 status --check found trouble.
+Exit codes: 0 done, 1 failed, 2 wrong command line, 3 nothing matched, 4 check or status --check found trouble.
 For a command's options: wirepact COMMAND --help`;
 
 const isHelp = (word: string | undefined): boolean => word === "--help" || word === "-h";

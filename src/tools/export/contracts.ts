@@ -17,6 +17,11 @@ export interface Info {
 
 /** Runs a module, and finds the services and events among its exports. */
 export async function loadContracts(path: string): Promise<Contracts> {
+  return contractsAmong(await loadExports(path));
+}
+
+/** Runs a module, and gives the values that it exports. */
+export async function loadExports(path: string): Promise<unknown[]> {
   if (!existsSync(path)) throw new WirepactError("not_found", `There is no file ${quote(path)}.`);
   const exports: Record<string, unknown> = await import(pathToFileURL(resolve(path)).href).catch((cause) => {
     const remedy =
@@ -26,7 +31,10 @@ export async function loadContracts(path: string): Promise<Contracts> {
     });
   });
   // A CommonJS module's exports are the members of its default one.
-  const values = [...new Set([...Object.values(exports), ...Object.values(Object(exports.default))])];
+  return [...new Set([...Object.values(exports), ...Object.values(Object(exports.default))])];
+}
+
+export function contractsAmong(values: readonly unknown[]): Contracts {
   const candidates = values as (Partial<AnyService & Event> | undefined)[];
   return {
     services: named(candidates.flatMap((value) => value?.["~service"] ?? [])),

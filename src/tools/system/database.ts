@@ -4,7 +4,7 @@ import { isWirepactError, messageOf, WirepactError } from "../../contract/errors
 import { durable } from "../../durable/durable.ts";
 import type { Operator } from "../../durable/operator/operator.ts";
 import type { Survey } from "../../durable/ports/reports.ts";
-import type { Store } from "../../durable/ports/store.ts";
+import type { AppStore, Store } from "../../durable/ports/store.ts";
 import { postgres } from "../../durable/stores/postgres/store.ts";
 import { migrateSchema, survey as surveyPostgres } from "../../durable/stores/postgres/tables/survey.ts";
 import { checkSchemaVersion } from "../../durable/stores/schema-version.ts";
@@ -21,6 +21,8 @@ export interface StoredApp {
   /** The database's label. */
   readonly database: string;
   readonly operator: Operator;
+  /** Runs work on its own view of the app's store. */
+  withStore(work: (store: AppStore) => Promise<void>): Promise<void>;
 }
 
 interface Driver {
@@ -83,7 +85,12 @@ export class Database {
     // An app reads JSON as well as its own codec.
     const running = createApp({ name: app, transports: [operator], codec: msgpack, logger: silent });
     await running.start({ workers: false });
-    this.#opened.set(app, { member: { app, database: this.address.label, operator }, running });
+    const withStore: StoredApp["withStore"] = (work) =>
+      this.#naming(async () => {
+        const view = await this.#driver.store().open(app, silent);
+        await work(view).finally(() => view.close({ release: false }));
+      });
+    this.#opened.set(app, { member: { app, database: this.address.label, operator, withStore }, running });
   }
 
   async #naming<Result>(work: () => Promise<Result>): Promise<Result> {
