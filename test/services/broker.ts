@@ -1,7 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { memory } from "wirepact/memory";
 import { Running } from "../../src/transports/kit/running.ts";
-import { retryDelayMs } from "../../src/transports/port/consumer.ts";
+import { attemptsSpent, retryDelayMs } from "../../src/transports/port/consumer.ts";
 
 export const brokerSemantics = {
   ...memory().semantics,
@@ -33,9 +33,13 @@ export function broker() {
     if (message.key !== undefined) pool.busyKeys.add(message.key);
     for (let waitMs = 0; waitMs !== undefined; ) {
       await (waitMs > 0 ? delay(waitMs) : undefined);
-      const outcome = await consumer.attempt({ message, number: entry.number, cancellation });
+      const hasLeft = waitMs > 0 && !pool.members.some((member) => member.consumer === consumer);
+      const outcome = hasLeft
+        ? { kind: "interrupted" }
+        : await consumer.attempt({ message, number: entry.number, cancellation });
       if (outcome.kind === "interrupted") pool.queue.unshift(entry);
-      waitMs = outcome.kind === "failed" ? retryDelayMs(outcome, entry.number++, consumer.retry) : undefined;
+      waitMs = outcome.kind === "failed" ? retryDelayMs(outcome, entry.number, consumer.retry) : undefined;
+      if (outcome.kind === "failed") entry.number = attemptsSpent(outcome, entry.number) + 1;
     }
     pool.busyKeys.delete(message.key);
     running.end(cancellation);
