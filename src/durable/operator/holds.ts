@@ -56,7 +56,7 @@ export class HoldLog {
   }
 }
 
-function isDrop({ kind }: HoldRow): boolean {
+export function isDrop({ kind }: HoldRow): boolean {
   return kind === "dropped" || kind === "reused-id";
 }
 

@@ -2,7 +2,7 @@ import { WirepactError } from "../../contract/errors.ts";
 import { checkOptions } from "../../contract/options.ts";
 import type { Pipeline } from "../pipeline.ts";
 import type { Capped, Status } from "../ports/reports.ts";
-import { explained } from "./holds.ts";
+import { explained, isDrop } from "./holds.ts";
 import { withLimits } from "./limits.ts";
 import { argument } from "./subject.ts";
 
@@ -39,9 +39,11 @@ export async function statusOf({ store }: Pipeline, options: StatusOptions = {})
       const pause = holds.find(({ kind, lane }) => kind === "paused" && lane === group.group);
       return { ...marked(withLimits(group, limits)), ...(pause && { pausedForMs: pause.ageMs }) };
     }),
-    holds: holds.map((hold) => ({
-      ...hold,
-      ...(hold.kind !== "dropped" && hold.kind !== "reused-id" && cap(hold.count)),
-    })),
+    holds: holds.map((hold) => {
+      if (isDrop(hold)) return hold;
+      // Its blocked keys are looked for among the rows of its group that were read.
+      const group = hold.blockedKeys === undefined ? undefined : counts.groups.find(({ group }) => group === hold.lane);
+      return { ...hold, ...cap(Math.max(hold.count, group?.blocked ?? 0)) };
+    }),
   };
 }
