@@ -58,6 +58,11 @@ export class Background {
     this.#remote = carrier?.link(this.#remoteHost(plan), { plan, pipeline, lease: this.#lease });
   }
 
+  /** The name of this process's instance. */
+  get owner(): string {
+    return this.#lease.owner;
+  }
+
   async start(stopping: AbortSignal): Promise<void> {
     const pipeline = this.#pipeline;
     const { store, outage } = pipeline;

@@ -7,6 +7,7 @@ import { DurableLink, notRunning } from "./link.ts";
 import { createOperator, type Operator } from "./operator/operator.ts";
 import { fitsLabel } from "./outbox/envelope.ts";
 import type { Carrier } from "./ports/carrier.ts";
+import { scheduleProblems } from "./schedule/timetable.ts";
 import { type Broker, type DurableOptions, knownOptions, settingsOf } from "./settings.ts";
 
 const semantics = {
@@ -52,6 +53,7 @@ export function durable<Tx, Sync extends boolean>(options: DurableOptions<Tx, Sy
     transactions: options.store.transactions,
     check: (plan) => [
       ...(isTaken(plan) ? [taken()] : []),
+      ...scheduleProblems(plan),
       ...codecProblems(plan),
       ...groupProblems(plan),
       ...(carrier?.check?.(plan) ?? []),

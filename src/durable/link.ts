@@ -4,6 +4,7 @@ import { Outage } from "../flow/loop.ts";
 import { onAbort } from "../flow/shared-signal.ts";
 import { finishesBefore } from "../flow/waiting.ts";
 import type { Dispatch, Message } from "../transports/port/message.ts";
+import type { ScheduleCount, Tick } from "../transports/port/schedule.ts";
 import type { Backlog, HeldCount, Link, Plan, PublishControl, Readiness } from "../transports/port/transport.ts";
 import { Background } from "./background.ts";
 import { limitName } from "./operator/limits.ts";
@@ -16,6 +17,7 @@ import type { Address, Carrier } from "./ports/carrier.ts";
 import type { Lane, Outgoing } from "./ports/rows.ts";
 import type { Slotted } from "./ports/slots.ts";
 import { everyGroup } from "./ports/target.ts";
+import { Ticker } from "./schedule/ticker.ts";
 import type { Settings } from "./settings.ts";
 
 const pingMs = 2000;
@@ -30,6 +32,7 @@ export class DurableLink implements Link, Subject {
   readonly #closing = new AbortController();
   #pipeline: Pipeline | undefined;
   #background: Background | undefined;
+  #ticker: Ticker | undefined;
   #hasStarted = false;
 
   constructor(plan: Plan, settings: Settings, carrier: Carrier | undefined, onClosed: () => void) {
@@ -73,6 +76,7 @@ export class DurableLink implements Link, Subject {
   async listen(): Promise<void> {
     this.#background = new Background(this.pipeline, this.#plan, this.#carrier);
     await this.#background.start(this.#closing.signal);
+    await this.#startTicker(this.#background);
     this.#hasStarted = true;
   }
 
@@ -86,11 +90,15 @@ export class DurableLink implements Link, Subject {
     }
   }
 
-  async backlog(): Promise<(Backlog | HeldCount)[]> {
-    const { outbox, slots, unrouted, destinations, groups, deadLetters, holds } = await statusOf(this.pipeline, {
-      exact: true,
-    });
+  async backlog(): Promise<(Backlog | HeldCount | ScheduleCount)[]> {
+    const { outbox, slots, unrouted, destinations, groups, deadLetters, holds, schedules } = await statusOf(
+      this.pipeline,
+      {
+        exact: true,
+      },
+    );
     return [
+      ...schedules.map((each) => ({ schedule: each.name, ...each })),
       { stage: "outbox", ...outbox },
       ...slots.map(({ event, waiting }) => ({ stage: "slot", lane: event, waiting })),
       ...unrouted.map((each) => ({ stage: "unrouted", lane: each.event, ...each })),
@@ -110,12 +118,13 @@ export class DurableLink implements Link, Subject {
   }
 
   async drain(deadline: AbortSignal): Promise<void> {
-    await this.#background?.drain(deadline);
+    await Promise.all([this.#ticker?.stop(deadline), this.#background?.drain(deadline)]);
   }
 
   async close(deadline: AbortSignal): Promise<void> {
     this.#closing.abort();
     try {
+      await this.#ticker?.stop(deadline);
       await this.#background?.close(deadline);
     } finally {
       this.#onClosed();
@@ -153,6 +162,14 @@ export class DurableLink implements Link, Subject {
 
   cancelIn(tx: unknown, channel: string, slot: string): boolean | Promise<boolean> {
     return this.pipeline.store.slots.cancelIn(tx, channel, slot);
+  }
+
+  async #startTicker(background: Background): Promise<void> {
+    const { schedules = [] } = this.#plan;
+    if (schedules.length === 0 || this.#closing.signal.aborted) return;
+    const outgoing = ({ messages, dispatch }: Tick): Outgoing[] => this.#outgoing(messages, dispatch);
+    this.#ticker = new Ticker(this.pipeline, schedules, () => background.owner, outgoing);
+    await this.#ticker.start();
   }
 
   #outgoing(messages: readonly Message[], dispatch: Dispatch): Outgoing[] {

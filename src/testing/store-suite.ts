@@ -14,6 +14,7 @@ import { reroutingScenarios } from "./store/rerouting.ts";
 import { routeScenarios } from "./store/routes.ts";
 import { runScenarios } from "./store/runs.ts";
 import { plainReach } from "./store/samples.ts";
+import { scheduleScenarios } from "./store/schedules.ts";
 import { slotScenarios } from "./store/slots.ts";
 import { targetScenarios } from "./store/targets.ts";
 import { versionScenarios } from "./store/versions.ts";
@@ -26,6 +27,7 @@ const roles = {
   deliveries: deliveryScenarios,
   inbox: inboxScenarios,
   limits: limitScenarios,
+  schedules: scheduleScenarios,
   routes: routeScenarios,
   groups: groupScenarios,
   rerouting: reroutingScenarios,

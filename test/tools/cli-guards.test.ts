@@ -230,6 +230,7 @@ test("a long wait needs attention even when nothing is failing", () => {
       destinations: [],
       groups: [],
       holds: [],
+      schedules: [],
       deadLetters: 0,
     });
   };

@@ -5,7 +5,7 @@ import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from "
 import * as conventions from "@opentelemetry/semantic-conventions/incubating";
 import { expect, onTestFinished, test } from "vitest";
 import { call, event, service, stream } from "wirepact";
-import { durable } from "wirepact/durable";
+import { durable, schedule } from "wirepact/durable";
 import { grpcClient, grpcServer } from "wirepact/grpc";
 import { memory } from "wirepact/memory";
 import { localRegistry, mesh } from "wirepact/mesh";
@@ -106,6 +106,22 @@ test("filled slots are measured, and are 0 once they are empty", async () => {
   expect(await slots()).toMatchObject([{ attributes: { "wirepact.lane": Placed.name }, value: 1 }]);
   expect(await placed.cancel("a")).toBe(true);
   expect(await slots()).toMatchObject([{ value: 0 }]);
+});
+
+test("a schedule's times and its failed ticks are measured", async () => {
+  const { points } = sdk();
+  const shop = testApp("shop");
+  const via = durable({ store: sqlite(":memory:") });
+  schedule(shop, Placed, () => "a", { via, cron: "* * * * * *" });
+  schedule(shop, Placed, () => 7, { via, cron: "* * * * * *", name: "wrong" });
+  await shop.start();
+  const unfired = async () => (await points())["wirepact.schedule.unfired"].filter(({ value }) => value > 0);
+  await expect
+    .poll(unfired)
+    .toMatchObject([{ attributes: { "wirepact.schedule": "wrong", "wirepact.reason": "failed" } }]);
+  await expect.poll(async () => (await points())["wirepact.schedule.last_tick"]).toHaveLength(1);
+  const all = await points();
+  expect(all["wirepact.schedule.next_tick"][0].value).toBe(all["wirepact.schedule.last_tick"][0].value + 1);
 });
 
 test("lag, duration, retries and dead letters are measured, under the conventions' names and with no payload", async () => {

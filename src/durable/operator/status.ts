@@ -2,6 +2,7 @@ import { WirepactError } from "../../contract/errors.ts";
 import { checkOptions } from "../../contract/options.ts";
 import type { Pipeline } from "../pipeline.ts";
 import type { Capped, Status } from "../ports/reports.ts";
+import { scheduleStatus } from "../schedule/timetable.ts";
 import { explained, isDrop } from "./holds.ts";
 import { withLimits } from "./limits.ts";
 import { argument } from "./subject.ts";
@@ -32,6 +33,7 @@ export async function statusOf({ store }: Pipeline, options: StatusOptions = {})
   const unslotted = slots.reduce((left, { waiting }) => left - waiting, outbox.delayed);
   return {
     ...counts,
+    schedules: scheduleStatus(await store.schedules.read()),
     outbox: { ...marked(outbox), ...cap(unslotted) },
     unrouted: counts.unrouted.map(marked),
     destinations: counts.destinations.map(marked),

@@ -5,6 +5,28 @@ export type Stage = "outbox" | "unrouted" | "delivery" | "inbox";
 export interface Status extends Counts {
   /** Empty when all is flowing. */
   readonly holds: readonly Hold[];
+  /** Every schedule that the app has had, by event and name. */
+  readonly schedules: readonly ScheduleStatus[];
+}
+
+export interface ScheduleStatus {
+  readonly event: string;
+  readonly name: string | undefined;
+  readonly cron: string;
+  readonly timeZone: string;
+  /** Live processes that declare it with these times. With none, it does not fire. */
+  readonly instances: number;
+  /** The last tick whose event was published. */
+  readonly lastTickAt: Date | undefined;
+  /** It is in the past while ticks are overdue. */
+  readonly nextTickAt: Date;
+  /** Ticks whose data function threw, or gave an invalid value. */
+  readonly failed: number;
+  /** Ticks that `missed` left out. One downtime adds at most 100. */
+  readonly skipped: number;
+  readonly lastFailure: { readonly at: Date; readonly reason: string } | undefined;
+  /** No tick has been published since that failure. */
+  readonly isFailing: boolean;
 }
 
 export type HoldKind =

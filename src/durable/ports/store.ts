@@ -20,6 +20,7 @@ import type {
   StoredMessage,
   Stranded,
 } from "./rows.ts";
+import type { Schedules } from "./schedules.ts";
 import type { Slots } from "./slots.ts";
 import type { AwaitedVersions } from "./versions.ts";
 
@@ -51,6 +52,7 @@ export interface AppStore {
   readonly inbox: Inbox;
   readonly routes: Routes;
   readonly groups: Groups;
+  readonly schedules: Schedules;
   readonly instances: Instances;
   readonly deadLetters: DeadLetters;
   readonly holds: Holds;

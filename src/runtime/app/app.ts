@@ -21,7 +21,7 @@ import { type ServerSettings, serve } from "../serve/server.ts";
 import type { Handlers, ServeOptions } from "../serve/types.ts";
 import { EventSubscriber, type Handler, type SubscriberSettings } from "../subscribe/subscriber.ts";
 import type { DataOf, EventHandler, FaultCheck, Subscribable, SubscribeOptions } from "../subscribe/types.ts";
-import type { Host } from "./host.ts";
+import { type Extension, extensionKey, type Host } from "./host.ts";
 import { Lifecycle, type StartOptions, type StopOptions } from "./lifecycle.ts";
 
 export interface AppOptions<Key extends string = never> {
@@ -136,7 +136,9 @@ export function createApp<const Key extends string = never>(options: AppOptions<
     return scopes.run(currentScope().with(changes, host.contextKeys), () => started(work()));
   }
 
+  const extension: Extension = { host, register: (registration) => lifecycle.register(registration) };
   return {
+    ...{ [extensionKey]: extension },
     name,
     serve: serveOn as App<Key>["serve"],
     client: client as App<Key>["client"],

@@ -129,10 +129,14 @@ export class Lifecycle {
       const own = this.#registrations.filter((registration) => registration.via === via);
       const channels = [...new Set(own.flatMap((registration) => registration.channels ?? []))];
       const consumers = own.flatMap((registration) => registration.consumers ?? []);
+      const schedules = own.flatMap((registration) => registration.schedules ?? []);
       const served = own.flatMap((registration) => registration.served ?? []);
       const called = [...new Set(own.flatMap((registration) => registration.called ?? []))];
       const readiness = (): Promise<AppReadiness> => this.readiness();
-      return [via, { app, logger, codecs, admissions, workers, channels, consumers, served, called, readiness }];
+      return [
+        via,
+        { app, logger, codecs, admissions, workers, channels, consumers, schedules, served, called, readiness },
+      ];
     });
   }
 

@@ -122,6 +122,11 @@ export class EventPublisher {
 
   readonly cancelIn = (tx: unknown, slot: string): MaybePromise<boolean> => this.#canceller.cancelIn(tx, slot);
 
+  /** Checks and encodes a value, for a caller that writes the message itself. */
+  prepare(data: unknown, options: Options): MaybePromise<Prepared> {
+    return this.#prepare([data], options);
+  }
+
   #publish<T>(list: readonly unknown[], options: Options, ids: (prepared: Prepared) => T): Promise<T> {
     const { transaction } = currentScope();
     const { transactions } = this.#via;

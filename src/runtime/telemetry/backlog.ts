@@ -1,11 +1,13 @@
 import type { Attributes, BatchObservableCallback, Meter } from "@opentelemetry/api";
+import type { ScheduleCount } from "../../transports/port/schedule.ts";
 import type { Backlog, HeldCount } from "../../transports/port/transport.ts";
+import { scheduleGauges } from "./schedules.ts";
 
 /** Reports what a link has waiting each time metrics are collected. Returns what ends that. */
 export function observeBacklog(
   meter: Meter,
   app: string,
-  read: () => Promise<readonly (Backlog | HeldCount)[]>,
+  read: () => Promise<readonly (Backlog | HeldCount | ScheduleCount)[]>,
 ): () => void {
   const size = meter.createObservableGauge("wirepact.backlog.size", { unit: "{message}" });
   const age = meter.createObservableGauge("wirepact.backlog.age", { unit: "s" });
@@ -13,8 +15,10 @@ export function observeBacklog(
   /** An SDK may repeat a series' last value, so a hold that has ended is reported as 0. */
   const holds = new Map<string, Attributes>();
   const slots = new Map<string | undefined, Attributes>();
+  const schedules = scheduleGauges(meter, app);
   const observe: BatchObservableCallback = async (result) => {
     const entries = await read();
+    for (const entry of entries) if ("schedule" in entry) schedules.observe(result, entry);
     const ended = new Map(holds);
     for (const { hold, lane, event, count } of entries.filter((entry) => "hold" in entry)) {
       const name = `${hold} ${lane} ${event}`;
@@ -36,6 +40,6 @@ export function observeBacklog(
       else if (stage !== "dead-letter") result.observe(age, (oldestAgeMs ?? 0) / 1000, attributes);
     }
   };
-  meter.addBatchObservableCallback(observe, [size, age, held]);
-  return () => meter.removeBatchObservableCallback(observe, [size, age, held]);
+  meter.addBatchObservableCallback(observe, [...schedules.all, size, age, held]);
+  return () => meter.removeBatchObservableCallback(observe, [...schedules.all, size, age, held]);
 }

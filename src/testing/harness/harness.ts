@@ -13,6 +13,7 @@ import type { CommitMarkers } from "./commit-markers.ts";
 import { Exchange, type Sent } from "./exchange.ts";
 import { faultFor } from "./faults.ts";
 import { type Bench, HarnessLink } from "./link.ts";
+import { HarnessSchedules } from "./schedules.ts";
 import { type Steering, steeringOf } from "./steering.ts";
 import type { TransactingStore } from "./transacting.ts";
 
@@ -36,7 +37,7 @@ export interface GivenUp {
 export interface HarnessControls {
   /** Resolves when every message that is due has been handled, and all that those handlers sent. */
   settled(): Promise<void>;
-  /** Moves the harness's clock, settling at each delay and retry on the way. Timeouts keep real time. */
+  /** Moves the harness's clock, settling at each delay, retry and tick on the way. Timeouts keep real time. */
   advance(ms: number): Promise<void>;
   /** The time on the harness's clock, which only `advance` moves. */
   now(): Date;
@@ -101,6 +102,8 @@ export function harness(
     },
   });
 
+  const schedules = new HarnessSchedules(() => exchange.time);
+
   function send(sent: Sent, { codecs }: Plan): void {
     const { id, channel, body } = sent.message;
     if (sent.purpose === "event") published.push({ channel, decode: () => codecs[0]?.decode(body) });
@@ -115,12 +118,13 @@ export function harness(
     for (let isBusy = true; isBusy; ) {
       // A publish that nobody awaited gets its turn first.
       await setImmediate();
+      const hasFired = await schedules.fire();
       const found = await Promise.all([...commits].map((app) => app.check()));
-      isBusy = (await exchange.idle()) || found.includes(true);
+      isBusy = (await exchange.idle()) || found.includes(true) || hasFired;
     }
   }
 
-  const bench: Bench = { exchange, store, commits, send };
+  const bench: Bench = { exchange, store, commits, schedules, send };
   const [hasEvents, hasServices] = [facets.publisher || facets.subscribe, facets.serve || facets.client];
   const direct: Transport = {
     name: `harness(${like.name})`,
@@ -142,7 +146,7 @@ export function harness(
     async advance(ms: number): Promise<void> {
       await settled();
       for (let leftMs = wholeNumber("advance(ms)", ms, { min: 0, code: "invalid_argument" }); leftMs > 0; ) {
-        const stepMs = Math.min(leftMs, exchange.nextDueMs);
+        const stepMs = Math.min(leftMs, exchange.nextDueMs, schedules.nextDueMs);
         leftMs -= stepMs;
         exchange.tick(stepMs);
         await settled();

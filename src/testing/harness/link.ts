@@ -5,12 +5,14 @@ import type { Dispatch, Message } from "../../transports/port/message.ts";
 import type { Link, Plan, PublishControl, Purpose, Readiness } from "../../transports/port/transport.ts";
 import { CommitMarkers } from "./commit-markers.ts";
 import type { Exchange, Sent } from "./exchange.ts";
+import type { HarnessSchedules } from "./schedules.ts";
 import { slotMarker, takeMarker } from "./slot-markers.ts";
 
 /** What the links of one harness share. */
 export interface Bench {
   readonly exchange: Exchange;
   readonly store: Store | undefined;
+  readonly schedules: HarnessSchedules;
   readonly commits: Set<CommitMarkers>;
   send(sent: Sent, plan: Plan): void;
 }
@@ -20,6 +22,7 @@ export class HarnessLink implements Link {
   readonly #bench: Bench;
   #seats: { readonly purpose: Purpose; readonly running: Running; leave(): void }[] = [];
   #commits: CommitMarkers | undefined;
+  #unschedule: (() => void) | undefined;
   #view: AppStore | undefined;
 
   constructor(plan: Plan, bench: Bench) {
@@ -40,6 +43,12 @@ export class HarnessLink implements Link {
 
   async listen(): Promise<void> {
     this.#join(false);
+    if (!this.#plan.schedules?.length) return;
+    const { schedules } = this.#bench;
+    this.#unschedule = schedules.join(this.#plan, ({ messages, dispatch }) =>
+      this.#send(messages, "event", dispatch, []),
+    );
+    await schedules.look();
   }
 
   async readiness(): Promise<Readiness> {
@@ -71,6 +80,7 @@ export class HarnessLink implements Link {
   }
 
   drain(deadline: AbortSignal): Promise<void> {
+    this.#unschedule?.();
     return this.#leave((purpose) => purpose !== "reply", deadline);
   }
 

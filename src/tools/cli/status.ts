@@ -5,6 +5,7 @@ import { counted, oneLine, span } from "../system/words.ts";
 import { type Command, jsonOption } from "./command.ts";
 import { appOptions, withApps } from "./databases.ts";
 import { exitCodes } from "./failure.ts";
+import { scheduleLines } from "./schedules.ts";
 import { table } from "./table.ts";
 import { print, printJson, withProgress } from "./terminal.ts";
 
@@ -55,6 +56,7 @@ function describe(report: Report): string[] {
     ...report.groups.flatMap(({ group, limits = [] }) =>
       limits.map((each) => `  Group ${group} limits ${each.event} to ${limitName(each)}: ${each.waiting} waiting.`),
     ),
+    ...scheduleLines(report.schedules),
     // These drops were asked for, so they need no attention.
     ...report.holds.filter(({ kind }) => kind === "dropped").map((hold) => `  ${oneLine(sentenceOf(hold))}`),
     "",

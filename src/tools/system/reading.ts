@@ -126,6 +126,12 @@ export function concernsOf(status: Status): string[] {
     ...queuesOf(status)
       .filter(({ needsAttention, oldestAgeMs = 0 }) => !needsAttention && oldestAgeMs >= slowMs)
       .map((queue) => `Messages are slow (${queue.place}): ${backlog(queue)}.`),
+    ...status.schedules
+      .filter((schedule) => schedule.isFailing && schedule.instances > 0)
+      .map(({ event, name, lastFailure }) => {
+        const subject = name === undefined ? event : `${event} (${name})`;
+        return `The last tick of ${subject} was not published. Mend its data function: ${lastFailure?.reason}`;
+      }),
     ...(deadLetters > 0 ? [`${counted(deadLetters, "dead letter")}.`] : []),
   ];
 }

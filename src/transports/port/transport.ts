@@ -7,6 +7,7 @@ import type { ItemSource, Reply, Request, Served } from "./calls.ts";
 import type { Consumer, Purpose } from "./consumer.ts";
 import type { Intake } from "./intake.ts";
 import type { Dispatch, Message } from "./message.ts";
+import type { Schedule, ScheduleCount } from "./schedule.ts";
 import type { Semantics } from "./semantics.ts";
 
 export type { Purpose };
@@ -59,6 +60,8 @@ export interface Plan {
   /** The channels that the app publishes to. */
   readonly channels: readonly string[];
   readonly consumers: readonly Consumer[];
+  /** Only a transport with `transactions` is given any. `listen` starts them, and `drain` ends them. */
+  readonly schedules?: readonly Schedule[];
   /** Only a transport with `nativeRequestReply` reads these two. For others they become channels and consumers. */
   readonly served: readonly Served[];
   /** The names of the services that the app calls. */
@@ -139,7 +142,7 @@ export interface Link {
   /** Without it: runs a call at once on a server in this process, or gives `undefined` to have it emulated. */
   shortcut?(request: Request): MaybePromise<Reply> | undefined;
   /** For metrics. */
-  backlog?(): Promise<readonly (Backlog | HeldCount)[]>;
+  backlog?(): Promise<readonly (Backlog | HeldCount | ScheduleCount)[]>;
   /** With `nativeStreaming`. */
   stream?(request: Request): ItemSource;
 }

@@ -13,6 +13,7 @@ import { instances } from "./instances.ts";
 import { limits } from "./limits.ts";
 import { outbox } from "./outbox.ts";
 import { routes } from "./routes.ts";
+import { schedules } from "./schedules.ts";
 import { settle } from "./settle.ts";
 import { slots } from "./slots.ts";
 import { tallies } from "./tallies.ts";
@@ -34,6 +35,7 @@ const source = [
   settle,
   claim,
   inboxBundles,
+  schedules,
   deliveries,
   instances,
   routes,

@@ -1,6 +1,7 @@
 import { queues } from "../../states.ts";
 import { groupColumns } from "./version-2-groups.ts";
 import { version2Limits } from "./version-2-limits.ts";
+import { scheduleTables } from "./version-2-schedules.ts";
 import { slotTables } from "./version-2-slots.ts";
 import { versionColumns } from "./version-2-versions.ts";
 
@@ -77,4 +78,5 @@ INSERT INTO wirepact_clock VALUES (0, 0);
 ${slotTables}
 ${versionColumns}
 ${version2Limits}
+${scheduleTables}
 `;
