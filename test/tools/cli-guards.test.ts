@@ -77,6 +77,25 @@ test("every command and option in the help is in the manual", async () => {
   );
 });
 
+test("check, as a process, exits with 4 until the contracts can read what waits", async () => {
+  const shop = await system(onSqlite).node("shop");
+  const { publish } = shop.publisher(event("counted", z.string()));
+  await shop.start();
+  await publish("7");
+  const check = (options) => {
+    const source = `import { event } from "wirepact"; import { z } from "zod";
+      export const Counted = event("counted", z.number(), ${options});`;
+    writeFileSync(join(root, "contracts.mjs"), source);
+    return start(["check", "contracts.mjs", addressOf(shop.database)]).ended;
+  };
+  expect(await check("{}")).toMatchObject({ code: 4, stdout: expect.stringContaining("does not match its schema") });
+  expect(await check("{ version: 2, previous: { 1: { schema: z.string(), up: Number } } }")).toEqual({
+    code: 0,
+    stdout: "Checked 1 message: none would fail.\n",
+    stderr: "",
+  });
+});
+
 test("a mistyped path creates nothing, and a stranger's file is left as it was", async () => {
   const file = scratch();
   writeFileSync(file("notes.db"), "This is only text, long enough to be taken for the header of a database.");
