@@ -4,7 +4,7 @@ import { MeterProvider, MetricReader } from "@opentelemetry/sdk-metrics";
 import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-base";
 import * as conventions from "@opentelemetry/semantic-conventions/incubating";
 import { expect, onTestFinished, test } from "vitest";
-import { call, event, service, stream } from "wirepact";
+import { call, event, service, snooze, stream } from "wirepact";
 import { durable, schedule } from "wirepact/durable";
 import { grpcClient, grpcServer } from "wirepact/grpc";
 import { memory } from "wirepact/memory";
@@ -122,6 +122,24 @@ test("a schedule's times and its failed ticks are measured", async () => {
   await expect.poll(async () => (await points())["wirepact.schedule.last_tick"]).toHaveLength(1);
   const all = await points();
   expect(all["wirepact.schedule.next_tick"][0].value).toBe(all["wirepact.schedule.last_tick"][0].value + 1);
+});
+
+test("a snooze is counted apart from retries, and is neither an error nor a second lag", async () => {
+  const { spans, points } = sdk();
+  let runs = 0;
+  const orders = await story(() => {
+    if (++runs < 3) throw snooze(1);
+  });
+  await orders.place("teapot");
+  const totals = async () =>
+    Object.fromEntries(
+      Object.entries(await points()).map(([name, [point]]) => [name, point?.value.count ?? point?.value]),
+    );
+  await expect
+    .poll(totals)
+    .toMatchObject({ "messaging.process.duration": 3, "wirepact.message.snoozes": 2, "wirepact.message.lag": 1 });
+  expect((await totals())["wirepact.message.retries"]).toBeUndefined();
+  expect(spans().flatMap(({ attributes }) => attributes["error.type"] ?? [])).toEqual([]);
 });
 
 test("lag, duration, retries and dead letters are measured, under the conventions' names and with no payload", async () => {

@@ -56,10 +56,6 @@ export function tracedConsumer(instruments: Instruments, via: Transport, consume
   async function attempt(given: Attempt): Promise<Outcome> {
     const { message, number } = given;
     const lagMs = Date.now() - Number(message.headers[dueHeader]);
-    // A fault has the headers of the message that failed.
-    if (number === 1 && Number.isFinite(lagMs) && message.headers[headerNames.fault] === undefined) {
-      durations.lag.record(Math.max(0, lagMs) / 1000, attributes);
-    }
     const traced = instruments.begin({
       name: `process ${channel}`,
       kind: "CONSUMER",
@@ -74,6 +70,11 @@ export function tracedConsumer(instruments: Instruments, via: Transport, consume
     });
     const inner: Attempt = { ...given, message: { ...message, headers: traced.headers } };
     const outcome = await spanning(traced, () => consumer.attempt(inner), errorTypeIn);
+    const isFirst = number === 1 && !(outcome.kind === "failed" && outcome.isSnooze);
+    // A fault has the headers of the message that failed.
+    if (isFirst && Number.isFinite(lagMs) && message.headers[headerNames.fault] === undefined) {
+      durations.lag.record(Math.max(0, lagMs) / 1000, attributes);
+    }
     if (outcome.kind === "failed") {
       const again = outcome.isSnooze ? "snoozes" : "retries";
       counters[retryDelayMs(outcome, number, retry) === undefined ? "deadLetters" : again].add(1, attributes);
