@@ -1,6 +1,8 @@
 import { Cron } from "croner";
 import { messageOf, quote, WirepactError } from "../../contract/errors.ts";
+import { type After, onWallClock } from "./wall-clock.ts";
 
+const inUtc = { utcOffset: 0 };
 const example = 'Give five fields, or six with seconds first, such as "0 3 * * *" for 03:00 each day.';
 
 /** Reads an expression, or throws. The result gives the first tick after a time. */
@@ -16,15 +18,26 @@ export function calendarOf(subject: string, cron: unknown, timeZone: unknown): C
   const expression = fields.join(" ");
   let reader: Cron;
   try {
-    // A fixed offset spares each reading the cost of Intl.
-    reader = new Cron(expression, timeZone === "UTC" ? { utcOffset: 0 } : { timezone: timeZone });
+    reader = new Cron(expression, inUtc);
   } catch (error) {
     throw refusal(`${unusable} ${messageOf(error).replace(/^CronPattern: |\.$/g, "")}. ${example}`);
   }
   if (reader.nextRun() === null) {
     throw refusal(`The cron expression ${quote(cron)} never fires. Give a day that its month has.`);
   }
-  return { cron: expression, timeZone, after: (time) => (reader.nextRun(new Date(time)) as Date).getTime() };
+  const terms = { cron: expression, timeZone };
+  if (timeZone === "UTC") return { ...terms, after: afterOf(reader) };
+  if (!isEveryHour(fields.at(-4) as string)) return { ...terms, after: onWallClock(afterOf(reader), timeZone) };
+  return { ...terms, after: afterOf(new Cron(expression, { timezone: timeZone })) };
+}
+
+function afterOf(reader: Cron): After {
+  return (time) => (reader.nextRun(new Date(time)) as Date).getTime();
+}
+
+function isEveryHour(hours: string): boolean {
+  const runs = new Cron(`0 ${hours} * * *`, inUtc).nextRuns(24);
+  return new Set(runs.map((run) => run.getUTCHours())).size === 24;
 }
 
 export interface Calendar {

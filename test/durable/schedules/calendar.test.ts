@@ -47,6 +47,20 @@ test.each([
   expect(ticks()).toEqual(expected);
 });
 
+test.each([
+  ["*/20 2 * * *", "2030-03-30T23:00Z", ["01:00"]],
+  ["*/20 2 * * *", "2030-10-26T23:00Z", ["00:00", "00:20", "00:40"]],
+  ["15 1-3 * * *", "2030-03-30T23:00Z", ["00:15", "01:00", "01:15"]],
+  ["15 1-3 * * *", "2030-10-26T23:00Z", ["23:15", "00:15", "02:15"]],
+  ["0 2,3 * * *", "2030-03-30T23:00Z", ["01:00"]],
+  ["0 2,3 * * *", "2030-10-26T23:00Z", ["00:00", "02:00"]],
+])("%s neither loses nor repeats its hour as the clocks change after %s", async (cron, start, expected) => {
+  const { via, run, ticks } = bench(start);
+  await run({ cron, timeZone: "Europe/Oslo" }, (at) => timeOf(at).slice(6));
+  await via.advance(4 * hour);
+  expect(ticks()).toEqual(expected);
+});
+
 test("a restart in the repeated hour does not fire a fixed hour again", async () => {
   const { via, run, ticks } = bench("2030-10-27T00:00Z");
   const options = { cron: "30 2 * * *", timeZone: "Europe/Oslo" };
