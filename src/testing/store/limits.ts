@@ -85,6 +85,21 @@ export const limitScenarios: StoreScenarios = {
     assert.equal(ids(await admit(shop, one)), "C");
   },
 
+  async "places that several values take at once count against every replica"(shop, open) {
+    for (const [limits, lane] of [
+      [declared(2, 0, true), placed],
+      [declared(2, hour, true), paid],
+    ] as const) {
+      const other = await (await open()).join(lane);
+      await (await shop.join(lane)).receive(messages("abA", { event: lane.event }));
+      assert.equal(ids(await admit(shop, limits, {}, lane)), "abA");
+      if (lane === paid)
+        await admit(shop, limits, { started: { [`${hour}:1:lower`]: 2, [`${hour}:1:upper`]: 1 } }, lane);
+      await shop.receive(messages("cB", { event: lane.event }));
+      assert.equal(ids(await admit(other, limits, {}, lane)), "B");
+    }
+  },
+
   async "a long run of messages waits in order, and each is counted once"(shop) {
     const one = declared(1);
     await (await shop.join(under(one))).receive(Array.from({ length: 300 }, (_, n) => message(`${n},`)));

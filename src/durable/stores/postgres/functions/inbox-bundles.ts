@@ -19,11 +19,15 @@ export function opening(test: string, clauses = ""): string {
 }
 
 export const inboxBundles = `
--- Makes rows of a bundle's messages: those whose positions are in gone, or the others.
-CREATE FUNCTION spill(p_app integer, b inbox_bundles, p_is_gone boolean, p_queue integer) RETURNS void LANGUAGE plpgsql AS $$
+-- Makes rows of a bundle's messages: those whose positions are in gone, or the others. Those whose numbers are keys
+-- of p_lines become limited, in that line.
+CREATE FUNCTION spill(p_app integer, b inbox_bundles, p_is_gone boolean, p_queue integer, p_lines jsonb DEFAULT NULL)
+RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-  INSERT INTO inbox (seq, ${messageColumns}, lane, chain, available_at, queue, owner, is_shared)
-  SELECT seq, ${messageColumns.replace("grp", "b.grp")}, b.lane, ${chainOf("b.grp", "b.origin")}, b.available_at, p_queue, b.owner, true
+  INSERT INTO inbox (seq, ${messageColumns}, lane, chain, available_at, line, queue, owner, is_shared)
+  SELECT seq, ${messageColumns.replace("grp", "b.grp")}, b.lane, ${chainOf("b.grp", "b.origin")}, b.available_at,
+    (p_lines->seq::text)::bigint, CASE WHEN p_lines ? seq::text THEN ${queues.limited} ELSE p_queue END,
+    CASE WHEN p_lines ? seq::text THEN NULL ELSE b.owner END, true
   FROM unpack(p_app, b.lines, b.seq + 1, b.created_at, NULL) m WHERE ((seq - b.seq)::integer = ANY (b.gone)) = p_is_gone;
 END $$;
 

@@ -2,7 +2,7 @@ import { maxClaimBytes } from "../../../ports/rows.ts";
 import { limiting } from "../../limits.ts";
 import { asReleased, queues } from "../../states.ts";
 import { entry, rowColumns, rowType, within } from "./basics.ts";
-import { laneBundles, opening } from "./inbox-bundles.ts";
+import { laneBundles } from "./inbox-bundles.ts";
 
 /*
  * The limits that ../../../ports/limits.ts describes. Whoever changes a group's places or lines holds its limit lock,
@@ -86,6 +86,26 @@ BEGIN
   END IF;
 END $$;
 
+-- Makes limited the arrivals that were not admitted. Those in bundles become rows in that state, with one write each.
+CREATE FUNCTION join_lines(p_app integer, p_group text, p_lane integer, p_instance integer, p_waits jsonb[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  v_lines jsonb;
+  v_seqs bigint[];
+  b inbox_bundles;
+BEGIN
+  SELECT jsonb_object_agg(seq, line), array_agg(seq::bigint) INTO v_lines, v_seqs
+  FROM (SELECT w->'line' AS line, w->'seqs' AS seqs, (w->'admitted')::integer AS admitted FROM unnest(p_waits) w OFFSET 0) waits,
+    jsonb_array_elements_text(seqs) WITH ORDINALITY s (seq, n) WHERE n > admitted;
+  UPDATE inbox SET owner = NULL, queue = ${queues.limited}, line = (v_lines->seq::text)::bigint
+  WHERE seq = ANY (v_seqs) AND owner = p_instance;
+  FOR b IN DELETE FROM ${laneBundles("p_lane")} AND owner = p_instance RETURNING * LOOP
+    PERFORM spill(p_app, b, false, ${queues.claimed}, v_lines);
+  END LOOP;
+  PERFORM recount_line(p_app, p_group, (w->'line')::bigint, jsonb_array_length(w->'seqs') - (w->'admitted')::integer)
+  FROM unnest(p_waits) w;
+END $$;
+
 -- It gives the rows that it resumes, as claim does, and then a row with only o_summary.
 CREATE FUNCTION admit_limited(p_app integer, p_group text, p_event text, p_owner text, p_number bigint, p_request jsonb,
   p_is_for_transact boolean)
@@ -98,9 +118,12 @@ DECLARE
   v_room integer := p_request->'room';
   v_bytes_left integer := ${maxClaimBytes};
   v_admitted integer[] := '{}';
+  v_waits jsonb[] := '{}';
+  v_arrivals jsonb := p_request->'arrivals';
+  v_taken jsonb;
   v_is_holding boolean := false;
   v_stopped_until bigint := 0;
-  v_lane integer; v_siblings integer[]; v_instance integer; v_has_bundles boolean; v_now bigint; v_steady bigint; v_others jsonb;
+  v_lane integer; v_siblings integer[]; v_instance integer; v_now bigint; v_steady bigint; v_others jsonb;
   v_due record; v_arrival record; v_line bigint; v_buckets text[]; v_tuples tid[]; v_count integer; v_name text;
   v_rule jsonb; v_held bigint; v_left bigint; v_at bigint;
   v_free bigint; v_bucket text; v_tightest jsonb; v_retry_at bigint;
@@ -114,8 +137,7 @@ BEGIN
     RETURN NEXT;
     RETURN;
   END IF;
-  v_has_bundles := EXISTS (SELECT FROM ${laneBundles("v_lane")} AND owner = v_instance);
-  IF v_has_bundles THEN PERFORM lock_group(p_app, v_lane, false); END IF;
+  IF EXISTS (SELECT FROM ${laneBundles("v_lane")} AND owner = v_instance) THEN PERFORM lock_group(p_app, v_lane, false); END IF;
   PERFORM pg_advisory_xact_lock(${lockKey("p_group")}), expect_reader();
   PERFORM end_orphan_places(p_app, p_group);
   v_now := now_ms();
@@ -154,9 +176,27 @@ BEGIN
     END IF;
   END LOOP;
 
+  -- Most often every arrival has room, which one statement can tell for all their lines.
+  IF jsonb_array_length(v_arrivals) > 1 THEN
+    WITH arrivals AS MATERIALIZED (
+      SELECT a->>'line' AS name, jsonb_array_length(a->'seqs') AS count, n FROM jsonb_array_elements(v_arrivals) WITH ORDINALITY e (a, n)
+    ), wanted AS MATERIALIZED (
+      SELECT b.name COLLATE "C" AS name, v_rules->(b.n::integer - 1) AS rule, sum(count) + coalesce((v_own->b.name)::bigint, 0) AS own
+      FROM arrivals a, unnest(string_to_array(a.name, E'\\n')) WITH ORDINALITY b (name, n) GROUP BY b.name, b.n
+    ) SELECT (SELECT jsonb_object_agg(name, own) FROM wanted), array_agg(count ORDER BY n) INTO v_taken, v_admitted FROM arrivals a
+    HAVING sum(count) <= v_room
+      AND bool_and((SELECT id FROM limit_lines WHERE name = a.name AND signature = v_signature AND lane = v_lane) IS NULL)
+      AND (SELECT bool_and(own + coalesce((v_others->name)::bigint, 0) + CASE WHEN rule->'perMs' = '0' THEN 0 ELSE (
+          SELECT coalesce(sum(count), 0) FROM limit_starts WHERE bucket = w.name AND app = p_app AND grp = p_group AND free_at > v_steady
+        ) END <= (rule->'count')::bigint AND (v_siblings = '{}' OR (
+          SELECT id FROM limit_lines WHERE held_on = w.name AND lane = ANY (v_siblings) AND wanted_until > v_steady LIMIT 1
+        ) IS NULL)) FROM wanted w);
+    IF FOUND THEN v_own := v_own || v_taken; v_arrivals := '[]'; ELSE v_admitted := '{}'; END IF;
+  END IF;
+
   FOR v_arrival IN SELECT a->>'line' AS name, a->'seqs' AS seqs,
     (SELECT id FROM limit_lines WHERE name = a->>'line' AND signature = v_signature AND lane = v_lane) AS line
-    FROM jsonb_array_elements(p_request->'arrivals') a
+    FROM jsonb_array_elements(v_arrivals) a
   LOOP
     v_line := v_arrival.line;
     v_buckets := string_to_array(v_arrival.name, E'\\n');
@@ -165,7 +205,6 @@ BEGIN
     ${take};
     v_admitted := v_admitted || v_count;
     CONTINUE WHEN v_count = jsonb_array_length(v_arrival.seqs);
-    IF v_has_bundles THEN ${opening("lane = v_lane AND owner = v_instance")}; v_has_bundles := false; END IF;
     v_is_holding := v_is_holding OR v_count = v_free;
     IF v_line IS NULL THEN
       INSERT INTO limit_lines (app, lane, signature, name, waiting, since, due_at, turn)
@@ -174,11 +213,9 @@ BEGIN
         ${hold};
       END IF;
     END IF;
-    UPDATE inbox SET owner = NULL, queue = ${queues.limited}, line = v_line WHERE owner = v_instance
-      AND seq = ANY (ARRAY(SELECT one::bigint FROM jsonb_array_elements(v_arrival.seqs) one OFFSET v_count));
-    GET DIAGNOSTICS v_count = ROW_COUNT;
-    PERFORM recount_line(p_app, p_group, v_line, v_count);
+    v_waits := v_waits || jsonb_build_object('line', v_line, 'seqs', v_arrival.seqs, 'admitted', v_count);
   END LOOP;
+  IF v_waits <> '{}' THEN PERFORM join_lines(p_app, p_group, v_lane, v_instance, v_waits); END IF;
 
   IF v_own = '{}' THEN
     DELETE FROM limit_places WHERE app = p_app AND grp = p_group AND lane = v_lane AND owner = v_instance;
