@@ -2,7 +2,7 @@ import type { Logger } from "../../flow/logger.ts";
 import { isThenable } from "../../flow/maybe.ts";
 import { type Limits, perMsOf } from "../../transports/port/limits.ts";
 import type { Limiting } from "../ports/limits.ts";
-import type { Held, Lane } from "../ports/rows.ts";
+import type { Claim, Held, Lane } from "../ports/rows.ts";
 import { toMessage } from "./handling.ts";
 
 /** While a limit holds rows back, claims grow to this many, so that the rows behind them are soon reached. */
@@ -31,6 +31,7 @@ export class Limiter {
   readonly #started: string[] = [];
   readonly #freed: string[] = [];
   #sorting = 0;
+  #isFromTail = false;
   #hasDueLines = false;
   #hasLogged = false;
 
@@ -42,10 +43,15 @@ export class Limiter {
     return this.#started.length + this.#freed.length > 0;
   }
 
-  /** How many rows to claim, given room for so many handlers. Lines that can move get most of it. */
-  claimFor(room: number): number {
-    if (room === 0) return 0;
-    return Math.max(this.#sorting, this.#hasDueLines ? Math.ceil(room / 4) : room);
+  /**
+   * What to claim, given room for so many handlers. Lines that can move get most of it. A large backlog is sorted from
+   * both ends in turn, so that a message behind a burst does not wait for all of that.
+   */
+  claimFor({ limit: room, suspects }: Claim): Claim {
+    if (room === 0 || suspects) return { limit: room, suspects };
+    this.#isFromTail = this.#sorting === maxSorted && !this.#isFromTail;
+    const limit = Math.max(this.#sorting, this.#hasDueLines ? Math.ceil(room / 4) : room);
+    return { limit, suspects, isFromTail: this.#isFromTail };
   }
 
   /** Gives the rows that may start: some of those just claimed, and some that had been waiting. */

@@ -179,7 +179,7 @@ export class Worker {
     this.#round = "unanswered";
     const { rows, hasSuspects, nextDueMs, isPaused } = await inbox.exchange(this.lane, owner, settlements.slice(), {
       ...claim,
-      limit: claim.suspects ? claim.limit : (this.#limiter?.claimFor(claim.limit) ?? claim.limit),
+      ...this.#limiter?.claimFor(claim),
       isForTransact: this.#isForTransact,
     });
     this.#round = "answered";

@@ -91,6 +91,8 @@ export interface Claim {
   readonly suspects: boolean;
   /** The rows are for `Inbox.transact`. Without this, a store may hold them in a form that only an exchange settles. */
   readonly isForTransact?: boolean;
+  /** Within a priority, takes the latest due rows and not the earliest. A store need not do so for those in bundles. */
+  readonly isFromTail?: boolean;
 }
 
 export const maxClaimBytes = 4 * 1024 * 1024;

@@ -100,6 +100,13 @@ export const limitScenarios: StoreScenarios = {
     }
   },
 
+  async "a claim from the tail takes the latest heads"(shop) {
+    await (await shop.join(placed)).receive([...messages("abc"), ...messages("de", { key: "k" })]);
+    const claim = { limit: 2, suspects: false, isFromTail: true };
+    const { rows } = await shop.view.inbox.exchange(placed, shop.owner, [], claim);
+    assert.deepEqual(rows.map(({ id }) => id).sort(), ["c", "d"]);
+  },
+
   async "a long run of messages waits in order, and each is counted once"(shop) {
     const one = declared(1);
     await (await shop.join(under(one))).receive(Array.from({ length: 300 }, (_, n) => message(`${n},`)));

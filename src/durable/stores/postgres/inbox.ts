@@ -18,7 +18,7 @@ export function inboxOf(session: Session, transact: Inbox["transact"]): Inbox {
   /** A claim beside their settlement would open them. */
   const holdingBundles = new Set<LowWater>();
   const exchangeSql = `SELECT c.*, CASE WHEN o_summary IS NOT NULL THEN ${session.announce} END
-    FROM wirepact.claim(wirepact.settle($1, $2, $3, $4, $5, $6, $7), $8, $9, $10, $11, $7) c`;
+    FROM wirepact.claim(wirepact.settle($1, $2, $3, $4, $5, $6, $7), $8, $9, $10, $11, $7, $12) c`;
   /** Numbers exchanges and releases, so that a release can fence the exchanges before it. */
   let calls = 0;
 
@@ -29,13 +29,18 @@ export function inboxOf(session: Session, transact: Inbox["transact"]): Inbox {
     return mark;
   }
 
-  const exchange: Inbox["exchange"] = async (lane, owner, settlements, { limit, suspects, isForTransact }) => {
+  const exchange: Inbox["exchange"] = async (
+    lane,
+    owner,
+    settlements,
+    { limit, suspects, isForTransact, isFromTail },
+  ) => {
     const mark = markOf(lane);
     const from = mark.from();
     const handled = settlements.filter(isHandled).map(({ seq }) => seq);
     const others = settlements.filter((settlement) => !isHandled(settlement)).map(packSettlement);
     const settling = [lane.group, lane.event, owner, seqArray(handled), JSON.stringify(others), seqArray(from)];
-    const claiming = [++calls, limit, suspects, isForTransact === true];
+    const claiming = [++calls, limit, suspects, isForTransact === true, isFromTail === true];
     const found = await session.query(exchangeSql, [...settling, ...claiming], { name: "exchange" });
     const last = found.pop() as Values;
     const summary: Scan | "paused" = JSON.parse(last[11] as string);

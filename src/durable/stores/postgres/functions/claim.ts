@@ -11,14 +11,17 @@ const first = at("v_first", "v_queue");
 
 const firstDue = (queue: string, from: string): string =>
   `(SELECT available_at FROM inbox WHERE lane = v_lane AND queue = ${queue} AND available_at >= ${from} ORDER BY available_at LIMIT 1)`;
-const dueRows = `inbox WHERE lane = v_lane AND queue = v_queue AND available_at BETWEEN ${first} AND v_steady
-  ORDER BY available_at, seq + 0 LIMIT p_limit FOR UPDATE SKIP LOCKED`;
+const dueRows = (
+  order: string,
+): string => `inbox WHERE lane = v_lane AND queue = v_queue AND available_at BETWEEN ${first} AND v_steady
+  ORDER BY available_at ${order}, seq + 0 ${order} LIMIT p_limit FOR UPDATE SKIP LOCKED`;
 
 export const claim = `
 -- p_settled is the result of settle in the same transaction, whose locks this needs. p_from has, for each queue, the due
 -- time below which not to look. It gives what it has claimed, and then a row with only o_summary. A bundle has only
 -- o_seq, o_gone and its lines, as o_envelope.
-CREATE FUNCTION claim(p_settled record, p_number bigint, p_limit integer, p_suspects boolean, p_needs_rows boolean, p_from bigint[])
+CREATE FUNCTION claim(p_settled record, p_number bigint, p_limit integer, p_suspects boolean, p_needs_rows boolean, p_from bigint[],
+  p_is_from_tail boolean DEFAULT false)
 RETURNS TABLE (${rowType}, o_crashes integer, o_summary json, o_gone integer[], o_crashed_ms_ago bigint,
   o_is_unknown boolean, o_reason text) ${entry} AS $$
 DECLARE
@@ -64,7 +67,9 @@ BEGIN
       CONTINUE;
     END IF;
     CONTINUE WHEN (${first} <= v_steady AND (v_queue = ${queues.suspect}) = p_suspects AND p_limit > 0 AND v_bytes_left > 0) IS NOT TRUE;
-    v_tuples := ${within("v_bytes_left", dueRows)};
+    IF p_is_from_tail THEN v_tuples := ${within("v_bytes_left", dueRows("DESC"))};
+    ELSE v_tuples := ${within("v_bytes_left", dueRows("ASC"))};
+    END IF;
     -- The bytes matter only if bundles or a later ready queue may follow.
     IF v_has_bundles OR v_steady >= ANY (v_first[v_queue + 2 : ${queues.low} + 1]) THEN
       v_bytes_left := v_bytes_left - (SELECT coalesce(sum(octet_length(envelope)), 0) FROM inbox WHERE ctid = ANY (v_tuples));

@@ -28,6 +28,7 @@ const firstDueSql = `SELECT ${[queues.suspect, ...readyQueues].map(firstDueIn).j
 /** SQLite would prepare a statement afresh for each value of a bare parameter in LIMIT. */
 const dueSql = `SELECT ${dueColumns} FROM wirepact_inbox WHERE lane = ? AND queue = ? AND available_at <= ?
   ORDER BY available_at, seq LIMIT ? + 0`;
+const latestDueSql = dueSql.replace("available_at, seq", "available_at DESC, seq DESC");
 const claimSql = `UPDATE wirepact_inbox SET owner = ?, queue = NULL, is_for_transact = ? WHERE ${seqIn}`;
 const deleteSql = `DELETE FROM wirepact_inbox WHERE ${seqIn} AND +owner = ?`;
 /** Only a handler's own COMMIT can make this last, which is how that is still known after a crash. */
@@ -126,11 +127,12 @@ function claimRows(session: Session, lane: number | undefined, instance: number,
   const now = Date.now();
   const steady = steadyNow(session);
   const rows: InboxRow[] = [];
+  const query = claim.isFromTail ? latestDueSql : dueSql;
   let bytesLeft = maxClaimBytes;
   for (const queue of claim.suspects ? [queues.suspect] : readyQueues) {
     // Bundles are the tail of the normal queue.
     if (rows.length >= limit || bytesLeft <= 0 || (queue === queues.low && bundles.length > 0)) break;
-    for (const values of rowsWithin<DueValues>(session, bytesLeft, dueSql, lane, queue, steady, limit - rows.length)) {
+    for (const values of rowsWithin<DueValues>(session, bytesLeft, query, lane, queue, steady, limit - rows.length)) {
       rows.push(toInboxRow(values, now, steady));
       bytesLeft -= values[9].length;
     }
