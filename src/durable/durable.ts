@@ -50,6 +50,7 @@ export function durable<Tx, Sync extends boolean>(options: DurableOptions<Tx, Sy
     semantics,
     facets,
     maxMessageBytes: Math.min(settings.maxMessageBytes, carrier?.maxMessageBytes ?? Infinity),
+    gathersBatches: true,
     transactions: options.store.transactions,
     check: (plan) => [
       ...(isTaken(plan) ? [taken()] : []),

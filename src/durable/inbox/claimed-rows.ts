@@ -9,6 +9,9 @@ const aheadMs = 50;
 const maxAhead = 1000;
 const sliceMs = 20;
 
+/** What a worker needs of the rows that it has claimed. */
+export type ClaimedWork = Pick<ClaimedRows, keyof ClaimedRows>;
+
 /** The rows that a worker has claimed and not finished. They run in order. */
 export class ClaimedRows {
   readonly #concurrency: number;

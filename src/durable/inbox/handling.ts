@@ -1,11 +1,13 @@
 import { json } from "../../codec/json.ts";
 import { messageOf } from "../../contract/errors.ts";
 import type { Cancellation } from "../../flow/cancellation.ts";
+import { isThenable } from "../../flow/maybe.ts";
 import { type Attempt, type Consumer, retryDelayMs } from "../../transports/port/consumer.ts";
 import type { Message } from "../../transports/port/message.ts";
 import { deadLetterOf, expiredReason, storable, withLastError } from "../dead-letter.ts";
 import { unseal } from "../outbox/envelope.ts";
 import type { Pipeline } from "../pipeline.ts";
+import type { BatchRows } from "../ports/followers.ts";
 import {
   type Held,
   type InboxRow,
@@ -14,7 +16,7 @@ import {
   type StoredMessage,
   suspectCrashes,
 } from "../ports/rows.ts";
-import { type TransactedOutcome, Transacting } from "./transacting.ts";
+import { type Body, type TransactedOutcome, Transacting } from "./transacting.ts";
 
 /** How many times a suspect may be running when its process dies, before it is taken to be the cause. */
 const maxCrashesAlone = 3;
@@ -37,6 +39,27 @@ export class Handling {
 
   /** Resolves to `undefined` when the handler's own transaction has settled the row. It never rejects. */
   run(held: Held, cancellation: Cancellation): Promise<Settlement | undefined> {
+    const attempt = this.attemptOf(held, cancellation);
+    if (isThenable(attempt)) return attempt as Promise<Settlement>;
+    return this.attempt(held, attempt).then((ended) => this.settlementOf(held.row, ended));
+  }
+
+  get deadlockedAt(): number {
+    return this.#transacting?.deadlockedAt ?? Number.NEGATIVE_INFINITY;
+  }
+
+  attempt(held: Held, attempt: Attempt, batch?: BatchRows): Promise<TransactedOutcome> {
+    if (this.#transacting === undefined) return this.#consumer.attempt(attempt);
+    return this.transact(held, batch, (transact) => this.#consumer.attempt({ ...attempt, transact }));
+  }
+
+  /** For a transactional consumer. */
+  transact(held: Held, batch: BatchRows | undefined, body: Body): Promise<TransactedOutcome> {
+    return (this.#transacting as Transacting).attempt(held, batch, body);
+  }
+
+  /** The row's next attempt, or its settlement if it is not to run. */
+  attemptOf(held: Held, cancellation: Cancellation): Attempt | Promise<Settlement> {
     const { row, claimedAt } = held;
     if (row.ttlMs !== undefined && row.ttlMs <= performance.now() - claimedAt) {
       return this.#giveUp(row, withLastError(expiredReason, row));
@@ -48,9 +71,7 @@ export class Handling {
     } catch (error) {
       return this.#giveUp(row, messageOf(error));
     }
-    const attempt: Attempt = { message, number: row.attempts + 1, cancellation, onStart: held.onStart };
-    const outcome = this.#transacting?.attempt(held, attempt) ?? this.#consumer.attempt(attempt);
-    return outcome.then((ended) => this.#settlementOf(row, ended));
+    return { message, number: row.attempts + 1, cancellation, onStart: held.onStart };
   }
 
   async #giveUp(row: InboxRow, reason: string): Promise<Settlement> {
@@ -75,7 +96,7 @@ export class Handling {
     return { kind: "released", seq, delayMs };
   }
 
-  #settlementOf(row: InboxRow, outcome: TransactedOutcome): Settlement | undefined {
+  settlementOf(row: InboxRow, outcome: TransactedOutcome): Settlement | undefined {
     const { seq } = row;
     const attempts = row.attempts + 1;
     if (outcome.kind === "committed") return undefined;

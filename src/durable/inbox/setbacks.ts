@@ -9,6 +9,8 @@ import { type Backoff, backoffMs } from "../../flow/backoff.ts";
 const allowances = {
   /** The transaction lost to a concurrent one. */
   contention: { cap: 20, backoff: { initialDelayMs: 4, maxDelayMs: 100 } },
+  /** It was a deadlock's victim, among shared transactions. */
+  deadlock: { cap: 20, backoff: { initialDelayMs: 4, maxDelayMs: 100 } },
   /** The connection or the server failed under it. */
   connection: { cap: 3, backoff: { initialDelayMs: 100, maxDelayMs: 400 } },
 } as const satisfies Record<string, { cap: number; backoff: Backoff }>;
@@ -35,7 +37,7 @@ export class Setbacks {
 
   /** The wait before the row runs again with no attempt spent, or `undefined` if this is one too many. */
   excuse(seq: number, { kind }: Setback): number | undefined {
-    const counts = this.#counts.get(seq) ?? { contention: 0, connection: 0 };
+    const counts = this.#counts.get(seq) ?? { contention: 0, deadlock: 0, connection: 0 };
     const [oldest] = this.#counts.set(seq, counts).keys();
     if (this.#counts.size > maxCounted) this.#counts.delete(oldest as number);
     const { cap, backoff } = allowances[kind];

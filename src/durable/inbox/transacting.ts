@@ -3,9 +3,11 @@ import type { Cancellation } from "../../flow/cancellation.ts";
 import { Outage } from "../../flow/loop.ts";
 import { realPause } from "../../flow/real-time.ts";
 import { finishesBefore } from "../../flow/waiting.ts";
-import type { Attempt, Consumer, Outcome } from "../../transports/port/consumer.ts";
+import type { Consumer, Outcome } from "../../transports/port/consumer.ts";
 import type { Pipeline } from "../pipeline.ts";
+import type { BatchRows } from "../ports/followers.ts";
 import type { Held, Lane } from "../ports/rows.ts";
+import type { TransactionalJob } from "../ports/store.ts";
 import { isSetback, Setbacks } from "./setbacks.ts";
 
 /** A row whose transaction the store failed is claimed again as soon as it is released, so it rests first. */
@@ -26,8 +28,15 @@ interface Progress {
 /** `committed` has settled its row. `ended` is a transaction that its handler ended, whose effects are unknown. */
 export type TransactedOutcome = Outcome | { readonly kind: "committed" } | { readonly kind: "ended"; reason: string };
 
+/** Runs whatever is to be done in the transaction that it is offered. It never rejects. */
+export type Body = (
+  transact: (work: TransactionalJob["work"], cancellation: Cancellation) => Promise<unknown>,
+) => Promise<Outcome>;
+
 /** Runs the attempts of a transactional subscription, and tells the handler's failures from the store's. */
 export class Transacting {
+  /** By `performance.now()`. */
+  deadlockedAt = Number.NEGATIVE_INFINITY;
   readonly #pipeline: Pipeline;
   readonly #consumer: Consumer;
   readonly #lane: Lane;
@@ -41,15 +50,15 @@ export class Transacting {
     this.#outage = new Outage(`The store's transaction for group "${lane.group}"`, pipeline.logger);
   }
 
-  async attempt(held: Held, attempt: Attempt): Promise<TransactedOutcome> {
+  async attempt(held: Held, batch: BatchRows | undefined, body: Body): Promise<TransactedOutcome> {
     const progress: Progress = { running: undefined, isCommitted: false, endedBy: undefined, restMs: 0 };
-    const transact: Attempt["transact"] = (work, cancellation) => {
+    const transact: Parameters<Body>[0] = (work, cancellation) => {
       // Middleware may call `next` again.
       if (progress.endedBy !== undefined) return Promise.reject(progress.endedBy);
-      progress.running = this.#transact(held, cancellation, work, progress);
+      progress.running = this.#transact(held, batch, cancellation, work, progress);
       return progress.running;
     };
-    const outcome = await this.#consumer.attempt({ ...attempt, transact });
+    const outcome = await body(transact);
     if (outcome.kind !== "handled" && progress.running !== undefined) {
       await finishesBefore(Promise.allSettled([progress.running]), AbortSignal.timeout(endingMs));
     }
@@ -62,8 +71,9 @@ export class Transacting {
   /** A failure that is not the handler's cancels the attempt, so that none is spent. */
   async #transact(
     { row, owner }: Held,
+    batch: BatchRows | undefined,
     cancellation: Cancellation,
-    work: (tx: unknown) => unknown,
+    work: TransactionalJob["work"],
     progress: Progress,
   ): Promise<unknown> {
     const { timeoutMs, isolation } = this.#consumer;
@@ -72,16 +82,16 @@ export class Transacting {
       hasThrown = true;
       throw error;
     };
-    const watched = (tx: unknown): unknown => {
+    const watched: TransactionalJob["work"] = (tx, handOver) => {
       try {
-        const result = work(tx);
+        const result = work(tx, handOver);
         return this.#pipeline.settings.store.transactions.isSync ? result : Promise.resolve(result).catch(blame);
       } catch (error) {
         return blame(error);
       }
     };
     try {
-      const job = { lane: this.#lane, owner, seq: row.seq, timeoutMs, isolation, cancellation, work: watched };
+      const job = { lane: this.#lane, owner, seq: row.seq, batch, timeoutMs, isolation, cancellation, work: watched };
       const result = await this.#pipeline.store.inbox.transact(job);
       progress.isCommitted = true;
       this.#outage.recovered(this);
@@ -95,7 +105,8 @@ export class Transacting {
       const cause = setback === undefined ? error : setback.cause;
       const restMs = setback === undefined ? storeFailureRestMs : this.#setbacks.excuse(row.seq, setback);
       if (restMs === undefined) throw cause;
-      if (setback?.kind !== "contention") this.#outage.failed(this, cause);
+      if (setback?.kind === "deadlock") this.deadlockedAt = performance.now();
+      else if (setback?.kind !== "contention") this.#outage.failed(this, cause);
       progress.restMs = restMs;
       cancellation.cancel(cause);
       throw cause;

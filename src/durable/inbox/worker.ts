@@ -7,14 +7,12 @@ import { idleMs, type Pipeline } from "../pipeline.ts";
 import type { LimitedLane } from "../ports/limits.ts";
 import type { Claim, Held, Lane, Settlement } from "../ports/rows.ts";
 import { suspectCrashes } from "../ports/rows.ts";
-import { ClaimedRows } from "./claimed-rows.ts";
-import { Handling } from "./handling.ts";
+import type { ClaimedWork } from "./claimed-rows.ts";
+import { claimedWorkOf } from "./claiming.ts";
 import { Limiter } from "./limiter.ts";
 import type { Quarantine } from "./quarantine.ts";
 import { Recall } from "./recall.ts";
 
-/** Handlers that share a transaction run one by one in it, and more of them share a commit. */
-const defaultConcurrency = { ordinary: 16, sharing: 256 };
 /** While there is other work to do, a settlement waits this long for company. */
 const settleMs = 10;
 /** Rows claimed ahead go back after this long, and a slow suspect stops holding up its lane. */
@@ -56,7 +54,7 @@ export class Worker {
   readonly #pipeline: Pipeline;
   readonly #lease: Lease;
   readonly #quarantine: Quarantine;
-  readonly #rows: ClaimedRows;
+  readonly #rows: ClaimedWork;
   readonly #loop: Loop;
   readonly #recall: Recall | undefined;
   readonly #limiter: Limiter | undefined;
@@ -66,20 +64,16 @@ export class Worker {
   #round: Round = "answered";
 
   constructor(pipeline: Pipeline, consumer: Consumer, lease: Lease, quarantine: Quarantine) {
-    const isSharing = consumer.isTransactional && pipeline.store.sharesTransactions === true;
-    const wanted = consumer.concurrency ?? defaultConcurrency[isSharing ? "sharing" : "ordinary"];
     this.lane = laneOf(consumer);
-    // Rows that only waited for a connection would be better left to a replica.
-    const most = consumer.isTransactional ? pipeline.store.reserveTransactions?.(this.lane) : undefined;
-    const concurrency = Math.min(wanted, most ?? wanted);
     this.#pipeline = pipeline;
     this.#isForTransact = consumer.isTransactional;
     this.#lease = lease;
     this.#quarantine = quarantine;
     const version = consumer.versions?.version ?? 1;
     this.#recall = version > 1 ? new Recall(pipeline.store.versions, this.lane, version) : undefined;
-    const handling = new Handling(pipeline, consumer, this.lane);
-    this.#rows = new ClaimedRows(concurrency, handling, lease, (held, settlement) => this.#finish(held, settlement));
+    this.#rows = claimedWorkOf(pipeline, consumer, this.lane, lease, (held, settlement) =>
+      this.#finish(held, settlement),
+    );
     const { limits, isTransactional: isForTransact } = consumer;
     const { store, logger } = pipeline;
     this.#limiter =

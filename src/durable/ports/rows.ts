@@ -115,7 +115,8 @@ export const pausedClaim: Claimed = {
 };
 
 export type Settlement =
-  | { readonly kind: "handled"; readonly seq: number }
+  /** Its `followers` are deleted with it. */
+  | { readonly kind: "handled"; readonly seq: number; readonly followers?: readonly number[] }
   /** Hands the row back with no attempt spent. With `delayMs`, it waits that long or until a pardon. */
   | { readonly kind: "released"; readonly seq: number; readonly delayMs?: number; readonly isUnknown?: boolean }
   /** Spends an attempt and clears the row's crashes. The row stays its key's head. */

@@ -2,6 +2,7 @@ import type { Cancellation } from "../../flow/cancellation.ts";
 import type { Logger } from "../../flow/logger.ts";
 import type { Isolation } from "../../transports/port/consumer.ts";
 import type { Transactions } from "../../transports/port/transport.ts";
+import type { BatchRows, Followers } from "./followers.ts";
 import type { Groups } from "./groups.ts";
 import type { Limiting } from "./limits.ts";
 import type { Owed, Subscription } from "./remote.ts";
@@ -43,7 +44,7 @@ export interface Store<Tx = unknown, Sync extends boolean = boolean> {
 export interface AppStore {
   /** Made once for this app in this database. */
   readonly id: string;
-  /** Transactional handlers that wait at the same time share a commit, so it pays to start many. */
+  /** A subscription's transactional handlers may run one after another in one transaction. */
   readonly sharesTransactions?: boolean;
   readonly outbox: Outbox;
   readonly slots: Slots;
@@ -124,7 +125,7 @@ export interface Deliveries {
   sideline(destination: string, seqs: readonly number[]): Promise<void>;
 }
 
-export interface Inbox extends Limiting {
+export interface Inbox extends Followers, Limiting {
   /**
    * Ingress: drops what this app has seen, by (origin, event, id) and, if `isTargeted`, group. Gives each recorded group that wants a
    * message its own row, in order. A row whose key has an earlier row in that group is blocked behind it.
@@ -156,7 +157,10 @@ export interface TransactionalJob {
   readonly timeoutMs: number;
   readonly isolation?: Isolation | undefined;
   readonly cancellation: Cancellation;
-  readonly work: (tx: unknown) => unknown;
+  /** The rows to settle in place of `seq`. A store that shares transactions reads them only after the work. */
+  readonly batch?: BatchRows | undefined;
+  /** A store that shares transactions gives `handOver`, to call between handlers. It rejects if one has ended it. */
+  readonly work: (tx: unknown, handOver?: () => Promise<unknown>) => unknown;
 }
 
 /** What is left after a batch of rerouting. */

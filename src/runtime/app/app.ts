@@ -19,6 +19,7 @@ import type { PublisherOn, PublisherOptions } from "../publish/types.ts";
 import type { ServiceHandler } from "../serve/route.ts";
 import { type ServerSettings, serve } from "../serve/server.ts";
 import type { Handlers, ServeOptions } from "../serve/types.ts";
+import type { BatchHandler, BatchOptions } from "../subscribe/batches.ts";
 import { EventSubscriber, type Handler, type SubscriberSettings } from "../subscribe/subscriber.ts";
 import type { DataOf, EventHandler, FaultCheck, Subscribable, SubscribeOptions } from "../subscribe/types.ts";
 import { type Extension, extensionKey, type Host } from "./host.ts";
@@ -77,6 +78,18 @@ export interface App<Key extends string = never> {
     options: SubscribeOptions<T, NoInfer<E>["keyed"], Transactional, Auth, DataOf<NoInfer<E>>> &
       FaultCheck<NoInfer<E>, T>,
   ): void;
+  /** Registers a handler that takes an event's messages in batches. `concurrency` and `timeoutMs` are for batches. */
+  subscribeMany<
+    E extends Subscribable,
+    T extends Transport,
+    Result,
+    Transactional extends boolean = false,
+    Auth = unknown,
+  >(
+    event: E,
+    handler: BatchHandler<NoInfer<E>, NoInfer<T>, NoInfer<Transactional>, Key, Result>,
+    options: SubscribeOptions<T, NoInfer<E>["keyed"], Transactional, Auth> & FaultCheck<NoInfer<E>, T> & BatchOptions,
+  ): void;
   /** Runs some work with a changed execution context, which follows whatever the work sends. */
   withContext<Result>(changes: ContextChanges<Key>, work: () => PromiseLike<Result>): Promise<Result>;
   withContext<Result>(changes: ContextChanges<Key>, work: () => Result): Result;
@@ -122,6 +135,10 @@ export function createApp<const Key extends string = never>(options: AppOptions<
     lifecycle.register(new EventSubscriber(host, event, handler, settings).registration);
   }
 
+  function subscribeMany(event: Subscribable, handler: Handler, settings: SubscriberSettings): void {
+    lifecycle.register(new EventSubscriber(host, event, handler, settings, true).registration);
+  }
+
   function serveOn(service: AnyService, handlers: Record<string, ServiceHandler>, settings: ServerSettings): void {
     for (const registration of serve(host, service, handlers, settings)) lifecycle.register(registration);
   }
@@ -144,6 +161,7 @@ export function createApp<const Key extends string = never>(options: AppOptions<
     client: client as App<Key>["client"],
     publisher: publisher as App<Key>["publisher"],
     subscribe: subscribe as unknown as App<Key>["subscribe"],
+    subscribeMany: subscribeMany as unknown as App<Key>["subscribeMany"],
     withContext: withContext as App<Key>["withContext"],
     start: (startOptions) => lifecycle.start(startOptions),
     readiness: () => lifecycle.readiness(),

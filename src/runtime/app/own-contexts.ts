@@ -11,7 +11,9 @@ export function withOwnContexts(via: Transport, plan: Plan): Plan {
   const enter = via.hasRequestContexts === true ? inCopiedContext : inCleanContext;
   function consumerOf(consumer: Consumer): Consumer {
     const attempt = consumer.attempt.bind(consumer);
-    return { ...consumer, attempt: (given) => enter(attempt, given) };
+    // A batch belongs to no one sender's request.
+    const begin = consumer.batching === undefined ? enter : inCleanContext;
+    return { ...consumer, attempt: (given) => begin(attempt, given) };
   }
   function routeOf(route: Route): Route {
     const [call, stream] = [route.call.bind(route), route.stream.bind(route)];

@@ -19,8 +19,16 @@ export interface HandlerContext<Key extends string = string> extends ExecutionCo
   readonly auth: unknown;
 }
 
+/** One message of a batch, with what `ctx` would tell a handler that had it alone. */
+export interface BatchMessage<Key extends string = string> extends Omit<HandlerContext<Key>, "signal"> {
+  /** The same on every retry and replay. */
+  readonly id: string;
+}
+
 /** A handler's `ctx`. Its getters put off the work that most handlers never need. */
 export class Context implements HandlerContext {
+  /** Only that of a batch has them. */
+  declare messages?: readonly unknown[];
   auth: unknown;
   headers: Headers;
   readonly attempt: number;
@@ -37,7 +45,7 @@ export class Context implements HandlerContext {
   /** Each transaction gets a `ctx` of its own, so that code left over from one cannot find the next one's handle. */
   within(tx: unknown): Context {
     const ctx = new Context(this.attempt, this.headers, this.#scope, this.#cancellation);
-    return Object.assign(ctx, { auth: this.auth, tx });
+    return Object.assign(ctx, { auth: this.auth, tx }, this.messages && { messages: this.messages });
   }
 
   /** For a sender that has turned out to be trusted: its headers, context values included. */

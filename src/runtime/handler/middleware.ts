@@ -1,6 +1,7 @@
 import { WirepactError } from "../../contract/errors.ts";
 import type { MaybePromise } from "../../flow/maybe.ts";
 import type { Headers } from "../../transports/port/message.ts";
+import type { BatchMessage } from "./context.ts";
 
 interface Facts {
   /** The event's name, or the operation's, such as "orders.place". */
@@ -14,7 +15,10 @@ interface Facts {
 /** A handler about to run. Its data has been parsed. */
 export interface HandlerInvocation extends Facts {
   readonly side: "handler";
-  readonly kind: "event" | "call" | "stream";
+  /** A `batch` has a list as its `data`, an id of its own, and no sender's headers or `auth`. */
+  readonly kind: "event" | "batch" | "call" | "stream";
+  /** Of a batch: one for each value in `data`. */
+  readonly messages?: readonly BatchMessage[];
   readonly messageId: string;
   readonly attempt: number;
   readonly group: string | undefined;

@@ -5,6 +5,7 @@ import { checkOptions, type KnownOptions } from "../../contract/options.ts";
 import { versionsIn } from "../../contract/versions.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
 import { isAsyncFunction, isThenable, type MaybePromise, step } from "../../flow/maybe.ts";
+import type { Batching } from "../../transports/port/batch.ts";
 import {
   type Attempt,
   alreadyHandled,
@@ -13,6 +14,7 @@ import {
   type Failure,
   handled,
   type Isolation,
+  isSplit,
   knownRetry,
   type Outcome,
   once,
@@ -26,22 +28,27 @@ import { Checks, type Demands, knownDemands } from "../app/checks.ts";
 import type { Host, Registration } from "../app/host.ts";
 import { currentAsyncContext } from "../handler/async-context.ts";
 import { type Guard, guardOf } from "../handler/authentication.ts";
+import type { BatchMessage } from "../handler/context.ts";
 import { Context } from "../handler/context.ts";
 import { Encoding } from "../handler/encoding.ts";
 import { errorOn, failureOf, loggable } from "../handler/failures.ts";
 import { checkMiddleware, type Middleware } from "../handler/middleware.ts";
 import { outwait } from "../handler/overrun.ts";
-import { Scope, scopes } from "../handler/scope.ts";
+import { Scope, scopes, unnamed } from "../handler/scope.ts";
 import { supervise } from "../handler/supervise.ts";
 import { checkIsolation, transactInScope } from "../handler/transaction-scope.ts";
 import { Trust } from "../handler/trust.ts";
 import { wrapHandler } from "../handler/wrapping.ts";
 import type { ServeSettings } from "../serve/types.ts";
+import { type BatchOptions, batchingOf, knownBatchOptions } from "./batches.ts";
 import { type Limit, limitsOf } from "./limits.ts";
 import { MessageReader } from "./reader.ts";
 import type { Subscribable } from "./types.ts";
 
-export interface SubscriberSettings extends Demands, Pick<ServeSettings, "authenticate" | "trustContext"> {
+export interface SubscriberSettings
+  extends Demands,
+    BatchOptions,
+    Pick<ServeSettings, "authenticate" | "trustContext"> {
   readonly via: Transport;
   readonly group?: string;
   readonly transactional?: boolean;
@@ -53,7 +60,7 @@ export interface SubscriberSettings extends Demands, Pick<ServeSettings, "authen
   readonly middleware?: readonly Middleware[];
 }
 
-const knownSettings: KnownOptions<SubscriberSettings> = {
+const knownSettings: KnownOptions<Omit<SubscriberSettings, keyof BatchOptions>> = {
   via: true,
   group: true,
   transactional: true,
@@ -97,6 +104,8 @@ export class EventSubscriber implements Consumer {
   readonly retry: RetryPolicy;
   readonly timeoutMs: number;
   readonly isOrdered: boolean;
+  readonly batching: Batching | undefined;
+  readonly isRedelivered: boolean;
   readonly isTransactional: boolean;
   readonly isolation: Isolation | undefined;
   readonly limits: Limits | undefined;
@@ -108,11 +117,12 @@ export class EventSubscriber implements Consumer {
   readonly #trust: Trust;
   readonly #reader: MessageReader;
 
-  constructor(host: Host, event: Subscribable, handler: Handler, settings: SubscriberSettings) {
+  constructor(host: Host, event: Subscribable, handler: Handler, settings: SubscriberSettings, isMany = false) {
+    const verb = isMany ? "subscribeMany" : "subscribe";
     if ((event?.kind !== "event" && event?.kind !== "fault") || typeof handler !== "function") {
-      throw new WirepactError("invalid_config", "subscribe() takes an event or its faultOf(), a handler, and options.");
+      throw new WirepactError("invalid_config", `${verb}() takes an event or its faultOf(), a handler, and options.`);
     }
-    checkOptions(`subscribe("${event.name}")`, settings, knownSettings);
+    checkOptions(`${verb}("${event.name}")`, settings, { ...knownSettings, ...(isMany && knownBatchOptions) });
     const checks = check(event, handler, settings);
     const { via, group, concurrency, timeoutMs = defaultTimeoutMs } = settings;
     if (typeof (settings.transactional ?? false) !== "boolean") {
@@ -129,6 +139,8 @@ export class EventSubscriber implements Consumer {
     this.retry = via.semantics.delivery === "at-most-once" ? once : retryPolicyOf(settings.retry, defaultRetry);
     this.timeoutMs = wholeNumber("timeoutMs", timeoutMs, { max: maxTimerMs });
     this.isOrdered = (settings.require?.ordering ?? "none") !== "none";
+    this.batching = isMany ? batchingOf(settings) : undefined;
+    this.isRedelivered = via.semantics.delivery !== "at-most-once";
     this.isTransactional = settings.transactional === true;
     this.isolation = settings.isolation;
     this.limits = limitsOf(`subscribe("${event.name}")`, settings.limit, (message) => this.#reader.read({ message }));
@@ -144,12 +156,16 @@ export class EventSubscriber implements Consumer {
 
   attempt(attempt: Attempt): Promise<Outcome> {
     const headers = this.#trust.screen(attempt.message.headers);
-    const scope = new Scope(attempt.message.id, headers, this.#host.contextKeys);
+    const scope = new Scope(
+      attempt.batch === undefined ? attempt.message.id : unnamed,
+      headers,
+      this.#host.contextKeys,
+    );
     const cancellation = new Cancellation();
     const ctx = new Context(attempt.number, headers, scope, cancellation);
     const run: Run = { attempt, ctx, scope, cancellation, handling: undefined, beganAt: undefined };
     try {
-      const result = scopes.run(scope, this.#enter, run);
+      const result = scopes.run(scope, attempt.batch === undefined ? this.#enter : this.#enterBatch, run);
       return isThenable(result) ? this.#await(result, run) : alreadyHandled;
     } catch (error) {
       return Promise.resolve(this.#fail(error, attempt, false));
@@ -158,6 +174,13 @@ export class EventSubscriber implements Consumer {
 
   readonly #enter = (run: Run): MaybePromise<unknown> => step(this.#guard(this.channel, run.ctx), this.#admitted, run);
 
+  readonly #enterBatch = (run: Run): MaybePromise<unknown> => {
+    const { batch = [] } = run.attempt;
+    run.ctx.messages = batch.map(({ facts }) => facts);
+    const values = batch.map(({ data }) => data);
+    return this.#run(values, run);
+  };
+
   readonly #admitted = (_: unknown, run: Run): MaybePromise<unknown> => {
     const { message } = run.attempt;
     this.#trust.decide(this.channel, run.ctx, message.headers);
@@ -165,10 +188,20 @@ export class EventSubscriber implements Consumer {
   };
 
   readonly #run = (data: unknown, run: Run): MaybePromise<unknown> => {
+    const { ctx, scope, attempt } = run;
+    const { message, onRead, batch } = attempt;
+    if (onRead !== undefined) return onRead({ message, data, facts: Object.assign(ctx, { id: message.id }) });
     if (this.#middleware.length === 0) return this.#handle(data, run);
-    const { ctx, scope } = run;
     const { channel: name, group } = this;
-    const facts = { kind: "event", name, via: this.#via.name, data, group, auth: ctx.auth } as const;
+    const facts = {
+      kind: batch ? "batch" : "event",
+      name,
+      via: this.#via.name,
+      data,
+      group,
+      auth: ctx.auth,
+      ...(batch && { messages: ctx.messages as BatchMessage[] }),
+    } as const;
     return wrapHandler(this.#middleware, facts, ctx, scope, () => this.#handle(data, run));
   };
 
@@ -230,18 +263,22 @@ export class EventSubscriber implements Consumer {
     return outwait({ work: [work, handling], timeoutMs: this.timeoutMs, logger: this.#host.logger, fields }, signal);
   }
 
-  #fail(thrown: unknown, { message, number }: Attempt, isUncertain: boolean): Failure {
+  #fail(thrown: unknown, attempt: Attempt, isUncertain: boolean): Failure {
+    const { message, number, batch, isAhead } = attempt;
     const error = errorOn(this.#via, thrown);
     const failure = failureOf(error, isUncertain);
     const fields = {
       event: this.channel,
       group: this.group,
       messageId: message.id,
+      ...(batch && { batchSize: batch.length }),
       attempt: number,
       err: loggable(error),
     };
     const { logger } = this.#host;
-    if (failure.isSnooze) logger.debug(fields, "A message is put off, and spends no attempt.");
+    if (isAhead) return failure;
+    if (isSplit(failure, attempt, this)) logger.warn(fields, "A handler failed on a batch, which will be split.");
+    else if (failure.isSnooze) logger.debug(fields, "A message is put off, and spends no attempt.");
     else if (retryDelayMs(failure, number, this.retry) === undefined)
       logger.error(fields, "A handler failed for the last time.");
     else

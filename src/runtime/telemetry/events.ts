@@ -1,6 +1,6 @@
 import type { Attributes } from "@opentelemetry/api";
 import { andThen, type MaybePromise } from "../../flow/maybe.ts";
-import { type Attempt, type Consumer, type Outcome, retryDelayMs } from "../../transports/port/consumer.ts";
+import { type Attempt, type Consumer, isSplit, type Outcome, retryDelayMs } from "../../transports/port/consumer.ts";
 import { type Dispatch, headerNames, type Message } from "../../transports/port/message.ts";
 import type { Transport } from "../../transports/port/transport.ts";
 import { spanning } from "./ending.ts";
@@ -54,30 +54,45 @@ export function tracedConsumer(instruments: Instruments, via: Transport, consume
   };
 
   async function attempt(given: Attempt): Promise<Outcome> {
-    const { message, number } = given;
-    const lagMs = Date.now() - Number(message.headers[dueHeader]);
+    const { message, number, batch, onRead, isAhead } = given;
+    const startedAt = Date.now();
+    if (onRead !== undefined) {
+      const outcome = await consumer.attempt(given);
+      return isAhead || outcome.kind === "handled" ? outcome : counted(given, startedAt, outcome);
+    }
     const traced = instruments.begin({
       name: `process ${channel}`,
       kind: "CONSUMER",
       attributes,
-      details: {
-        "messaging.message.id": message.id,
-        "messaging.message.conversation_id": message.headers[headerNames.correlationId] ?? message.id,
-        "wirepact.attempt": number,
-      },
+      linked: batch?.map((reading) => reading.message.headers),
+      details: batch
+        ? { "messaging.batch.message_count": batch.length }
+        : {
+            "messaging.message.id": message.id,
+            "messaging.message.conversation_id": message.headers[headerNames.correlationId] ?? message.id,
+            "wirepact.attempt": number,
+          },
       headers: message.headers,
       duration: durations.process,
     });
     const inner: Attempt = { ...given, message: { ...message, headers: traced.headers } };
-    const outcome = await spanning(traced, () => consumer.attempt(inner), errorTypeIn);
-    const isFirst = number === 1 && !(outcome.kind === "failed" && outcome.isSnooze);
-    // A fault has the headers of the message that failed.
-    if (isFirst && Number.isFinite(lagMs) && message.headers[headerNames.fault] === undefined) {
-      durations.lag.record(Math.max(0, lagMs) / 1000, attributes);
+    return counted(given, startedAt, await spanning(traced, () => consumer.attempt(inner), errorTypeIn));
+  }
+
+  function counted(given: Attempt, startedAt: number, outcome: Outcome): Outcome {
+    if (outcome.kind === "failed" && isSplit(outcome, given, consumer)) return outcome;
+    const isFirst = given.number === 1 && !(outcome.kind === "failed" && outcome.isSnooze);
+    for (const { message } of isFirst ? (given.batch ?? [given]) : []) {
+      const lagMs = startedAt - Number(message.headers[dueHeader]);
+      // A fault has the headers of the message that failed.
+      if (Number.isFinite(lagMs) && message.headers[headerNames.fault] === undefined) {
+        durations.lag.record(Math.max(0, lagMs) / 1000, attributes);
+      }
     }
     if (outcome.kind === "failed") {
       const again = outcome.isSnooze ? "snoozes" : "retries";
-      counters[retryDelayMs(outcome, number, retry) === undefined ? "deadLetters" : again].add(1, attributes);
+      const counter = counters[retryDelayMs(outcome, given.number, retry) === undefined ? "deadLetters" : again];
+      counter.add(given.batch?.length ?? 1, attributes);
     }
     return outcome;
   }

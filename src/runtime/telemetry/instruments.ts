@@ -17,6 +17,8 @@ export interface Step {
   /** What only the span carries, as it would give a metric too many series. */
   readonly details?: Api.Attributes;
   readonly headers: Headers;
+  /** The headers of other messages, whose senders' spans it links to. */
+  readonly linked?: readonly Headers[] | undefined;
   readonly duration: Api.Histogram;
 }
 
@@ -67,12 +69,14 @@ export class Instruments {
     };
   }
 
-  begin({ name, kind, attributes, details, headers, duration }: Step): Traced {
+  begin({ name, kind, attributes, details, headers, linked, duration }: Step): Traced {
     const { context, trace, SpanKind, SpanStatusCode } = this.#api;
     const parent = this.#parentOf(headers, kind === "PRODUCER" || kind === "CLIENT");
+    const senders = linked?.flatMap((own) => trace.getSpanContext(this.#parentOf(own, false)) ?? []) ?? [];
+    const links = [...new Map(senders.map((sender) => [sender.spanId, { context: sender }])).values()];
     const span = this.#tracer.startSpan(
       name,
-      { kind: SpanKind[kind], attributes: { ...attributes, ...details } },
+      { kind: SpanKind[kind], attributes: { ...attributes, ...details }, links },
       parent,
     );
     const inside = trace.setSpan(parent, span);

@@ -1,15 +1,20 @@
 import type { Link, Plan, Transport } from "../../transports/port/transport.ts";
 import { withOwnContexts } from "../app/own-contexts.ts";
 import { linkWithCalls } from "../emulation/link.ts";
+import { linkWithGathering } from "../subscribe/gathering.ts";
 import { observeBacklog } from "./backlog.ts";
 import { CallTracing } from "./calls.ts";
 import { tracedConsumer, tracedSend } from "./events.ts";
 import { Instruments } from "./instruments.ts";
 
+function linkOf(via: Transport, plan: Plan): Link {
+  return linkWithGathering(via, withOwnContexts(via, plan), (gathered) => linkWithCalls(via, gathered));
+}
+
 /** Links an app to a transport. Telemetry wraps the link from outside, so with no SDK no message passes through it. */
 export function linkWithTelemetry(via: Transport, plan: Plan): Link {
   const instruments = Instruments.find();
-  if (instruments === undefined) return linkWithCalls(via, withOwnContexts(via, plan));
+  if (instruments === undefined) return linkOf(via, plan);
   const calls = new CallTracing(instruments, via);
   const tracedPlan: Plan = {
     ...plan,
@@ -17,7 +22,7 @@ export function linkWithTelemetry(via: Transport, plan: Plan): Link {
     served: plan.served.map((service) => ({ ...service, routes: service.routes.map((route) => calls.route(route)) })),
   };
   // A span is kept in the async context, so it begins inside the handler's own.
-  const link = linkWithCalls(via, withOwnContexts(via, tracedPlan));
+  const link = linkOf(via, tracedPlan);
   const [call, stream, backlog] = [link.call?.bind(link), link.stream?.bind(link), link.backlog?.bind(link)];
   let unobserve: (() => void) | undefined;
   return {

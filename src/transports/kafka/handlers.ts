@@ -11,6 +11,8 @@ interface Taken {
   readonly partition: Partition;
   readonly record: FetchedRecord;
   readonly isOrdered: boolean;
+  /** The partition waits for it. In a batch, that is so only once it has failed. */
+  isBlocking: boolean;
 }
 
 /**
@@ -49,8 +51,12 @@ export class Handlers {
       if (record === undefined) continue;
       const isOrdered = this.#consumer.isOrdered || record.key !== null;
       if (isOrdered && partition.isBlocked) continue;
-      partition.isBlocked ||= isOrdered;
-      return { partition, record: partition.take(), isOrdered };
+      const { batching } = this.#consumer;
+      // A partition that is slow must leave the others their places.
+      if (isOrdered && batching !== undefined && partition.running.size >= batching.size) continue;
+      const isBlocking = isOrdered && batching === undefined;
+      partition.isBlocked ||= isBlocking;
+      return { partition, record: partition.take(), isOrdered, isBlocking };
     }
     return undefined;
   }
@@ -60,12 +66,14 @@ export class Handlers {
     const number = record.spent + 1;
     partition.running.begin(cancellation);
     const message = messageOf(record, partition.origin);
-    const outcome = await this.#consumer.attempt({ message, number, cancellation });
+    const line = taken.isOrdered ? partition : undefined;
+    const outcome = await this.#consumer.attempt({ message, number, cancellation, line });
     if (outcome.kind === "handled") {
       partition.finish(record);
-      if (taken.isOrdered) partition.isBlocked = false;
+      if (taken.isBlocking) partition.isBlocked = false;
     } else if (outcome.kind === "interrupted") {
-      this.#retry(taken, this.#consumer.retry.initialDelayMs);
+      if (outcome.isHeld) partition.putBack(record);
+      else this.#retry(taken, this.#consumer.retry.initialDelayMs);
     } else {
       const delayMs = retryDelayMs(outcome, number, this.#consumer.retry);
       if (delayMs === undefined) void this.#giveUp(taken, outcome.reason, number);
@@ -78,6 +86,7 @@ export class Handlers {
   }
 
   #retry(taken: Taken, delayMs: number): void {
+    taken.isBlocking = taken.isOrdered;
     taken.partition.after(delayMs, () => {
       this.#due.push(taken);
       this.#pool.fill();

@@ -34,6 +34,8 @@ export class Partition {
   readonly #waiting = new Fifo<FetchedRecord>();
   /** In offset order. */
   readonly #taken = new Set<FetchedRecord>();
+  /** Taken records that are to be taken again, the earliest last. */
+  readonly #returned: FetchedRecord[] = [];
   #bytes = 0;
 
   constructor(origin: Origin, start: Position, onRoom: () => void) {
@@ -53,7 +55,7 @@ export class Partition {
   }
 
   get next(): FetchedRecord | undefined {
-    return this.stopping.aborted ? undefined : this.#waiting.first;
+    return this.stopping.aborted ? undefined : (this.#returned.at(-1) ?? this.#waiting.first);
   }
 
   /** It never passes an unfinished record, whatever has finished after it. */
@@ -74,9 +76,14 @@ export class Partition {
 
   /** Takes `next`. */
   take(): FetchedRecord {
-    const record = this.#waiting.shift() as FetchedRecord;
+    const record = (this.#returned.pop() ?? this.#waiting.shift()) as FetchedRecord;
     this.#taken.add(record);
     return record;
+  }
+
+  /** Returns a record that was taken to its place in the order. */
+  putBack(record: FetchedRecord): void {
+    this.#returned.splice(this.#returned.findLastIndex(({ offset }) => offset > record.offset) + 1, 0, record);
   }
 
   finish(record: FetchedRecord): void {

@@ -5,6 +5,7 @@ import type { Schema } from "../../contract/schema.ts";
 import type { Versions } from "../../contract/versions.ts";
 import { type Backoff, backoffMs } from "../../flow/backoff.ts";
 import type { Cancellation } from "../../flow/cancellation.ts";
+import type { Batching, BatchParts } from "./batch.ts";
 import type { Assemble } from "./calls.ts";
 import type { Limits } from "./limits.ts";
 import type { Message } from "./message.ts";
@@ -57,6 +58,10 @@ export interface Consumer {
   readonly timeoutMs: number;
   /** The subscription requires the transport's ordering, so a retry must not let later messages pass. */
   readonly isOrdered: boolean;
+  /** Its handler takes batches. Only a transport that has `gathersBatches` needs to know. */
+  readonly batching?: Batching | undefined;
+  /** Its transport delivers at least once. */
+  readonly isRedelivered?: boolean;
   readonly isTransactional: boolean;
   readonly isolation?: Isolation | undefined;
   /** Only a transport that has transactions is given any. */
@@ -72,7 +77,7 @@ export interface Consumer {
   attempt(attempt: Attempt): Promise<Outcome>;
 }
 
-export interface Attempt {
+export interface Attempt extends BatchParts {
   readonly assemble?: Assemble | undefined;
   readonly message: Message;
   /** Counts from 1. */
@@ -94,7 +99,8 @@ export interface Attempt {
   readonly transact?: (work: (tx: unknown) => unknown, cancellation: Cancellation) => Promise<unknown>;
 }
 
-export type Outcome = { readonly kind: "handled" } | { readonly kind: "interrupted" } | Failure;
+/** A message that `isHeld` has not failed, but is behind one in its `line` that was not handled. */
+export type Outcome = { readonly kind: "handled" } | { readonly kind: "interrupted"; readonly isHeld?: true } | Failure;
 
 export const handled: Outcome = { kind: "handled" };
 
@@ -120,6 +126,11 @@ export interface Failure {
 /** The failure of a message that no attempt could handle. */
 export function hopeless(reason: string): Failure {
   return { kind: "failed", reason, isPermanent: true, isUncertain: false, retryAfterMs: undefined };
+}
+
+/** Whether a failure is that of a batch which is now split, so that no message is charged for it. */
+export function isSplit(failure: Failure, { batch }: Attempt, { isRedelivered }: Consumer): boolean {
+  return batch !== undefined && batch.length > 1 && isRedelivered === true && failure.isSnooze !== true;
 }
 
 /** The wait before the next attempt, or `undefined` when the message must become a dead letter. */

@@ -27,6 +27,8 @@ export interface Transport<S extends Semantics = Semantics, F extends Facets = F
    * handler keeps it. Otherwise a handler starts in a clean one.
    */
   readonly hasRequestContexts?: boolean;
+  /** It gathers and splits the batches of a consumer that has `batching`. Otherwise that is done for it. */
+  readonly gathersBatches?: boolean;
   /** Present when messages can commit with a database transaction. */
   readonly transactions?: Transactions;
   /** Problems with a plan that `semantics` alone does not show. It touches nothing. */

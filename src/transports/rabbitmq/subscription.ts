@@ -98,7 +98,8 @@ export class Subscription {
       const leftMs = receivedAt + 0.9 * this.#around.settings.consumerTimeoutMs - performance.now();
       timer = setTimeout(() => cancellation.cancel("RabbitMQ's consumer timeout is near."), Math.max(0, leftMs));
     };
-    const outcome = await this.#consumer.attempt({ message, number, cancellation, onTimeout });
+    const startBy = receivedAt + this.#around.settings.holdMs;
+    const outcome = await this.#consumer.attempt({ message, number, cancellation, onTimeout, startBy });
     clearTimeout(timer);
     return outcome;
   }

@@ -1,3 +1,4 @@
+import type { Follower } from "../../ports/followers.ts";
 import { type Claimed, type InboxRow, type Lane, pausedClaim, type Settlement } from "../../ports/rows.ts";
 import type { Inbox } from "../../ports/store.ts";
 import { queues } from "../states.ts";
@@ -12,6 +13,8 @@ import { bundleBytes, packDeadLetter, seqArray, toRow, unpack } from "./packing.
  * and a claim need not wait for either. Settling them twice is harmless, should only one of the two calls fail.
  */
 const manyHandled = 200;
+
+const followersSql = "SELECT * FROM wirepact.read_followers($1, $2, $3, $4, $5, $6, $7, $8)";
 
 export function inboxOf(session: Session, transact: Inbox["transact"]): Inbox {
   const marks = new Map<string, LowWater>();
@@ -60,6 +63,12 @@ export function inboxOf(session: Session, transact: Inbox["transact"]): Inbox {
   return {
     transact,
     ...limitingOf(session, () => ++calls, rowsOf),
+
+    async followers({ group, event }, owner, { heads, limit, maxBytes, minTtlMs }): Promise<Follower[]> {
+      const values = [group, event, owner, seqArray(heads), limit, maxBytes, minTtlMs];
+      const found = await session.query(followersSql, values, { name: "followers" });
+      return found.map((row) => Object.assign(toRow(row), { crashes: 0, head: Number(row[10]) }));
+    },
 
     async receive(messages, dropUnrouted): Promise<void> {
       if (messages.length > 0) await session.call("receive", [bundleBytes(messages), dropUnrouted]);
@@ -110,8 +119,9 @@ function rowsOf(values: Values, { group }: Lane): InboxRow | InboxRow[] {
   return rows.filter((_, index) => !gone.has(index + 1));
 }
 
-function isHandled({ kind }: Settlement): boolean {
-  return kind === "handled";
+/** One with followers is settled among the others. */
+function isHandled(settlement: Settlement): boolean {
+  return settlement.kind === "handled" && settlement.followers === undefined;
 }
 
 function packSettlement(settlement: Settlement): object {

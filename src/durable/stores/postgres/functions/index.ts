@@ -5,6 +5,7 @@ import { claim } from "./claim.ts";
 import { clock } from "./clock.ts";
 import { deadLetters } from "./dead-letters.ts";
 import { deliveries } from "./deliveries.ts";
+import { followers } from "./followers.ts";
 import { groups } from "./groups.ts";
 import { holds } from "./holds.ts";
 import { inboxBundles } from "./inbox-bundles.ts";
@@ -34,6 +35,7 @@ const source = [
   slots,
   settle,
   claim,
+  followers,
   inboxBundles,
   schedules,
   deliveries,

@@ -79,6 +79,8 @@ BEGIN
     IF v_one->>'kind' = 'dead' THEN
       PERFORM bury_row(p_app, v_one->'letter', o_instance);
       v_due_at := 0;
+    ELSIF v_one->>'kind' = 'handled' THEN
+      v_due_at := settle_followed(p_app, o_lane, o_instance, v_one);
     ELSIF v_one->>'kind' = 'retry' THEN
       UPDATE inbox SET ${asRetried(`v_one @> '{"isSnooze": true}'`)},
         awaits_version = (v_one->'awaitsVersion')::integer, reason = v_one->>'reason', ${handedBack};
@@ -113,14 +115,15 @@ BEGIN
   RAISE invalid_transaction_termination USING MESSAGE = 'A transactional handler must not COMMIT. Let it only return or throw.';
 END $$;
 
--- The last statement of a handler's transaction, given "seqs owner". That transaction may have an old snapshot, so
+-- The last statement of a handler's transaction, given "heads followers owner". That transaction may have an old snapshot, so
 -- it leaves unblocking the key to the next exchange.
 CREATE FUNCTION settle_handler(p_text text) RETURNS void ${entry} AS $$
 DECLARE
   v_seqs bigint[] := split_part(p_text, ' ', 1);
+  v_followers bigint[] := split_part(p_text, ' ', 2);
   v_deleted integer;
   v_marked integer;
-  v_instance integer := (SELECT id FROM instances WHERE owner = split_part(p_text, ' ', 2));
+  v_instance integer := (SELECT id FROM instances WHERE owner = split_part(p_text, ' ', 3));
 BEGIN
   DELETE FROM inbox WHERE seq = ANY (v_seqs) AND owner = v_instance AND key IS NULL;
   GET DIAGNOSTICS v_deleted = ROW_COUNT;
@@ -129,6 +132,11 @@ BEGIN
     WHERE seq = ANY (v_seqs) AND owner = v_instance;
     GET DIAGNOSTICS v_marked = ROW_COUNT;
     IF v_deleted + v_marked < cardinality(v_seqs) THEN RAISE 'wirepact_not_held'; END IF;
+  END IF;
+  IF v_followers <> '{}' THEN
+    DELETE FROM inbox WHERE seq = ANY (v_followers) AND ${is.blocked};
+    GET DIAGNOSTICS v_deleted = ROW_COUNT;
+    IF v_deleted < cardinality(v_followers) THEN RAISE 'wirepact_not_held'; END IF;
   END IF;
   PERFORM set_config('idle_in_transaction_session_timeout', '5000', true);
 END $$;

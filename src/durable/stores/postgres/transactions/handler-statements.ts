@@ -1,3 +1,4 @@
+import type { BatchRows } from "../../../ports/followers.ts";
 import { installedName } from "../functions/index.ts";
 import { seqArray } from "../packing.ts";
 import { dropIfReadOnly } from "./transactor.ts";
@@ -25,8 +26,8 @@ export function openingOf(schema: string, timeoutMs: number, lock: string): stri
 }
 
 /** Settles under the connection's own role, which it also gets back. Deferred triggers run under the handler's. */
-export function closingOf(schema: string, seqs: readonly number[], owner: string): string[] {
-  const held = Buffer.from(`${seqArray(seqs)} ${owner}`).toString("hex");
+export function closingOf(schema: string, { heads, followers }: BatchRows, owner: string): string[] {
+  const held = Buffer.from(`${seqArray(heads)} ${seqArray(followers)} ${owner}`).toString("hex");
   return [
     `RELEASE ${savepoint}`,
     `CLOSE ${guard}`,

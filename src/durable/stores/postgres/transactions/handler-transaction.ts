@@ -15,7 +15,7 @@ import {
   wasRaised,
 } from "../connection/failures.ts";
 import { newLock, type Session } from "../connection/session.ts";
-import { cancelSql, closingOf, openingOf, undoing } from "./handler-statements.ts";
+import { cancelSql, closingOf, handingOver, openingOf, undoing } from "./handler-statements.ts";
 import type { Transactor } from "./transactor.ts";
 
 /** The server's timeout is for a process that has frozen, so a live one gets to cancel first. */
@@ -23,24 +23,26 @@ const serverSlackMs = 1000;
 /** A statement that a finished handler has left running is cancelled after this long, and so is each after it. */
 const leftoverMs = 100;
 
-/** The work of one transaction, and the rows that it settles once that is done. */
-export interface Job extends Omit<TransactionalJob, "seq" | "work"> {
-  work(open: OpenTransaction<unknown>): unknown;
-  seqs(): readonly number[];
-}
-
 /** Runs a handler's transaction, and rejects as `Inbox.transact` does. */
-export async function runHandler<Tx>(transactor: Transactor<Tx>, session: Session, job: Job): Promise<unknown> {
+export async function runHandler<Tx>(
+  transactor: Transactor<Tx>,
+  session: Session,
+  job: TransactionalJob,
+): Promise<unknown> {
   const lock = newLock();
   const open = await begin(transactor, session, job, lock);
   const undo = (error: unknown): Promise<unknown> => undoHandler(open, session, lock, error);
   try {
-    const result = await unlessCancelled(job.cancellation, async () => job.work(open)).catch(async (error) => {
+    const result = await unlessCancelled(job.cancellation, async () =>
+      job.work(open.handle, () => open.send(handingOver)),
+    ).catch(async (error) => {
       throw await undo(error);
     });
-    await open.commit(closingOf(session.schema, job.seqs(), job.owner)).catch(async (error) => {
-      throw sqlStateOf(error) === sqlStates.failedTransaction ? await undo(swallowedFailure()) : blameCommit(error);
-    });
+    await open
+      .commit(closingOf(session.schema, job.batch ?? { heads: [job.seq], followers: [] }, job.owner))
+      .catch(async (error) => {
+        throw sqlStateOf(error) === sqlStates.failedTransaction ? await undo(swallowedFailure()) : blameCommit(error);
+      });
     return result;
   } catch (error) {
     await open.rollBack();
@@ -51,7 +53,7 @@ export async function runHandler<Tx>(transactor: Transactor<Tx>, session: Sessio
 async function begin<Tx>(
   transactor: Transactor<Tx>,
   session: Session,
-  job: Job,
+  job: TransactionalJob,
   lock: string,
 ): Promise<OpenTransaction<Tx>> {
   const timeoutMs = Math.min(job.timeoutMs + serverSlackMs, maxTimerMs);

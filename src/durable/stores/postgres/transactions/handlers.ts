@@ -1,57 +1,46 @@
 import type { Semaphore } from "../../../../flow/semaphore.ts";
+import { Setback } from "../../../inbox/setbacks.ts";
 import type { Lane } from "../../../ports/rows.ts";
 import type { TransactionalJob } from "../../../ports/store.ts";
+import { sqlStateOf, sqlStates } from "../connection/failures.ts";
 import type { Session } from "../connection/session.ts";
 import { laneName } from "../inbox.ts";
-import { type Job, runHandler } from "./handler-transaction.ts";
+import { runHandler } from "./handler-transaction.ts";
 import type { PoolShares } from "./pool-shares.ts";
-import { maxSharers, Sharing } from "./sharing.ts";
 import type { Transactor } from "./transactor.ts";
-
-interface Subscription {
-  readonly share: Semaphore;
-  transact(job: TransactionalJob): Promise<unknown>;
-}
 
 /** Runs one app's transactional handlers, each subscription's in its share of the pool. */
 export class Handlers<Tx> {
-  readonly #run: (job: Job) => Promise<unknown>;
+  readonly #run: (job: TransactionalJob) => Promise<unknown>;
   readonly #shares: PoolShares;
-  readonly #isSharing: boolean;
-  readonly #subscriptions = new Map<string, Subscription>();
+  readonly #lanes = new Map<string, Semaphore>();
 
   constructor(session: Session, transactor: Transactor<Tx>, shares: PoolShares, isSharing: boolean) {
-    this.#run = (job) => runHandler(transactor, session, job);
+    const run = (job: TransactionalJob): Promise<unknown> => runHandler(transactor, session, job);
+    this.#run = isSharing ? (job) => run(job).catch(excuseDeadlock) : run;
     this.#shares = shares;
-    this.#isSharing = isSharing;
   }
 
   readonly reserve = (lane: Lane): number => {
-    this.#subscriptionOf(lane);
-    return this.#shares.limit * (this.#isSharing ? maxSharers : 1);
+    this.#shareOf(lane);
+    return this.#shares.limit;
   };
 
-  readonly transact = (job: TransactionalJob): Promise<unknown> => this.#subscriptionOf(job.lane).transact(job);
+  readonly transact = (job: TransactionalJob): Promise<unknown> =>
+    this.#shares.run(this.#shareOf(job.lane), () => this.#run(job), job.cancellation);
 
   close(): void {
-    for (const { share } of this.#subscriptions.values()) this.#shares.leave(share);
+    for (const share of this.#lanes.values()) this.#shares.leave(share);
   }
 
-  #subscriptionOf(lane: Lane): Subscription {
-    const subscription = this.#subscriptions.get(laneName(lane)) ?? this.#subscribe();
-    this.#subscriptions.set(laneName(lane), subscription);
-    return subscription;
+  #shareOf(lane: Lane): Semaphore {
+    const share = this.#lanes.get(laneName(lane)) ?? this.#shares.join();
+    this.#lanes.set(laneName(lane), share);
+    return share;
   }
+}
 
-  #subscribe(): Subscription {
-    const share = this.#shares.join();
-    const sharing = this.#isSharing ? new Sharing(this.#run, this.#shares, share) : undefined;
-    const alone = (job: TransactionalJob): Promise<unknown> =>
-      this.#shares.run(
-        share,
-        () => this.#run({ ...job, work: ({ handle }) => job.work(handle), seqs: () => [job.seq] }),
-        job.cancellation,
-      );
-    return { share, transact: (job) => sharing?.transact(job) ?? alone(job) };
-  }
+/** Shared transactions take locks in no order, so a deadlock need not be the fault even of a handler that is alone. */
+function excuseDeadlock(error: unknown): never {
+  throw sqlStateOf(error) === sqlStates.deadlock ? new Setback("deadlock", error) : error;
 }

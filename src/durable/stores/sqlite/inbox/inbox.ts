@@ -1,4 +1,5 @@
 import { WirepactError } from "../../../../contract/errors.ts";
+import type { BatchRows } from "../../../ports/followers.ts";
 import type { Limiting } from "../../../ports/limits.ts";
 import {
   type Claim,
@@ -17,6 +18,7 @@ import { ownerId, remember, rowsWithin, type Session, seqIn } from "../connectio
 import { commitFailure, endedByCallback, synchronous } from "../connection/shared-commit.ts";
 import { bury } from "../dead-letters.ts";
 import { bundlesWhere, claimBundles, open, settleBundles, staleBundles } from "./bundles.ts";
+import { deleteFollowers, followersOf } from "./followers.ts";
 import { forget, ingress } from "./ingress.ts";
 import { type DueValues, dueColumns, toInboxRow } from "./rows.ts";
 
@@ -34,6 +36,9 @@ const deleteSql = `DELETE FROM wirepact_inbox WHERE ${seqIn} AND +owner = ?`;
 /** Only a handler's own COMMIT can make this last, which is how that is still known after a crash. */
 const begun = "'Its handler committed its own transaction.'";
 const beginSql = `UPDATE wirepact_inbox SET reason = ${begun} WHERE seq = ? AND +owner = ? AND reason IS NOT ${begun}`;
+const batchRows = `${seqIn} AND +owner IS ?`;
+const beginBatchSql = `UPDATE wirepact_inbox SET reason = ${begun} WHERE ${batchRows} AND reason IS NOT ${begun}`;
+const countHeldSql = `SELECT count(*) FROM wirepact_inbox WHERE ${batchRows}`;
 const holdsSql = "SELECT 1 FROM wirepact_inbox WHERE seq = ? AND +owner = ?";
 const deleteOneSql = "DELETE FROM wirepact_inbox WHERE seq = ?";
 const releaseSql = `UPDATE wirepact_inbox SET ${asReleased}, available_at = coalesce(?, available_at),
@@ -67,6 +72,9 @@ export function inboxOf(session: Session): Omit<Inbox, keyof Limiting> {
         sql.run(releaseOthersSql, instanceOf(session, owner), laneIdOf(session, lane), JSON.stringify(keep));
       }),
 
+    followers: (lane, owner, search) =>
+      commits.write(() => followersOf(session, laneIdOf(session, lane), instanceOf(session, owner), search)),
+
     transact: (job) => commits.write(() => transact(session, job)),
 
     async forget(olderThanMs): Promise<boolean> {
@@ -98,7 +106,10 @@ function settle(
   settleBundles(session, lane, instance, handled);
   for (const settlement of settlements) {
     const { seq } = settlement;
-    if (settlement.kind === "handled") continue;
+    if (settlement.kind === "handled") {
+      if (settlement.followers !== undefined) deleteFollowers(session, instance, seq, settlement.followers);
+      continue;
+    }
     if (settlement.kind === "dead") {
       if (sql.run(releaseSql, null, 0, seq, instance) > 0) bury(session, settlement.letter);
       continue;
@@ -149,18 +160,36 @@ function claimRows(session: Session, lane: number | undefined, instance: number,
   return { rows, hasSuspects: suspectMs === 0, nextDueMs: Math.min(...othersMs) };
 }
 
+/** A row that an earlier handler has committed with fails its batch, and so comes to run alone. */
+function beginBatch({ sql }: Session, instance: number, { heads, followers }: BatchRows): void {
+  for (const [seqs, owner] of [
+    [heads, instance],
+    [followers, null],
+  ] as const) {
+    const list = JSON.stringify(seqs);
+    if (seqs.length === 0 || sql.run(beginBatchSql, list, owner) === seqs.length) continue;
+    if (sql.value(countHeldSql, list, owner) === seqs.length) throw commitFailure(endedByCallback(undefined));
+    throw new WirepactError("conflict", "This process no longer holds the batch.");
+  }
+}
+
 /** The row goes after the work, so that a handler's own COMMIT leaves it to become a dead letter. */
-function transact(session: Session, { lane, owner, seq, cancellation, work }: TransactionalJob): unknown {
+function transact(session: Session, { lane, owner, seq, batch, cancellation, work }: TransactionalJob): unknown {
   const { sql, wakes } = session;
   if (cancellation.isCancelled) throw cancellation.reason;
   const instance = instanceOf(session, owner);
-  if (sql.run(beginSql, seq, instance) === 0) {
+  if (batch !== undefined && batch.heads.length + batch.followers.length > 1) beginBatch(session, instance, batch);
+  else if (sql.run(beginSql, seq, instance) === 0) {
     if (sql.value(holdsSql, seq, instance) !== undefined) throw endedByCallback(undefined);
     throw new WirepactError("conflict", "This process no longer holds the message.");
   }
   const result = synchronous(work(sql.tx));
   try {
-    if (sql.db.inTransaction) sql.run(deleteOneSql, seq);
+    if (sql.db.inTransaction && batch === undefined) sql.run(deleteOneSql, seq);
+    else if (sql.db.inTransaction && batch !== undefined) {
+      deleteFollowers(session, instance, seq, batch.followers);
+      sql.run(deleteSql, JSON.stringify(batch.heads), instance);
+    }
   } catch (cause) {
     // The handler may be the cause, as when it leaves an iterator open, so this spends an attempt.
     throw commitFailure(cause);
