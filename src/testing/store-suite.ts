@@ -3,6 +3,7 @@ import { stderrLogger } from "../flow/logger.ts";
 import { type Scenario, scenariosOf } from "./scenario.ts";
 import { deadLetterScenarios } from "./store/dead-letters.ts";
 import { deliveryScenarios } from "./store/deliveries.ts";
+import { followerScenarios } from "./store/followers.ts";
 import { groupScenarios } from "./store/groups.ts";
 import { holdScenarios } from "./store/holds.ts";
 import { inboxScenarios } from "./store/inbox.ts";
@@ -28,6 +29,7 @@ const roles = {
   inbox: inboxScenarios,
   limits: limitScenarios,
   schedules: scheduleScenarios,
+  followers: followerScenarios,
   routes: routeScenarios,
   groups: groupScenarios,
   rerouting: reroutingScenarios,

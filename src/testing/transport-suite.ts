@@ -4,6 +4,7 @@ import type { Transport } from "../transports/port/transport.ts";
 import { type Scenario, scenariosOf } from "./scenario.ts";
 import { asyncContextScenarios } from "./transport/async-context.ts";
 import { backpressureScenarios } from "./transport/backpressure.ts";
+import { batchScenarios } from "./transport/batches.ts";
 import { callScenarios } from "./transport/calls.ts";
 import { cancellationScenarios } from "./transport/cancellation.ts";
 import { deliveryScenarios, durabilityScenarios } from "./transport/delivery.ts";
@@ -31,6 +32,7 @@ const topics: Record<string, Topic> = {
   durability: durabilityScenarios,
   ordering: orderingScenarios,
   partitioning: partitioningScenarios,
+  batches: batchScenarios,
   backpressure: backpressureScenarios,
   cancellation: cancellationScenarios,
   overrun: overrunScenarios,

@@ -20,6 +20,15 @@ export class InboxModel {
     return this.rows.filter((row) => row.event === event && isFree(row) && isHead(row));
   }
 
+  /** The untried rows that come straight after a head in its key's order, and are of its event. */
+  followers(head) {
+    const isBehind = (row) =>
+      row !== head && row.key !== undefined && row.key === head.key && row.origin === head.origin;
+    const behind = this.rows.filter(isBehind);
+    const end = behind.findIndex((row) => row.event !== head.event || row.attempts + row.crashes > 0);
+    return end < 0 ? behind : behind.slice(0, end);
+  }
+
   settle(row, kind, deadId, isUnknown = false) {
     row.owner = undefined;
     row.isUnknown ||= isUnknown;

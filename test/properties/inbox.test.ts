@@ -18,7 +18,7 @@ const arrival = fc.record({
 });
 const step = fc.record({
   verb: fc.constantFrom(
-    ..."admit admit admit tidy receive receive claim claim claim settle settle settle release crash crash pardon replay stepBack".split(
+    ..."admit admit admit tidy receive receive claim claim claim settle settle settle batch release crash crash pardon replay stepBack".split(
       " ",
     ),
     ..."claim settle pause retryNow".split(" "),
@@ -105,6 +105,17 @@ const verbs = {
   async tidy(model, [actor]) {
     while (await actor.view.inbox.tidyLimits());
     for (const row of model.rows) row.isLimited = false;
+  },
+  async batch(model, [actor, other], { lane, count, byStranger }) {
+    const heads = model.heldBy(actor.owner).filter(({ event }) => event === lane.event);
+    const search = { heads: heads.map(({ seq }) => seq), limit: count, maxBytes: 1 << 20, minTtlMs: 0 };
+    const found = await actor.view.inbox.followers(lane, actor.owner, search);
+    const expected = heads.flatMap((head) => model.followers(head)).slice(0, count);
+    expect(found.map(nameOf)).toEqual(expected.map(nameOf));
+    const followersOf = (seq) => found.filter(({ head }) => head === seq).map((row) => row.seq);
+    const settlements = heads.map(({ seq }) => ({ kind: "handled", seq, followers: followersOf(seq) }));
+    await (byStranger ? other : actor).exchange(settlements, 0, lane);
+    if (!byStranger) for (const row of [...heads, ...expected]) model.settle(row, "handled");
   },
   async release(model, [actor], { lane, count }) {
     const held = model.heldBy(actor.owner).filter(({ event }) => event === lane.event);

@@ -1,5 +1,4 @@
 import type { Cancellation } from "../../flow/cancellation.ts";
-import { isThenable } from "../../flow/maybe.ts";
 import { type Batch, type Candidate, Notes } from "../../transports/kit/many/batch.ts";
 import { type Again, type Member, runBatch } from "../../transports/kit/many/run.ts";
 import type { Batching } from "../../transports/port/batch.ts";
@@ -59,6 +58,8 @@ export class BatchHandling implements BatchWork {
   }
 
   async followersOf({ items, room, bytesLeft }: Batch<Held>): Promise<readonly Follower[]> {
+    // Only a claimed row has a place under a limit.
+    if (this.#consumer.limits !== undefined) return [];
     const heads = items.filter(({ row }) => row.key !== undefined && row.attempts === 0);
     const crashed = heads.filter(({ row }) => row.crashes > 0);
     // A follower that kills its process would charge each crash to a head before it, so it must come to run as one.
@@ -82,7 +83,7 @@ export class BatchHandling implements BatchWork {
       const reason = this.#notes.get(row.seq)?.endedBy;
       const attempt = reason === undefined ? this.#handling.attemptOf(held, stop) : undefined;
       if (attempt === undefined) settlements.set(held, this.#settle(row, { kind: "ended", reason: reason as string }));
-      else if (isThenable(attempt)) settlements.set(held, (await attempt) as Settlement);
+      else if ("then" in attempt) settlements.set(held, await attempt);
       else parts.set(row.seq, { row, line: held, attempt });
     }
     const members = [...parts.values(), ...this.#join(batch, followers, parts, stop)];

@@ -1,7 +1,6 @@
 import { json } from "../../codec/json.ts";
 import { messageOf } from "../../contract/errors.ts";
 import type { Cancellation } from "../../flow/cancellation.ts";
-import { isThenable } from "../../flow/maybe.ts";
 import { type Attempt, type Consumer, retryDelayMs } from "../../transports/port/consumer.ts";
 import type { Message } from "../../transports/port/message.ts";
 import { deadLetterOf, expiredReason, storable, withLastError } from "../dead-letter.ts";
@@ -40,7 +39,7 @@ export class Handling {
   /** Resolves to `undefined` when the handler's own transaction has settled the row. It never rejects. */
   run(held: Held, cancellation: Cancellation): Promise<Settlement | undefined> {
     const attempt = this.attemptOf(held, cancellation);
-    if (isThenable(attempt)) return attempt as Promise<Settlement>;
+    if ("then" in attempt) return attempt;
     return this.attempt(held, attempt).then((ended) => this.settlementOf(held.row, ended));
   }
 

@@ -1,6 +1,5 @@
 import { WirepactError } from "../../contract/errors.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
-import { isThenable } from "../../flow/maybe.ts";
 import { type Batch, type Candidate, Notes } from "../../transports/kit/many/batch.ts";
 import { type Attempt, type Consumer, handled, type Outcome } from "../../transports/port/consumer.ts";
 import { type Held, type InboxRow, type Settlement, suspectCrashes } from "../ports/rows.ts";
@@ -70,7 +69,7 @@ export class SharedHandling implements BatchWork {
       new Promise((pass, fail) => {
         const transact: Attempt["transact"] = async (work, own) => {
           // Middleware may call `next` again, or late.
-          if (heads.includes(held.row.seq) || shared.isCancelled) throw undone();
+          if (heads.includes(held.row.seq) || shared.isCancelled || own.isCancelled) throw undone();
           heads.push(held.row.seq);
           own.onCancel((reason) => shared.cancel(reason));
           const result = new Promise((resolve) => resolve(work(tx)));
@@ -79,9 +78,12 @@ export class SharedHandling implements BatchWork {
           return result;
         };
         const attempt = this.#handling.attemptOf(held, shared);
-        const settling = isThenable(attempt)
-          ? (attempt as Promise<Settlement>)
-          : this.#consumer.attempt({ ...attempt, transact }).then((own) => this.#handling.settlementOf(held.row, own));
+        const settling =
+          "then" in attempt
+            ? attempt
+            : this.#consumer
+                .attempt({ ...attempt, transact })
+                .then((own) => this.#handling.settlementOf(held.row, own));
         begun.set(held, settling);
         void settling.then(pass);
       });

@@ -122,7 +122,11 @@ export class EventSubscriber implements Consumer {
     if ((event?.kind !== "event" && event?.kind !== "fault") || typeof handler !== "function") {
       throw new WirepactError("invalid_config", `${verb}() takes an event or its faultOf(), a handler, and options.`);
     }
-    checkOptions(`${verb}("${event.name}")`, settings, { ...knownSettings, ...(isMany && knownBatchOptions) });
+    checkOptions(
+      `${verb}("${event.name}")`,
+      settings,
+      isMany ? { ...knownSettings, ...knownBatchOptions } : knownSettings,
+    );
     const checks = check(event, handler, settings);
     const { via, group, concurrency, timeoutMs = defaultTimeoutMs } = settings;
     if (typeof (settings.transactional ?? false) !== "boolean") {
@@ -143,7 +147,7 @@ export class EventSubscriber implements Consumer {
     this.isRedelivered = via.semantics.delivery !== "at-most-once";
     this.isTransactional = settings.transactional === true;
     this.isolation = settings.isolation;
-    this.limits = limitsOf(`subscribe("${event.name}")`, settings.limit, (message) => this.#reader.read({ message }));
+    this.limits = limitsOf(`${verb}("${event.name}")`, settings.limit, (message) => this.#reader.read({ message }));
     this.registration = { via, problems: checks.problems, consumers: [this] };
     this.#host = host;
     this.#handler = handler;

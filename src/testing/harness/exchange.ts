@@ -4,12 +4,20 @@ import { expiredReason, withLastError } from "../../durable/dead-letter.ts";
 import { rankOf } from "../../durable/outbox/envelope.ts";
 import type { RetryFilter } from "../../durable/ports/groups.ts";
 import { inMicrotask } from "../../flow/microtask.ts";
+import { type Again, runBatch } from "../../transports/kit/many/run.ts";
 import type { Running } from "../../transports/kit/running.ts";
-import { attemptsSpent, type Consumer, type Outcome, retryDelayMs } from "../../transports/port/consumer.ts";
+import {
+  type Attempt,
+  attemptsSpent,
+  type Consumer,
+  type Outcome,
+  retryDelayMs,
+} from "../../transports/port/consumer.ts";
 import type { Dispatch, Message } from "../../transports/port/message.ts";
 import type { Semantics } from "../../transports/port/semantics.ts";
 import type { Purpose } from "../../transports/port/transport.ts";
-import { HarnessLimits, type Sorted, sort } from "./limits.ts";
+import { batchOf } from "./batches.ts";
+import { HarnessLimits, type Pass, type Sorted, sort } from "./limits.ts";
 import { attemptIn, type TransactingStore } from "./transacting.ts";
 
 export interface Sent {
@@ -70,6 +78,10 @@ interface Delivery {
   /** Only a member that knows this version may take it. */
   awaitsVersion?: number;
   sorted?: Sorted;
+  /** The largest batch that it may be in. */
+  cap?: number | undefined;
+  /** When its batch stops waiting to fill. */
+  startsAt?: number;
 }
 
 /** Delivers messages by a transport's semantics, on a clock that moves only when it is told to. */
@@ -101,6 +113,7 @@ export class Exchange {
     let next = this.#limits.nextFreeAt(this.#now);
     for (const { dueAt } of [...this.#delayed, ...this.#deliveries])
       if (dueAt > this.#now) next = Math.min(next, dueAt);
+    for (const { startsAt = 0 } of this.#deliveries) if (startsAt > this.#now) next = Math.min(next, startsAt);
     return next - this.#now;
   }
 
@@ -236,7 +249,8 @@ export class Exchange {
         delivery.sorted = await sort(limits, delivery.sent.message);
       }
       this.#round = undefined;
-      for (const delivery of this.#startable()) this.#start(delivery);
+      const heads = this.#startable();
+      for (const delivery of heads) if (!delivery.isRunning) this.#start(delivery, heads);
     });
   }
 
@@ -251,7 +265,7 @@ export class Exchange {
       .sort((first, second) => rank(first) - rank(second));
   }
 
-  #start(delivery: Delivery): void {
+  #start(delivery: Delivery, heads: readonly Delivery[]): void {
     const { members } = delivery.pool;
     const member = members.find(
       ({ running, consumer }) =>
@@ -265,30 +279,54 @@ export class Exchange {
       return;
     }
     const { consumer, running } = member;
-    const pass = consumer.limits && delivery.sorted && this.#limits.admit(consumer, delivery.sorted, this.#now);
-    if (consumer.limits !== undefined && pass === undefined) return;
+    const passes = new Map<Delivery, Pass | undefined>();
+    for (const own of consumer.batching ? this.#gather(delivery, heads, consumer) : [delivery]) {
+      const pass = consumer.limits && own.sorted && this.#limits.admit(consumer, own.sorted, this.#now);
+      if (consumer.limits === undefined || pass !== undefined) passes.set(own, pass);
+    }
+    if (passes.size === 0) return;
     const cancellation = running.begin();
     const { store } = this.#rules;
     // A unit test does not wait out a handler that is past its timeout.
     const onTimeout = (): void => inMicrotask(() => cancellation.cancel(undefined));
-    const given = {
-      message: delivery.sent.message,
-      number: delivery.attempts + 1,
-      cancellation,
-      onTimeout,
-      onStart: pass?.onStart,
-    };
-    const ending = store && consumer.isTransactional ? attemptIn(store, consumer, given) : consumer.attempt(given);
-    delivery.isRunning = true;
-    const attempt = ending.then((outcome) => {
-      delivery.isRunning = false;
+    const parts = Array.from(passes, ([{ sent, attempts, line }, pass]) => ({
+      line,
+      attempt: { message: sent.message, number: attempts + 1, cancellation, onTimeout, onStart: pass?.onStart },
+    }));
+    const run = (given: Attempt): Promise<Outcome> =>
+      store && consumer.isTransactional ? attemptIn(store, consumer, given) : consumer.attempt(given);
+    for (const own of passes.keys()) own.isRunning = true;
+    const ending = consumer.batching
+      ? runBatch(consumer, parts, cancellation, (given) => run({ ...given, onTimeout }))
+      : Promise.all(parts.map((part) => run(part.attempt)));
+    const attempt = ending.then((fates) => {
       running.end(cancellation);
-      pass?.end();
       this.#attempts.delete(attempt);
-      this.#settle(delivery, member, outcome);
+      for (const [index, [own, pass]] of [...passes].entries()) {
+        const fate = fates[index] as Outcome | Again;
+        own.isRunning = false;
+        pass?.end();
+        if (fate.kind === "again") {
+          own.cap = fate.cap ?? own.cap;
+          own.isUnknown ||= fate.isUncertain === true;
+          continue;
+        }
+        own.cap = undefined;
+        this.#settle(own, member, fate);
+      }
       this.#wake();
     });
     this.#attempts.add(attempt);
+  }
+
+  /** The batch that starts with a head, or nothing while it waits to fill. */
+  #gather(first: Delivery, heads: readonly Delivery[], consumer: Consumer): readonly Delivery[] {
+    const version = consumer.versions?.version ?? 1;
+    const isFit = ({ pool, isRunning, expiresAt, isDuplicate, awaitsVersion = 1 }: Delivery): boolean =>
+      pool === first.pool && !isRunning && (expiresAt > this.#now || isDuplicate) && awaitsVersion <= version;
+    const batch = batchOf(heads.slice(heads.indexOf(first)).filter(isFit), this.#deliveries, consumer, this.#now);
+    for (const own of batch.items) own.startsAt ??= this.#now + (consumer.batching?.waitMs ?? 0);
+    return batch.wantsMore && batch.items.every(({ startsAt = 0 }) => startsAt > this.#now) ? [] : batch.items;
   }
 
   #settle(delivery: Delivery, member: Participant, outcome: Outcome): void {

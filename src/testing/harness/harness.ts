@@ -131,6 +131,7 @@ export function harness(
     semantics: { ...semantics, nativeRequestReply: false },
     facets: { publisher: hasEvents, subscribe: hasEvents, serve: hasServices, client: hasServices },
     maxMessageBytes,
+    gathersBatches: true,
     transactions,
     link: (plan) => new HarnessLink(plan, bench),
   };

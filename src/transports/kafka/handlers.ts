@@ -35,6 +35,8 @@ export class Handlers {
   /** There may be new work. */
   readonly wake = (): void => this.#pool.fill();
 
+  readonly #isSure = (): boolean => this.#reading.holdings.isSure;
+
   #next(): Job | undefined {
     if (!this.#reading.holdings.isSure) return undefined;
     while (this.#due.first?.partition.stopping.aborted) this.#due.shift();
@@ -67,7 +69,8 @@ export class Handlers {
     partition.running.begin(cancellation);
     const message = messageOf(record, partition.origin);
     const line = taken.isOrdered ? partition : undefined;
-    const outcome = await this.#consumer.attempt({ message, number, cancellation, line });
+    const attempt = { message, number, cancellation, line, mayStart: this.#isSure };
+    const outcome = await this.#consumer.attempt(attempt);
     if (outcome.kind === "handled") {
       partition.finish(record);
       if (taken.isBlocking) partition.isBlocked = false;

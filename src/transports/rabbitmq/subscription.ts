@@ -6,6 +6,7 @@ import { attemptsSpent, type Consumer, type Outcome, retryDelayMs } from "../por
 import { Feed } from "./feed.ts";
 import type { Forwarder } from "./forwarder.ts";
 import type { Surroundings } from "./kept-channel.ts";
+import { OrderedBatches } from "./ordered-batches.ts";
 import { defaultPrefetch } from "./settings.ts";
 import type { Delivery } from "./wire.ts";
 
@@ -18,6 +19,7 @@ export class Subscription {
   readonly #owner: string;
   readonly #pool: HandlerPool;
   readonly #waiting = new Fifo<Delivery>();
+  readonly #line: OrderedBatches | undefined;
   readonly #draining = new AbortController();
   /** An ordered message's next attempt. It outlasts the message's trips back to the head of its queue. */
   #next: { readonly delivery: Delivery; readonly dueAt: number } | undefined;
@@ -30,11 +32,13 @@ export class Subscription {
     this.#forwarder = forwarder;
     this.#consumer = consumer;
     this.#owner = owner;
+    this.#line = isOrdered && consumer.batching !== undefined ? new OrderedBatches() : undefined;
     this.#pool = new HandlerPool(concurrency, () => this.#nextJob());
     const parts = purpose === "request" ? ["service", consumer.group ?? channel] : ["group", owner, channel];
     const queue = pool && topology.nameOf(...parts);
     // With one message at a time, one that goes back to the queue cannot be passed by another on its way here.
-    const prefetch = isOrdered ? 1 : (settings.prefetch ?? Math.min(Math.max(defaultPrefetch, concurrency), 65_535));
+    const isSingle = isOrdered && this.#line === undefined;
+    const prefetch = isSingle ? 1 : (settings.prefetch ?? Math.min(Math.max(defaultPrefetch, concurrency), 65_535));
     const take = (delivery: Delivery): void => {
       this.#waiting.push(delivery);
       this.#pool.fill();
@@ -55,12 +59,11 @@ export class Subscription {
   }
 
   #nextJob(): Job | undefined {
-    while (!this.#draining.signal.aborted) {
-      const delivery = this.#waiting.shift();
+    while (!this.#draining.signal.aborted && this.#line?.isBlocked !== true) {
+      const delivery = this.#line?.take() ?? this.#waiting.shift();
       if (delivery === undefined) return undefined;
       // The broker closes a channel that holds a message past its consumer timeout.
-      if (performance.now() - delivery.receivedAt > this.#around.settings.holdMs)
-        delivery.session.requeue(delivery.raw);
+      if (performance.now() - delivery.receivedAt > this.#around.settings.holdMs) this.#giveBack(delivery);
       else if (!delivery.session.isOver) return (cancellation) => this.#run(delivery, cancellation);
     }
     return undefined;
@@ -68,20 +71,36 @@ export class Subscription {
 
   async #run(given: Delivery, cancellation: Cancellation): Promise<void> {
     const { retry, pool, isOrdered } = this.#consumer;
+    const line = this.#line;
     const next = this.#next !== undefined && isAgain(given, this.#next.delivery) ? this.#next : undefined;
-    const delivery = next ? { ...given, message: next.delivery.message, attempt: next.delivery.attempt } : given;
-    const isDue = next === undefined || (await this.#waitUntil(next.dueAt, delivery));
-    const outcome = isDue ? await this.#attempt(delivery, cancellation) : undefined;
-    const delayMs = outcome?.kind === "failed" ? retryDelayMs(outcome, delivery.attempt, retry) : undefined;
-    if (isDue) this.#next = undefined;
-    if (outcome?.kind === "handled") return delivery.session.ack(delivery.raw);
-    if (outcome?.kind === "failed") {
-      if (delayMs === undefined) return this.#forwarder.bury(delivery, this.#owner, outcome.reason);
-      const again = { ...delivery, attempt: attemptsSpent(outcome, delivery.attempt) + 1 };
-      if (!isOrdered) return this.#forwarder.retry(again, delayMs, pool === undefined);
-      this.#next = { delivery: again, dueAt: performance.now() + delayMs };
-    }
-    if (!this.#draining.signal.aborted) delivery.session.requeue(delivery.raw);
+    let delivery = next ? { ...given, message: next.delivery.message, attempt: next.delivery.attempt } : given;
+    let dueAt = next?.dueAt;
+    if (line !== undefined && next !== undefined) line.isBlocked = true;
+    let outcome: Outcome | undefined;
+    do {
+      if (dueAt !== undefined && !(await this.#waitUntil(dueAt, delivery))) break;
+      outcome = await this.#attempt(delivery, cancellation);
+      if (outcome.kind === "interrupted" && outcome.isHeld) return line?.hold(delivery);
+      if (dueAt !== undefined || line === undefined) this.#next = undefined;
+      if (outcome.kind !== "failed") break;
+      const delayMs = retryDelayMs(outcome, delivery.attempt, retry);
+      if (delayMs === undefined) break;
+      delivery = { ...delivery, attempt: attemptsSpent(outcome, delivery.attempt) + 1 };
+      if (!isOrdered) return this.#forwarder.retry(delivery, delayMs, pool === undefined);
+      dueAt = performance.now() + delayMs;
+      this.#next = { delivery, dueAt };
+      outcome = undefined;
+    } while (line !== undefined);
+    if (outcome?.kind === "handled") delivery.session.ack(delivery.raw);
+    else if (outcome?.kind === "failed") await this.#forwarder.bury(delivery, this.#owner, outcome.reason);
+    else if (!this.#draining.signal.aborted) this.#giveBack(delivery);
+    if (line !== undefined && (dueAt !== undefined || outcome?.kind !== "handled")) line.isBlocked = false;
+  }
+
+  /** Ordered batches all go back together, by the closing of their channel, so that they keep their order. */
+  #giveBack({ session, raw }: Delivery): void {
+    if (this.#line === undefined) session.requeue(raw);
+    else if (!session.isOver) this.feed.replace();
   }
 
   /** Waits out an ordered message's backoff, as far as it may be held. Resolves to whether to run it now. */
@@ -99,7 +118,14 @@ export class Subscription {
       timer = setTimeout(() => cancellation.cancel("RabbitMQ's consumer timeout is near."), Math.max(0, leftMs));
     };
     const startBy = receivedAt + this.#around.settings.holdMs;
-    const outcome = await this.#consumer.attempt({ message, number, cancellation, onTimeout, startBy });
+    const outcome = await this.#consumer.attempt({
+      message,
+      number,
+      cancellation,
+      onTimeout,
+      startBy,
+      line: this.#line,
+    });
     clearTimeout(timer);
     return outcome;
   }

@@ -80,9 +80,9 @@ export class Gatherer {
     const now = performance.now();
     const batch = new Batch<Waiter>(this.#batching.size);
     for (const waiter of this.#waiting) {
-      const { message, number, startBy = now } = waiter.attempt;
+      const { message, number, startBy = now, mayStart } = waiter.attempt;
       if (this.#busy.has(waiter.line)) continue;
-      if (startBy < now) this.#end(waiter, interrupted);
+      if (startBy < now || mayStart?.() === false) this.#end(waiter, interrupted);
       else if (!batch.add(waiter, { body: message.body, cap: this.#caps.get(message.id), isRetry: number > 1 })) break;
     }
     const [first] = batch.items;

@@ -43,6 +43,9 @@ export async function runBatch<M extends Member, Ending extends { readonly kind:
     message: { ...first.attempt.message, headers: {} },
     number: first.attempt.number,
     cancellation,
+    onStart(): void {
+      for (const member of ready) member.attempt.onStart?.();
+    },
     batch: readings.filter((_, index) => fates[index] === undefined),
   };
   const ending = await run(attempt, ready);
