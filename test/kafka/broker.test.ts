@@ -2,6 +2,7 @@ import { afterAll, beforeEach, describe, test } from "vitest";
 import { kafka } from "wirepact/kafka";
 import { transportSuite } from "wirepact/testing";
 import { expectBoundedFlood } from "../limits/flood.ts";
+import { expectOneKeyToFillBatches } from "../support/hot-key.ts";
 import { clusterScenarios } from "./clusters.ts";
 import { broker, closeBroker, openBroker } from "./fixtures.ts";
 import { groupScenarios } from "./groups.ts";
@@ -21,6 +22,7 @@ describe("conformance", () => {
     test.concurrent(name, ({ expect }) => expect(run()).resolves.toBeUndefined());
 });
 
+test("one key fills whole batches", () => expectOneKeyToFillBatches(kafka({ brokers: broker.server.brokers })));
 describe("records", recordScenarios);
 describe("topics and connections", topicScenarios);
 describe("what a cluster asks of its clients", clusterScenarios);

@@ -3,6 +3,7 @@ import { rabbitmq } from "wirepact/rabbitmq";
 import { transportSuite } from "wirepact/testing";
 import { expectCallsToBeFreed } from "../limits/flood.ts";
 import { testBatching } from "../services/batched.ts";
+import { expectOneKeyToFillBatches } from "../support/hot-key.ts";
 import { useServer } from "./fixtures.ts";
 
 const server = useServer();
@@ -16,6 +17,9 @@ describe.each([
   for (const { name, run } of transportSuite(semantics, () => ({ server: via, client: via })))
     if (topics.test(name)) test.concurrent(name, ({ expect }) => expect(run()).resolves.toBeUndefined());
 });
+
+test("an ordered subscription fills whole batches", () =>
+  expectOneKeyToFillBatches(rabbitmq({ url: server().url }), { ignorePartitionKey: true }));
 
 describe("with batch: true", () => {
   const via = () => rabbitmq({ url: server().url, batch: true });

@@ -73,9 +73,9 @@ export const batchScenarios: Topic = (semantics) => {
     },
   };
   const inOrder: Plays = {
-    async "one key fills a batch, and a message that fails alone holds the later ones"(rig) {
+    async "a message that fails alone holds its key's later ones"(rig) {
       const settings = { size: 12, waitMs: 200, retry: quickRetry, require: { ordering } };
-      const { runs, handled } = await subscriber(rig, semantics, settings, (ns, { messages }) => {
+      const { handled } = await subscriber(rig, semantics, settings, (ns, { messages }) => {
         if (ns.includes(8)) throw permanent(new Error("No."));
         assert.ok(!ns.includes(3) || messages[ns.indexOf(3)]?.attempt === 3);
       });
@@ -85,7 +85,6 @@ export const batchScenarios: Topic = (semantics) => {
         handled,
         range(12).filter((n) => n !== 8),
       );
-      assert.ok(runs.some(({ length }) => length > 1));
     },
   };
   if (delivery === "at-most-once") return { ...gathered, ...neverSplit };
