@@ -4,6 +4,8 @@ import { sqlite } from "wirepact/sqlite";
 import { harness } from "wirepact/testing";
 import { gate, testApp } from "../support/apps.ts";
 import { backends } from "../support/stores.ts";
+import { run } from "../tools/cli-inline.ts";
+import { addressOf } from "../tools/cli-process.ts";
 import { Noted, numbered, Placed, perKey, range } from "./events.ts";
 import { launch } from "./launch.ts";
 import { becomes, fail, quickly, system } from "./system.ts";
@@ -52,6 +54,8 @@ describe.each(backends)("limits on $name", (backend) => {
           { event: "noted", rate: { count: 1e6, perMs: 1000 }, hasBy: false, waiting: 0 },
         ],
       });
+    const { stdout } = await run(["status"], { env: { WIREPACT_DB: addressOf(shop.database) } });
+    expect(stdout).toContain("Group work limits noted to 2 at once for each value: 598 waiting.");
     held.open();
   });
 
@@ -64,6 +68,39 @@ describe.each(backends)("limits on $name", (backend) => {
     await placed.publishMany(range(40).map(numbered));
     await shop.bus.flush();
     expect(perKey(await shop.database.rows())).toEqual(perKey(range(40).map(numbered)));
+  });
+
+  test("a limit counts a batch's messages, and a by that throws fails only its own", async () => {
+    const shop = await system(backend).node("shop");
+    const [starts, seen] = [[], []];
+    const limit = { rate: { count: 3, perMs: 50 }, by: (text) => (text === "4" ? fail() : "all") };
+    const handler = (texts) => {
+      starts.push(...texts.map(() => performance.now()));
+      seen.push(...texts);
+    };
+    shop.app.subscribeMany(Noted, handler, { via: shop.bus, group: "work", limit, retry: quickly });
+    const noted = shop.publisher(Noted);
+    await shop.start();
+    await noted.publishMany([..."0123456789"]);
+    await shop.deadLetters(1);
+    await expect.poll(() => seen.toSorted().join("")).toBe("012356789");
+    expect(busiest(starts, 50)).toBeLessThanOrEqual(3);
+  });
+
+  test("a paused group starts none of the messages that waited for its limit", async () => {
+    const shop = await system(backend).node("shop");
+    const held = gate();
+    const seen = shop.on(Noted, "work", () => held.opened, { limit: { concurrency: 1 } });
+    const noted = shop.publisher(Noted);
+    await shop.start();
+    await noted.publishMany(["a", "b"]);
+    await becomes(seen, ["a"]);
+    await shop.bus.pause("work");
+    held.open();
+    await expect.poll(() => shop.group("work")).toMatchObject({ waiting: 1, running: 0 });
+    expect(seen).toEqual(["a"]);
+    await shop.bus.resume("work");
+    await becomes(seen, ["a", "b"]);
   });
 
   test("a deploy that removes a limit runs what waited for it", async () => {

@@ -80,6 +80,17 @@ test("each order is one trace, from the REST call through the outbox and the mes
   expect(new Set(leaves.map((span) => span.spanContext().traceId)).size).toBe(3);
 });
 
+test("what waits for a limit is measured", async () => {
+  const { points } = sdk();
+  const [app, via] = [testApp("shop"), durable({ store: sqlite(":memory:") })];
+  const placed = app.publisher(Placed, { via });
+  app.subscribe(Placed, () => {}, { via, group: "invoices", limit: { rate: { count: 1, perMs: 60_000 } } });
+  await app.start();
+  await placed.publishMany(["cup", "pot", "jug"]);
+  const attributes = { "wirepact.hold": "limit of 1 per 60000 ms", "wirepact.lane": "invoices" };
+  await expect.poll(async () => (await points())["wirepact.holds.size"]).toMatchObject([{ attributes, value: 2 }]);
+});
+
 test("a hold is measured while it lasts, and is 0 afterwards", async () => {
   const { points } = sdk();
   const path = scratch()("shop.db");
