@@ -3,6 +3,7 @@ import { event, permanent, snooze } from "wirepact";
 import { z } from "zod";
 import { backends } from "../support/stores.ts";
 import { Noted, numbered, Placed, perKey, range } from "./events.ts";
+import { launch } from "./launch.ts";
 import { aborted, becomes, quickly, system } from "./system.ts";
 
 const hot = (count) => range(count).map((n) => ({ key: "hot", n }));
@@ -96,6 +97,14 @@ describe.each(backends)("batches on $name", (backend) => {
     expect(runs.map(({ length }) => length).sort()).toEqual([2, 5]);
   });
 
+  test("a handler that ends its transaction makes dead letters of its whole batch, and runs once", async () => {
+    const end = (_, { tx }) => (tx.exec ? void tx.exec("COMMIT") : tx.query("ROLLBACK"));
+    const { publishMany, deadLetters, runs } = await shop(end, { transactional: true });
+    await publishMany(hot(3));
+    expect((await deadLetters(3)).map(({ outcome }) => outcome)).toEqual(["unknown", "unknown", "unknown"]);
+    expect(runs).toEqual([range(3)]);
+  });
+
   test("a batch that is still gathering goes back at a stop", async () => {
     const { publishMany, runs, group, stop } = await shop(() => {}, { waitMs: 600_000 });
     await publishMany(hot(3));
@@ -103,4 +112,19 @@ describe.each(backends)("batches on $name", (backend) => {
     await stop({ timeoutMs: 600_000 });
     expect(runs).toEqual([]);
   });
+});
+
+// It takes five processes, and what it tests is the pipeline's, so one store is enough.
+test("a message that kills its process from behind its key's head is the only one to die", async () => {
+  const apps = system(backends[0]);
+  const script = await apps.node("shop");
+  const placed = script.publisher(Placed);
+  await script.start({ workers: false });
+  await placed.publishMany(hot(20));
+  const settings = { role: "poisonedBatch", dieAt: 15, leaseMs: 300 };
+  // One crash is charged to the head, and three to the culprit.
+  for (const _ of range(4)) expect(await (await launch(apps, "shop", settings)).ended).toBe("SIGKILL");
+  await launch(apps, "shop", settings);
+  await expect.poll(() => script.group("work")).toMatchObject({ waiting: 0 });
+  expect(await script.dead()).toMatchObject([{ data: { n: 15 } }]);
 });

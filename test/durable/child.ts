@@ -63,6 +63,10 @@ const roles = {
     };
     app.subscribe(Noted, handler, { via, group: "work", retry: { maxAttempts: count } });
   },
+  poisonedBatch() {
+    const handler = (orders) => orders.some(({ n }) => n === dieAt) && die();
+    app.subscribeMany(Placed, handler, { via, group: "work", retry: { maxAttempts: 1 } });
+  },
   /** Freezes in its first handler, and fails it on waking, which would make a dead letter but for the fence. */
   frozen() {
     let hasFrozen = false;

@@ -226,3 +226,19 @@ test("with no SDK the API is never loaded, and a message gains no header", async
     await app.stop();`);
   expect(JSON.parse(stdout)).toEqual([{}, []]);
 });
+
+test("a batch has one span, which links to each of its senders", async () => {
+  const { spans, points } = sdk();
+  const [via, app] = [memory(), testApp("shop")];
+  app.subscribeMany(Placed, () => {}, { via, size: 2, waitMs: 600_000 });
+  const { publish } = app.publisher(Placed, { via });
+  await app.start();
+  await Promise.all([publish("teapot"), publish("cup")]);
+  await expect.poll(() => spans().length).toBe(3);
+  const [first, second, batch] = spans();
+  expect(batch.attributes["messaging.batch.message_count"]).toBe(2);
+  expect(batch.links.map((link) => link.context.spanId)).toEqual(
+    [first, second].map((span) => span.spanContext().spanId),
+  );
+  expect((await points())["wirepact.message.lag"][0].value.count).toBe(2);
+});
