@@ -6,10 +6,11 @@ import { expect, test } from "vitest";
 import { scratch } from "../support/scratch.ts";
 import { runModule } from "./fixtures.ts";
 
-test("with no package installed, wirepact loads, and sqlite() says what to install", async () => {
+test("with no driver installed, wirepact loads, and sqlite() says what to install", async () => {
   const file = scratch();
   cpSync("src", file("src"), { recursive: true });
   writeFileSync(file("package.json"), '{ "type": "module" }');
+  cpSync("node_modules/croner", file("node_modules/croner"), { recursive: true });
   const { stdout } = await runModule(
     `const load = (path) => import(process.argv[1] + path);
     const [{ createApp }, { sqlite }] = await Promise.all([load("/index.ts"), load("/durable/stores/sqlite/index.ts"), load("/durable/index.ts")]);
