@@ -6,7 +6,7 @@ import type { Layout } from "../drivers/layout.ts";
 import type { Database } from "../drivers/postgres-stack.ts";
 import { OrderPlaced } from "../workload/contract.ts";
 import { createInvoicesTable, createOrdersTable, type Order } from "../workload/order.ts";
-import { insertInvoice, insertOrders, named } from "../workload/postgres.ts";
+import { insertInvoice, insertInvoices, insertOrders, invoiceColumns, named } from "../workload/postgres.ts";
 import type { SqliteOptions } from "./wirepact-sqlite.ts";
 
 export type Options = Database | (SqliteOptions & Layout);
@@ -101,6 +101,17 @@ async function onPostgres(name: string, url: string, remote: Mesh | undefined, l
     },
     async invoicing(group, handle) {
       await store.pool.query(createInvoicesTable);
+      if (layout.batchSize) {
+        app.subscribeMany(
+          OrderPlaced,
+          async (orders, { tx }) => {
+            await tx.query(insertInvoices, invoiceColumns(orders));
+            for (const order of orders) handle(order);
+          },
+          { via: bus, group, transactional: true, size: layout.batchSize },
+        );
+        return;
+      }
       app.subscribe(
         OrderPlaced,
         async (order, { tx }) => {

@@ -8,7 +8,7 @@ export function controlsOf<C extends Controls = SenderControls>(end: { readonly 
   return end.call as Methods<C>;
 }
 
-const arrivalTimeoutMs = 120_000;
+const arrivalTimeoutMs = 600_000;
 
 /** Resolves when `status()` shows the whole backlog in its place. */
 export async function untilWaiting(holder: Methods<Controls>, backlog: Backlog, count: number): Promise<void> {

@@ -10,6 +10,12 @@ export interface Layout {
   readonly transactional?: boolean;
   /** On PostgreSQL, those handlers may share a transaction. */
   readonly shareTransactions?: boolean;
+  /** The transactional handler gets up to this many orders, and inserts their invoices with one statement. */
+  readonly batchSize?: number;
+  /** The group has a limit for each tenant: a concurrency that none reaches, or a rate that a large one does. */
+  readonly limit?: "unreached" | "hourly";
+  /** Daily schedules in the sender, none of which comes due during a run. */
+  readonly schedules?: number;
   /** A peer must keep each customer's order too. */
   readonly ordered?: boolean;
   /** The library in which the business transaction is written. */

@@ -22,7 +22,7 @@ export interface Entry<Options> {
   readonly recorded?: (total: number) => Promise<void>;
 }
 
-const rolesModule = "drivers/pipeline-roles.ts";
+export const rolesModule = "drivers/pipeline-roles.ts";
 
 interface Ends {
   readonly sender: Child<typeof roles.sender>;

@@ -29,6 +29,8 @@ export interface Stack extends PostgresOptions {
 
 export const wirepactAlone: Stack = { contender: "contenders/wirepact-postgres.ts" };
 export const wirepactMesh: Stack = { ...wirepactAlone, hop: "mesh" };
+/** Wirepact in any `layout`. */
+export const wirepactDurable: Stack = { contender: "contenders/wirepact-durable.ts" };
 export const pgBoss: Stack = { contender: "contenders/pg-boss.ts" };
 export const graphileWorker: Stack = { contender: "contenders/graphile-worker.ts" };
 export const outboxStack: Stack = {

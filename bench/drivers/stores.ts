@@ -3,7 +3,7 @@ import type { Conditions, Rows } from "../harness/row.ts";
 import type { Trial } from "../harness/trial.ts";
 import type { Layout } from "./layout.ts";
 import type { Entry } from "./pipeline.ts";
-import { startStack } from "./postgres-stack.ts";
+import { startStack, wirepactDurable } from "./postgres-stack.ts";
 import { sqliteEntry } from "./sqlite-pipeline.ts";
 
 /** A store for the rows that run on both. */
@@ -14,7 +14,7 @@ export interface Store {
   entry(trial: Trial, layout?: Layout): Promise<Entry<Options>>;
 }
 
-const contender = "contenders/wirepact-durable.ts";
+const { contender } = wirepactDurable;
 
 const stores: readonly Store[] = [
   {

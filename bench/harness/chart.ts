@@ -1,9 +1,9 @@
-import { formatFigure, labelOf } from "./report.ts";
-import type { Result } from "./result.ts";
+import { isMet, labelIn, type Printed, ratioIn, targetIn } from "./page.ts";
+import { formatFigure } from "./report.ts";
 
 interface Section {
   readonly title: string;
-  readonly results: readonly Result[];
+  readonly rows: readonly Printed[];
 }
 
 const width = 820;
@@ -24,28 +24,28 @@ const style = `
 /** For each row with a ratio and a target, a bar from 1x to the ratio and a tick at the target, on a log scale. */
 export function chartOf(all: readonly Section[]): string {
   const sections = all
-    .map(({ title, results }) => ({ title, results: results.filter(({ ratio, target }) => ratio && target) }))
-    .filter(({ results }) => results.length > 0);
-  const values = sections.flatMap(({ results }) => results.flatMap(({ ratio = 1, target = 1 }) => [ratio, target]));
+    .map(({ title, rows }) => ({ title, rows: rows.filter((row) => ratioIn(row) && targetIn(row)) }))
+    .filter(({ rows }) => rows.length > 0);
+  const values = sections.flatMap(({ rows }) => rows.flatMap((row) => [ratioIn(row) ?? 1, targetIn(row) ?? 1]));
   const least = Math.floor(Math.log2(Math.min(0.5, ...values)));
   const most = Math.ceil(Math.log2(Math.max(2, ...values)));
   const xOf = (ratio: number): number =>
     Math.round(plot.left + ((Math.log2(ratio) - least) / (most - least)) * (plot.right - plot.left));
 
-  function rowAt(y: number, result: Result): string[] {
-    const { ratio = 1, target = 1 } = result;
-    const verdict = result.met ? "met" : "missed";
+  function rowAt(y: number, row: Printed): string[] {
+    const [ratio = 1, target = 1] = [ratioIn(row), targetIn(row)];
+    const verdict = isMet(row) ? "met" : "missed";
     return [
-      text(plot.left - 10, y + 14, labelOf(result), 'text-anchor="end"'),
+      text(plot.left - 10, y + 14, labelIn(row), 'text-anchor="end"'),
       box(verdict, Math.min(xOf(1), xOf(ratio)), y + 4, Math.max(2, Math.abs(xOf(ratio) - xOf(1))), 12),
       box("target", xOf(target) - 1, y + 2, 3, 16),
       text(plot.right + 12, y + 14, `${formatFigure(ratio)}x (${target}x ${verdict})`),
     ];
   }
 
-  const lines = sections.flatMap(({ title, results }) => [
+  const lines = sections.flatMap(({ title, rows }) => [
     (y: number) => [text(12, y + 15, title, 'class="title"')],
-    ...results.map((result) => (y: number) => rowAt(y, result)),
+    ...rows.map((row) => (y: number) => rowAt(y, row)),
   ]);
   const plotHeight = lines.length * lineHeight + 6;
   const height = plot.top + plotHeight + 26;

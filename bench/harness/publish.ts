@@ -1,6 +1,7 @@
 import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
 import { chartOf } from "./chart.ts";
-import { machineOf, markdownTable, nameOf, runsOf } from "./report.ts";
+import { isJudged, isMet, labelIn, type Printed, printRows, readRows, withTarget } from "./page.ts";
+import { linesOf, machineOf, nameOf, runsOf } from "./report.ts";
 import type { Result } from "./result.ts";
 import { type Item, type Suite, suites } from "./suites.ts";
 
@@ -12,26 +13,31 @@ export function save(file: string, results: readonly Result[]): void {
   appendFileSync(file, results.map((result) => `${JSON.stringify(result)}\n`).join(""));
 }
 
-/** Rewrites the page's figures and its chart from what `save` wrote. Whatever has no figure is named as such. */
+/** Puts what `save` wrote on the page, keeps the page's other rows, and draws the chart of them all. */
 export function publish(file: string, items: readonly Item[]): void {
-  const saved = read(file);
-  const results = items.flatMap(({ name }) => saved.filter(({ item }) => item === name));
+  const results = read(file).filter(({ item }) => items.some(({ name }) => name === item));
   if (results.length === 0) throw new Error(`${file} holds no result of any row. Make it with --save.`);
   const text = readFileSync(page, "utf8");
-  if (!figures.test(text)) throw new Error('docs/benchmarks.md has no "## Figures" section to rewrite.');
+  const section = figures.exec(text)?.[0];
+  if (section === undefined) throw new Error('docs/benchmarks.md has no "## Figures" section to update.');
 
-  const sections = suites.map((suite) => ({
-    title: titles[suite],
-    results: results.filter((result) => result.suite === suite),
-    absent: items.filter((item) => item.suite === suite && !results.some((result) => result.item === item.name)),
-  }));
+  const kept = section.split(/^### /m).flatMap(readRows);
+  const latest = new Map([...kept, ...printedOf(results)].map((row) => [nameIn(row), row]));
+  const rowsOf = ({ name, plan }: Item): Printed[] =>
+    [...latest.values()]
+      .filter((row) => ownerOf(row, items)?.name === name)
+      .map((row) => (nameIn(row) === name && "target" in plan ? withTarget(row, plan.target) : row));
+  const sections = suites.map((suite) => {
+    const own = items.filter((item) => item.suite === suite);
+    const absent = own.filter((item) => rowsOf(item).length === 0).map(({ name }) => name);
+    return { title: titles[suite], rows: own.flatMap(rowsOf), absent };
+  });
   const paragraphs = [
-    machineOf(results),
     "![Each row's ratio beside its target. The tables below hold the same figures.](benchmarks.svg)",
-    ...sections.flatMap(({ title, results, absent }) => [
+    ...sections.flatMap(({ title, rows, absent }) => [
       `### ${title}`,
-      ...(results.length > 0 ? [`${scoreOf(results)} ${runsOf(results)}`, markdownTable(results)] : []),
-      ...(absent.length > 0 ? [`Not measured: ${absent.map(({ name }) => `\`${name}\``).join(", ")}.`] : []),
+      ...(rows.length > 0 ? [scoreOf(rows), ...printRows(rows)] : []),
+      ...(absent.length > 0 ? [`Not measured: ${absent.map((name) => `\`${name}\``).join(", ")}.`] : []),
     ]),
   ];
   writeFileSync(new URL("benchmarks.svg", page), chartOf(sections));
@@ -39,9 +45,31 @@ export function publish(file: string, items: readonly Item[]): void {
     page,
     text.replace(figures, () => `\n${paragraphs.join("\n\n")}\n\n`),
   );
-  const absent = sections.flatMap((section) => section.absent.map(({ name }) => name));
-  console.error(`Wrote ${results.length} rows to docs/benchmarks.md, and drew docs/benchmarks.svg.`);
+  const absent = sections.flatMap((section) => section.absent);
+  const gone = kept.filter((row) => !ownerOf(row, items)).map(nameIn);
+  console.error(`Updated ${results.length} rows in docs/benchmarks.md, and drew docs/benchmarks.svg.`);
+  if (gone.length > 0) console.error(`Removed, since bench/ no longer has them: ${gone.join(",")}`);
   if (absent.length > 0) console.error(`Not measured: ${absent.join(",")}`);
+}
+
+/** Rows that were run alike share one statement of their conditions. */
+function printedOf(results: readonly Result[]): Printed[] {
+  const wayOf = ({ commit, machine, runs, quick }: Result): string => JSON.stringify([commit, machine, runs, quick]);
+  return results.map((result) => {
+    const alike = results.filter((other) => wayOf(other) === wayOf(result));
+    return { lines: linesOf(result), commit: result.commit, conditions: `${runsOf(alike)} ${machineOf(alike)}` };
+  });
+}
+
+function nameIn(row: Printed): string {
+  return labelIn(row).replace(" (batched)", "");
+}
+
+/** The item of the row's name, or else the study with the longest name that starts it. */
+function ownerOf(row: Printed, items: readonly Item[]): Item | undefined {
+  const [own = ""] = nameIn(row).split(", ");
+  const owners = items.filter(({ name, plan }) => own === name || ("run" in plan && own.startsWith(`${name}-`)));
+  return owners.sort((a, b) => b.name.length - a.name.length)[0];
 }
 
 /** A later line for a row replaces an earlier one. */
@@ -50,7 +78,8 @@ function read(file: string): Result[] {
   for (const [index, line] of readFileSync(file, "utf8").split("\n").entries()) {
     if (line.trim() === "") continue;
     const result = parse(line);
-    if (!result?.item || !result.details) throw new Error(`Line ${index + 1} of ${file} is not one that --save wrote.`);
+    if (!result?.item || !result.details || !result.commit)
+      throw new Error(`Line ${index + 1} of ${file} is not one that --save wrote.`);
     latest.set(nameOf(result), result);
   }
   return [...latest.values()];
@@ -64,7 +93,6 @@ function parse(line: string): Result | undefined {
   }
 }
 
-function scoreOf(results: readonly Result[]): string {
-  const judged = results.filter(({ met }) => met !== undefined);
-  return `Targets met: ${judged.filter(({ met }) => met).length} of ${judged.length}.`;
+function scoreOf(rows: readonly Printed[]): string {
+  return `Targets met: ${rows.filter(isMet).length} of ${rows.filter(isJudged).length}.`;
 }

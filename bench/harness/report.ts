@@ -16,12 +16,12 @@ export function nameOf({ row, orderBytes, strain }: Result): string {
   return [row, ...changes.filter(Boolean)].join(", ");
 }
 
-export function labelOf(result: Result): string {
+function labelOf(result: Result): string {
   return `${nameOf(result)}${result.batched ? " (batched)" : ""}`;
 }
 
-const header = ["Row", "Side", "Result", "Ratio", "Target", "p50 ms", "p99 ms", "Commits/message", "Peak MB"];
-const isText = (column: number): boolean => column < 2;
+export const header = ["Row", "Side", "Result", "Ratio", "Target", "p50 ms", "p99 ms", "Commits/message", "Peak MB"];
+export const isText = (column: number): boolean => column < 2;
 
 export function textTable(results: readonly Result[]): string {
   const lines = [header, ...results.flatMap(linesOf)];
@@ -33,12 +33,7 @@ export function textTable(results: readonly Result[]): string {
   return [...table, "", ...notes, "", runsOf(results), machineOf(results)].join("\n");
 }
 
-export function markdownTable(results: readonly Result[]): string {
-  const lines = [header, header.map((_, column) => (isText(column) ? "---" : "---:")), ...results.flatMap(linesOf)];
-  return lines.map((cells) => `| ${cells.join(" | ").replace(/\bmissed\b/, "**missed**")} |`).join("\n");
-}
-
-function linesOf(result: Result): string[][] {
+export function linesOf(result: Result): string[][] {
   const { peerName = "", ratio, unit, details } = result;
   const cellsOf = (side: Measurement, verdict: string[]): string[] => [
     `${formatFigure(side.value)} ${unit}`,
@@ -50,7 +45,7 @@ function linesOf(result: Result): string[][] {
   return details.peer ? [ours, ["", peerName, ...cellsOf(details.peer, ["", ""])]] : [ours];
 }
 
-function verdictOf({ target, limit, met }: Result): string {
+export function verdictOf({ target, limit, met }: Pick<Result, "target" | "limit" | "met">): string {
   if (met === undefined) return "-";
   return `${target === undefined ? `≤ ${limit}` : `${target}x`} ${met ? "met" : "missed"}`;
 }

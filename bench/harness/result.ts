@@ -3,7 +3,7 @@ import type { Options, Strain } from "./options.ts";
 import type { Finding, Measurement, Terms } from "./row.ts";
 import { median } from "./statistics.ts";
 import type { Item, Suite } from "./suites.ts";
-import { versionsOf } from "./versions.ts";
+import { commit, versionsOf } from "./versions.ts";
 
 /** One line of `--json` and of `--save`. */
 export interface Result extends Terms {
@@ -27,6 +27,7 @@ export interface Result extends Terms {
   readonly details: { readonly ours: Measurement; readonly peer: Measurement | undefined };
   /** Each run's figure, in order. */
   readonly samples: { readonly ours: number[]; readonly peer: number[] };
+  readonly commit: string;
   readonly machine: string;
   readonly versions: readonly string[];
 }
@@ -66,6 +67,7 @@ export function resultsOf(item: Item, runs: readonly Finding[][], options: Optio
       samples: { ours: valuesOf(ourRuns), peer: valuesOf(peerRuns) },
       work,
       note,
+      commit,
       machine: machine(),
       versions,
     };

@@ -26,7 +26,7 @@ export interface Terms {
   readonly lowerIsBetter?: boolean;
   /** The least ratio. */
   readonly target?: number;
-  /** The most that Wirepact's own figure may be, in a row that has no ratio. */
+  /** The most that Wirepact's own figure may be, in a row that has no target. */
   readonly limit?: number;
   /** Another library, or Wirepact itself on easier work. */
   readonly peerName?: string;

@@ -1,4 +1,4 @@
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { binaryOf } from "../../test/servers/binary.ts";
@@ -12,6 +12,15 @@ const servers: Partial<Record<ProgramName, () => [string, string]>> = {
   kafka: () => ["Kafka", partOfName(kafkaJars, /^kafka_[\d.]+-(.+)/)],
 };
 const known = new Map<ProgramName, string>();
+
+/** The commit that is measured, with a `+` if its code has been changed. It is read once, as the run starts. */
+export const commit = commitOf(new URL("../..", import.meta.url));
+
+function commitOf(cwd: URL): string {
+  const git = (...args: string[]): string => spawnSync("git", args, { cwd, encoding: "utf8" }).stdout?.trim() ?? "";
+  const hash = git("rev-parse", "--short", "HEAD");
+  return hash ? `${hash}${git("status", "--porcelain", "src", "bench") ? "+" : ""}` : "unknown";
+}
 
 /** The versions of Wirepact, Node, the SQLite driver and these servers. */
 export function versionsOf(names: readonly ProgramName[]): string[] {

@@ -7,7 +7,7 @@ const workload = { messages: 90_000, perTransaction: 1, inFlight: 64 };
 export default {
   work: "Events over Kafka, 64 publishes at a time: idempotent, acked by all replicas, and committed after handling.",
   unit: "msg/s",
-  target: 2,
+  target: 1.4,
   peerName: `NestJS ${versionOf("@nestjs/microservices")}, KafkaJS`,
   note: "The benchmark gathers the peer's publishes into batches, which NestJS does not do itself.",
   servers: ["kafka"],

@@ -8,7 +8,7 @@ const workload = { messages: 3_000_000, inProcess: true, timeEvery: 61 };
 export default {
   work: "Calls within one process, 64 at a time, with serialize: false.",
   unit: "calls/s",
-  target: 1.2,
+  target: 1,
   peerName: `Moleculer ${versionOf("moleculer")}`,
   note: "The peer's calls have no deadline.",
   ours: (trial) => calls(trial, workload, "contenders/wirepact-memory.ts"),

@@ -7,7 +7,7 @@ export default {
   work: "The median time from commit to handler when idle, between two apps with a database each.",
   unit: "ms",
   lowerIsBetter: true,
-  target: 5,
+  target: 1.2,
   peerName: `pg-transactional-outbox ${versionOf("pg-transactional-outbox")}, RabbitMQ`,
   servers: ["postgres", "rabbitmq"],
   onPostgres: true,

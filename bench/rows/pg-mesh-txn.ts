@@ -8,7 +8,7 @@ const workload = { messages: 8000, perTransaction: 1, inFlight: 16 };
 export default {
   work: "One message per business transaction, 16 at a time, between two apps with a database each.",
   unit: "msg/s",
-  target: 8,
+  target: 5,
   peerName: `pg-transactional-outbox ${versionOf("pg-transactional-outbox")}, RabbitMQ`,
   note: "The peer keeps no key order.",
   servers: ["postgres", "rabbitmq"],

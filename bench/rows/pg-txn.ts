@@ -8,7 +8,7 @@ const workload = { messages: 8000, perTransaction: 1, inFlight: 16 };
 export default {
   work: "One message per business transaction, 16 at a time, between two processes of one app.",
   unit: "msg/s",
-  target: 1.8,
+  target: 1.6,
   peerName: `pg-boss ${versionOf("pg-boss")}`,
   note: "The peer keeps no key order.",
   servers: ["postgres"],

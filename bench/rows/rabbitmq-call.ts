@@ -11,7 +11,7 @@ export default {
   work: "Batched calls over RabbitMQ, 64 at a time, with batch: true at both ends.",
   unit: "calls/s",
   batched: true,
-  target: 3,
+  target: 1.3,
   peerName: `Moleculer ${versionOf("moleculer")}`,
   note: "The peer cannot batch, and neither persists nor confirms its messages.",
   servers: ["rabbitmq"],

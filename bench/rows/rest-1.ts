@@ -7,7 +7,7 @@ const workload = { messages: 20_000, inFlight: 1 };
 export default {
   work: "Calls over HTTP, one at a time.",
   unit: "calls/s",
-  target: 4,
+  target: 5,
   peerName: `tRPC ${versionOf("@trpc/server")}`,
   note: "The peer's calls have no deadline.",
   ours: (trial) => calls(trial, workload, "contenders/wirepact-rest.ts"),

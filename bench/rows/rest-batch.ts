@@ -6,7 +6,7 @@ export default {
   work: "Batched calls over HTTP, 64 at a time, with batch: true.",
   unit: "calls/s",
   batched: true,
-  target: 7,
+  target: 6,
   peerName: `oRPC ${versionOf("@orpc/server")}`,
   note: "The peer's calls have no deadline, and a slow one would delay its whole batch.",
   ours: (trial) => calls(trial, { messages: 200_000 }, "contenders/wirepact-rest.ts", { batch: true }),

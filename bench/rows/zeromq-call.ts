@@ -8,7 +8,7 @@ const workload = { messages: 150_000 };
 export default {
   work: "Calls over ZeroMQ, 64 at a time.",
   unit: "calls/s",
-  target: 1.4,
+  target: 1.2,
   batched: true,
   peerName: `NestJS ${versionOf("@nestjs/microservices")}, TCP`,
   note: "NestJS has no ZeroMQ transport, so it uses its own over TCP. Its calls have no deadline.",

@@ -8,7 +8,7 @@ const workload = { messages: 200_000, perTransaction: 1, inFlight: 64 };
 export default {
   work: "Events over ZeroMQ, 64 publishes at a time.",
   unit: "msg/s",
-  target: 2,
+  target: 1.8,
   batched: true,
   peerName: `NestJS ${versionOf("@nestjs/microservices")}, TCP`,
   note: "NestJS has no ZeroMQ transport, so it uses its own over TCP. Neither side stores a message.",

@@ -11,6 +11,13 @@ const insertMany = {
 
 export const insertInvoice = "INSERT INTO invoices VALUES ($1, $2)";
 
+export const insertInvoices = "INSERT INTO invoices SELECT * FROM unnest($1::integer[], $2::integer[])";
+
+/** The values for `insertInvoices`. */
+export function invoiceColumns(orders: readonly Order[]): number[][] {
+  return [orders.map(({ id }) => id), orders.map(({ totalCents }) => totalCents)];
+}
+
 const statementNames = new Map<string, string>();
 
 /** Gives a library's unnamed statement a name, so that PostgreSQL does not plan it afresh each time. */

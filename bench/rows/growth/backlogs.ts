@@ -1,5 +1,6 @@
 import type { Backlog } from "../../contenders/wirepact-durable.ts";
 import { controlsOf, timeOf, untilWaiting } from "../../drivers/backlog.ts";
+import type { Layout } from "../../drivers/layout.ts";
 import { startPipeline } from "../../drivers/pipeline.ts";
 import { bulk, onEachStore, type Store } from "../../drivers/stores.ts";
 import { formatFigure } from "../../harness/report.ts";
@@ -9,14 +10,21 @@ const reasons: Record<Backlog, string> = {
   held: "held for an app that is down",
   delayed: "delayed by an hour",
   blocked: "behind one that keeps failing",
+  slots: "in slots of their own",
+  throttled: "behind one tenant's limit",
+};
+
+const layouts: Partial<Record<Backlog, Layout>> = {
+  held: { destinations: 1, hasDownApp: true },
+  throttled: { limit: "hourly" },
 };
 
 function beside(store: Store, backlog: Backlog): Study {
   return {
     async run(trial) {
-      const layout = backlog === "held" ? { destinations: 1, hasDownApp: true } : {};
+      const layout = layouts[backlog];
       const { sender, receiver, pass } = await startPipeline(trial, bulk, await store.entry(trial, layout));
-      const holder = controlsOf(backlog === "blocked" ? receiver : sender);
+      const holder = controlsOf(backlog === "blocked" || backlog === "throttled" ? receiver : sender);
       const count = trial.scaled(1_000_000);
       const status = (): ReturnType<typeof holder.waiting> => holder.waiting(backlog);
 
@@ -52,6 +60,7 @@ function beside(store: Store, backlog: Backlog): Study {
           work: `status() while ${waiting}.`,
           unit: "ms",
           lowerIsBetter: true,
+          limit: 100,
           peerName,
           ours: statusAfter,
           peer: statusBefore,
@@ -65,4 +74,6 @@ export default onEachStore((store) => ({
   held: beside(store, "held"),
   delayed: beside(store, "delayed"),
   blocked: beside(store, "blocked"),
+  slots: beside(store, "slots"),
+  throttled: beside(store, "throttled"),
 }));

@@ -60,15 +60,17 @@ export default onEachStore((store) => {
       ours: side(destinations, { destinations: 10 }),
       peer: side({ ...bulk, messages: 60_000 }, { destinations: 1 }),
     },
-    transactional: {
-      ...boss,
-      work: "Each handler inserts a row, which commits with the message's settlement.",
-      ours: side(transactional, { transactional: true }),
-    },
+    ...(store.name === "sqlite" && {
+      transactional: {
+        ...boss,
+        work: "Each handler inserts a row, which commits with the message's settlement.",
+        ours: side(transactional, { transactional: true }),
+      },
+    }),
     ...(store.name === "pg" && {
       "transactional-shared": {
         ...boss,
-        work: "The same with shareTransactions, so that up to 50 handlers share a commit.",
+        work: "Each handler inserts a row, and with shareTransactions up to 50 of them share a commit.",
         ours: side(transactional, { transactional: true, shareTransactions: true }),
       },
     }),
