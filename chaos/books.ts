@@ -8,6 +8,8 @@ import { backUp, putBack } from "./backup.ts";
 import { acknowledged } from "./conduct.ts";
 import { type Charge, chargeOf, type Gap, type Holdings } from "./gap.ts";
 import type { AppHistory, DeadLetter } from "./history.ts";
+import type { Evidence } from "./jobs/job.ts";
+import { jobTables } from "./jobs/jobs.ts";
 import { readDeeds } from "./journal.ts";
 import type { StoreAddress } from "./replica/protocol.ts";
 import { connectSql, type Sql } from "./sql.ts";
@@ -30,7 +32,7 @@ export class Books {
   readonly #sql: Sql;
 
   static create(name: AppName, address: StoreAddress, journal: string): Promise<Books> {
-    return Books.#open(name, address, journal, (db) => db.setUp((id) => tables(address.kind, id)));
+    return Books.#open(name, address, journal, (db) => db.setUp((id) => tables(address.kind, id) + jobTables));
   }
 
   static async #open(
@@ -54,6 +56,10 @@ export class Books {
     this.#app = app;
     this.#bus = bus;
     this.#sql = connectSql(address);
+  }
+
+  get evidence(): Evidence {
+    return { sql: this.#sql, journal: `${this.#journal}.jobs` };
   }
 
   count(from: string): Promise<number> {
@@ -138,7 +144,8 @@ export class Books {
       .flatMap(({ stage, lane, event, origin, data }) => {
         const { uid } = data as { uid: string };
         if (event.startsWith("chaos.aside.")) return chargeOf.aside(uid);
-        if (stage !== "inbox") return [];
+        // A job's message has no uid, and a restore excuses nothing about it.
+        if (stage !== "inbox" || uid === undefined) return [];
         return lane === "faults" ? chargeOf.fault(uid, origin) : chargeOf.message(uid);
       });
   }

@@ -1,6 +1,8 @@
 import { type Coverage, checkConduct, coverageOf } from "./conduct.ts";
 import { chargeOf, type Gap, gapOf } from "./gap.ts";
 import type { History, Named } from "./history.ts";
+import type { Cases } from "./jobs/job.ts";
+import { checkJobs, type JobHistory } from "./jobs/jobs.ts";
 import { checkStalls, type Step } from "./stalls.ts";
 import { type AppName, apps, doomOf, type Route, routes, type StoreKind } from "./topology.ts";
 import type { Note, ViolationKind } from "./violations.ts";
@@ -17,12 +19,18 @@ export interface Findings extends Coverage {
   readonly faultsReturned: number;
   /** Reruns of the handler that is not transactional, which are allowed. */
   readonly repeats: number;
+  readonly jobs: Cases;
   /** One sentence for each violation. */
   readonly violations: Readonly<Record<ViolationKind, readonly string[]>>;
 }
 
 /** Judges the history of a system that has drained. */
-export function check(history: History, store: StoreKind, { gaps = [], steps = [] }: Upsets = {}): Findings {
+export function check(
+  history: History,
+  store: StoreKind,
+  { gaps = [], steps = [] }: Upsets = {},
+  jobs: readonly JobHistory[] = [],
+): Findings {
   const violations: Record<ViolationKind, string[]> = {
     lost: [],
     ghosts: [],
@@ -31,6 +39,7 @@ export function check(history: History, store: StoreKind, { gaps = [], steps = [
     misdirected: [],
     misjudged: [],
     stalled: [],
+    exceeded: [],
   };
   const note: Note = (kind, sentence) => void violations[kind].push(sentence);
   for (const app of apps) {
@@ -43,6 +52,7 @@ export function check(history: History, store: StoreKind, { gaps = [], steps = [
     repeats: sum(routes.map((route) => checkRoute(history, route, store, gaps, note))),
     faultsReturned: sum(apps.map((app) => history[app].faults.filter(({ origin }) => origin === app).length)),
     ...coverageOf(history, store),
+    jobs: checkJobs(jobs, note),
     violations,
   };
 }

@@ -1,4 +1,5 @@
 import { closeSync, openSync, writeSync } from "node:fs";
+import type { Move } from "./jobs/job.ts";
 import type { ClockAddress } from "./replica/protocol.ts";
 
 /** The target of a fault that moves all the clocks together. */
@@ -12,6 +13,7 @@ export class Clocks {
   readonly names: readonly string[];
   readonly #path: string;
   readonly #file: number;
+  readonly #moves: (Move & { readonly name: string })[] = [];
   readonly #offsets = { skew: new Map<string, number>(), step: new Map<string, number>() };
 
   constructor(path: string, names: readonly string[]) {
@@ -28,8 +30,16 @@ export class Clocks {
 
   /** A clock is off by its skew and its step together. */
   set(part: "skew" | "step", target: string, ms: number): void {
-    for (const name of target === everyone ? this.names : [target]) this.#offsets[part].set(name, ms);
+    const names = target === everyone ? this.names : [target];
+    const changes = names.map((name) => ({ name, byMs: ms - (this.#offsets[part].get(name) ?? 0) }));
+    for (const name of names) this.#offsets[part].set(name, ms);
+    const from = Date.now();
     this.#write();
+    this.#moves.push(...changes.map((change) => ({ ...change, from, to: Date.now() })));
+  }
+
+  movesOf(owner: string): Move[] {
+    return this.#moves.filter(({ name }) => name === everyone || name === owner);
   }
 
   close(): void {

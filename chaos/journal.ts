@@ -11,11 +11,14 @@ export interface Deed {
   readonly answer: "done" | "offered" | "accepted" | (string & {});
 }
 
-export function writeDeed(path: string, deed: Deed): void {
-  appendFileSync(path, `${JSON.stringify(deed)}\n`);
+export const writeDeed: (path: string, deed: Deed) => void = writeLine;
+export const readDeeds: (path: string) => Deed[] = readLines;
+
+export function writeLine(path: string, line: object): void {
+  appendFileSync(path, `${JSON.stringify(line)}\n`);
 }
 
-export function readDeeds(path: string): Deed[] {
+export function readLines<Line>(path: string): Line[] {
   const lines = readFileSync(path, { encoding: "utf8", flag: "a+" }).split("\n");
   return lines.slice(0, -1).map((line) => JSON.parse(line));
 }

@@ -64,6 +64,10 @@ export class Replica {
     this.#send("block");
   }
 
+  finishJobs(): void {
+    this.#send("finish");
+  }
+
   measure(): Promise<Usage> {
     return this.#ask("measure");
   }

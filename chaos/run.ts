@@ -23,12 +23,14 @@ export async function run(system: System, options: Options): Promise<{ readonly 
   const drained = await system.drain();
 
   const { gaps } = system;
+  const upsets = { gaps, steps: injector.steps };
   const history = await system.history();
-  const { committed, violations, ...findings } = check(history, options.store, { gaps, steps: injector.steps });
+  const { committed, violations, ...findings } = check(history, options.store, upsets, await system.jobs());
   const unstruck = options.soak
     ? []
     : certainFaults(options.nodes).filter((kind) => !(kind in injector.counts) && !options.skip.includes(kind));
-  const untried = [...findings.untried, ...unstruck];
+  const unmet = Object.keys(findings.jobs).filter((name) => findings.jobs[name] === 0);
+  const untried = [...findings.untried, ...unmet, ...unstruck];
   const recoveries = (kills: readonly Kill[]): number[] => recoveriesMs(history, kills);
   const [lone, overlapped] = [recoveries(injector.loneKills), recoveries(injector.overlappedKills)];
   const growing = trends.filter(({ isLevel }) => !isLevel).map(({ of, figure }) => `${figure} of ${of}`);

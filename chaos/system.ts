@@ -8,6 +8,8 @@ import { eventually, whileShrinking } from "./eventually.ts";
 import { chargeOf, type Gap, gapBetween, gapOf } from "./gap.ts";
 import type { History } from "./history.ts";
 import { Infrastructure } from "./infrastructure.ts";
+import type { Circumstances } from "./jobs/job.ts";
+import { areJobsOver, type JobHistory, readJobs } from "./jobs/jobs.ts";
 import type { Options } from "./options.ts";
 import { Replica } from "./processes.ts";
 import { Random } from "./random.ts";
@@ -38,6 +40,7 @@ export class System {
   readonly #blows: string;
   /** Everything that was published up to this time has arrived. */
   #settledThrough = 0;
+  readonly #loadTimes = { beganAt: 0, endedAt: 0 };
 
   constructor(options: Options, folder: string) {
     this.infrastructure = new Infrastructure(options, folder);
@@ -62,12 +65,14 @@ export class System {
     };
     const stage = { program: await buildReplica(this.#folder, kind), log: this.#log, onCrash };
     const remoteOf = await this.infrastructure.addRemote();
-    const common = { seed, blows: this.#blows, dedupWindowMs: soak ? soakDedupWindowMs : undefined };
+    const jobPace = Math.min(1, Math.max(0.25, rate / 200));
+    const common = { seed, jobPace, blows: this.#blows, dedupWindowMs: soak ? soakDedupWindowMs : undefined };
     const order = new Random(`${seed} libraries`).shuffle(librariesOn(kind));
     for (const app of apps) {
       const { direct, proxied: store } = await this.infrastructure.addStore(app);
       const journal = join(this.#folder, `${app}.journal`);
       this.books.set(app, await Books.create(app, direct, journal));
+      const files = { journal, jobJournal: this.booksOf(app).evidence.journal };
       const places = [
         ...placesOf(app).map((name) => ({ name, host: name, variant: undefined, rate: 0 })),
         ...variants.map((variant) => ({ name: `${app}-${variant}`, host: `${app}-1`, variant, rate: rate / 4 })),
@@ -77,10 +82,11 @@ export class System {
         // Each place begins one library further on, so that six of them use all five from the start.
         const libraries = rotated(order, peers.length);
         const [remote, clock] = [await remoteOf(place.name), this.clocks.addressOf(app, host)];
-        peers.push(new Replica({ ...common, ...place, app, store, libraries, journal, remote, clock }, stage));
+        peers.push(new Replica({ ...common, ...place, ...files, app, store, libraries, remote, clock }, stage));
       }
     }
     await Promise.all(this.replicas.map((replica) => replica.start()));
+    this.#loadTimes.beganAt = Date.now();
     // RabbitMQ owes an app only what is published after it has subscribed.
     const isConnected = await Promise.all(this.replicas.map((replica) => eventually(() => replica.isConnected())));
     if (isConnected.includes(false)) throw new Error("A replica did not reach its remote before the load began.");
@@ -137,8 +143,13 @@ export class System {
   /** Ends the load, and says whether everything then arrived and every store emptied. */
   async drain(): Promise<boolean> {
     for (const replica of this.replicas) replica.set({ rate: 0 });
+    for (const replica of this.replicas) replica.finishJobs();
+    this.#loadTimes.endedAt = Date.now();
+    const hasEndedJobs = (app: AppName): Promise<boolean> =>
+      areJobsOver(this.booksOf(app).evidence, this.#circumstancesOf(app));
     const hasAllAsides = (app: AppName): Promise<boolean> => this.booksOf(app).hasAllAsides(gapOf(app, this.gaps));
     const isDrained = async (): Promise<boolean> =>
+      (await Promise.all(apps.map(hasEndedJobs))).every(Boolean) &&
       (await this.#backlog()) === 0 &&
       (await this.#missing(0, Date.now())) === 0 &&
       (await this.#backlog()) === 0 &&
@@ -154,6 +165,10 @@ export class System {
     return Object.fromEntries(entries);
   }
 
+  jobs(): Promise<JobHistory[]> {
+    return Promise.all(apps.map((app) => readJobs(this.booksOf(app).evidence, this.#circumstancesOf(app))));
+  }
+
   /** The replicas are signalled before this returns. */
   async stop(): Promise<void> {
     await Promise.all(this.processes.map((replica) => replica.kill()));
@@ -161,6 +176,13 @@ export class System {
     await this.infrastructure.stop();
     this.clocks.close();
     closeSync(this.#log);
+  }
+
+  /** SQLite's clock is that of its processes. PostgreSQL's never moves. */
+  #circumstancesOf(app: AppName): Circumstances {
+    const moves = this.#options.store === "sqlite" ? this.clocks.movesOf(app) : [];
+    const { beganAt, endedAt } = this.#loadTimes;
+    return { app, beganAt, endedAt: moves.reduce((at, { byMs }) => at + byMs, endedAt), moves };
   }
 
   #statuses(): Promise<Status[]> {

@@ -6,6 +6,7 @@ export const violationKinds = [
   "misdirected",
   "misjudged",
   "stalled",
+  "exceeded",
 ] as const;
 export type ViolationKind = (typeof violationKinds)[number];
 

@@ -8,7 +8,7 @@ import { dealer, plannedFailure } from "./fates.ts";
 import type { ReplicaSettings } from "./protocol.ts";
 
 const tickMs = 20;
-const countSql = `INSERT INTO counters VALUES ($1, $2)
+export const countSql = `INSERT INTO counters VALUES ($1, $2)
   ON CONFLICT (key) DO UPDATE SET seq = counters.seq + excluded.seq RETURNING seq AS id`;
 
 /** Publishes orders at a steady rate. What cannot be published within a second of its time is skipped. */

@@ -9,6 +9,7 @@ import { followClock, trueNow } from "./clock.ts";
 import { remoteAt } from "./connect.ts";
 import { openDatabase } from "./database.ts";
 import { plannedFailure } from "./fates.ts";
+import { Jobs } from "./jobs/jobs.ts";
 import { Load } from "./load.ts";
 import { type Command, type ReplicaSettings, type Report, refusedToStart } from "./protocol.ts";
 
@@ -27,7 +28,12 @@ function log(fields: object, message: string): void {
   console.log(new Date(trueNow()).toISOString(), settings.name, settings.library, message, details);
 }
 
-const logger: Logger = { debug() {}, info: log, warn: log, error: log };
+function warn(fields: object, message: string): void {
+  jobs.onLog(message);
+  log(fields, message);
+}
+
+const logger: Logger = { debug() {}, info: log, warn, error: log };
 const random = new Random(`${settings.seed} ${settings.name}`);
 const db = await openDatabase(settings);
 const remote = settings.variant === "noRemote" ? undefined : remoteAt(settings.remote);
@@ -35,10 +41,11 @@ const bus = durable({ store: db.store, remote, dedupWindowMs: settings.dedupWind
 const app = createApp({ name: settings.app, logger });
 const load = new Load(db, register(app, bus, db, settings, random), settings, random);
 load.rate = settings.rate;
+const jobs = new Jobs({ app, via: bus, db, settings, random: new Random(`${settings.seed} ${settings.name} jobs`) });
 
 process.on("message", async (command: Command) => {
   if (command === "stop") {
-    await load.stop();
+    await Promise.all([load.stop(), jobs.stop()]);
     await app.stop();
     await db.close();
     // Nothing else ends the process, so whatever `stop()` leaves open makes it overstay.
@@ -51,6 +58,7 @@ process.on("message", async (command: Command) => {
     const { transports } = await app.readiness();
     report({ isConnected: transports.every(({ state }) => state === "ready") });
   } else if (command === "block") load.addBlocker();
+  else if (command === "finish") jobs.finish();
   else load.rate = command.rate;
 });
 
@@ -59,4 +67,5 @@ await app.start({ workers: settings.variant !== "noWorkers" }).catch((error: unk
   process.exit(refusedToStart);
 });
 load.start();
+jobs.start();
 report("ready");

@@ -30,6 +30,10 @@ export interface ReplicaSettings extends Conditions {
   readonly library: LibraryName;
   /** The file in which the app's handlers note their misdeeds. */
   readonly journal: string;
+  /** The file in which the app's jobs note what no table can hold. */
+  readonly jobJournal: string;
+  /** The share of their full load that the jobs put on. */
+  readonly jobPace: number;
   /** The file in which processes note the faults that struck them. */
   readonly blows: string;
   readonly clock: ClockAddress;
@@ -38,7 +42,7 @@ export interface ReplicaSettings extends Conditions {
   readonly dedupWindowMs: number | undefined;
 }
 
-export type Command = Conditions | "block" | "measure" | "probe" | "stop";
+export type Command = Conditions | "block" | "finish" | "measure" | "probe" | "stop";
 
 export interface Usage {
   readonly heapBytes: number;
