@@ -21,6 +21,7 @@ test.concurrent.for([
       reordered: 0,
       misjudged: 0,
       stalled: 0,
+      exceeded: 0,
       passed: true,
     });
     expect(result.committed).toBeGreaterThan(0);
