@@ -34,8 +34,14 @@ export class InboxModel {
     row.isUnknown ||= isUnknown;
     if (kind === "retry" || kind === "delay")
       Object.assign(row, { attempts: row.attempts + 1, crashes: 0, lostBy: [], isDelayed: kind === "delay" });
+    if (kind === "retry" || kind === "delay") row.awaitsVersion = undefined;
     if (kind === "handled" || kind === "dead") this.rows = this.rows.filter((other) => other !== row);
     if (kind === "dead") this.dead.push({ deadId, row });
+  }
+
+  /** It spends no attempt, and the row keeps its place in its key. */
+  snooze(row, isDelayed, awaitsVersion) {
+    Object.assign(row, { owner: undefined, crashes: 0, lostBy: [], isDelayed, awaitsVersion });
   }
 
   crash(owner) {
@@ -59,7 +65,19 @@ export class InboxModel {
   }
 
   retryNow({ event, key }) {
-    const due = this.rows.filter((row) => row.isDelayed && row.event === event && (key ?? row.key) === row.key);
+    const waiting = this.rows.filter((row) => row.isDelayed && row.awaitsVersion === undefined);
+    const due = waiting.filter((row) => row.event === event && (key ?? row.key) === row.key);
+    for (const row of due) row.isDelayed = false;
+    return due.length;
+  }
+
+  /** The rows that wait for code of this version or a lower one. */
+  awaiting(event, version) {
+    return this.rows.filter((row) => row.event === event && row.isDelayed && row.awaitsVersion <= version);
+  }
+
+  recall(event, version) {
+    const due = this.awaiting(event, version);
     for (const row of due) row.isDelayed = false;
     return due.length;
   }

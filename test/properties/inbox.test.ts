@@ -21,7 +21,7 @@ const step = fc.record({
     ..."admit admit admit tidy receive receive claim claim claim settle settle settle batch release crash crash pardon replay stepBack".split(
       " ",
     ),
-    ..."claim settle pause retryNow".split(" "),
+    ..."claim settle pause retryNow claim postpone postpone recall".split(" "),
   ),
   who: fc.nat(1),
   lane: fc.constantFrom(...lanes),
@@ -31,6 +31,10 @@ const step = fc.record({
     minLength: 1,
     maxLength: 4,
   }),
+  postponements: fc.array(
+    fc.constantFrom({ isBrief: true }, {}, { awaitsVersion: 2 }, { awaitsVersion: 2 }, { awaitsVersion: 4 }),
+    { minLength: 1, maxLength: 4 },
+  ),
   isUnknown: fc.constantFrom(false, false, true),
   isForTransact: fc.boolean(),
   byStranger: fc.constantFrom(false, false, false, true),
@@ -80,6 +84,20 @@ const verbs = {
       };
     });
     await (byStranger ? other : actor).exchange(settlements, 0, lane);
+  },
+  /** Snoozes what the actor holds: for no time, for an hour, or until code of a newer version recalls it. */
+  async postpone(model, [actor, other], { lane, postponements, byStranger }) {
+    const held = model.heldBy(actor.owner).filter(({ event }) => event === lane.event);
+    const settlements = held.slice(0, postponements.length).map((row, index) => {
+      const { isBrief, awaitsVersion } = postponements[index];
+      if (!byStranger) model.snooze(row, !isBrief, awaitsVersion);
+      const delayMs = isBrief ? 0 : hour;
+      return { kind: "retry", seq: row.seq, delayMs, reason: "Later.", isSnooze: true, awaitsVersion };
+    });
+    await (byStranger ? other : actor).exchange(settlements, 0, lane);
+  },
+  async recall(model, [actor], { lane, count: version }) {
+    expect(await actor.view.versions.recall(lane, version, 1000)).toBe(model.recall(lane.event, version));
   },
   /** Asks for admission of all that the actor holds in a lane, under a concurrency of `count` that is the lane's own. */
   async admit(model, [actor, other], { lane, count, isForTransact }) {
@@ -167,6 +185,12 @@ test.each(backends)("on $name, the inbox agrees with a list through any sequence
       const model = new InboxModel();
       for (const own of sequence) await verbs[own.verb](model, own.who ? replicas.toReversed() : replicas, own, clock);
       expect((await view.reports.status()).groups[0].waiting).toBe(model.rows.length);
+      const holds = (await view.holds.list(1000)).filter(({ kind }) => kind === "newer-version");
+      for (const lane of lanes) {
+        const count = holds.find(({ event }) => event === lane.event)?.count ?? 0;
+        expect(count).toBe(model.awaiting(lane.event, Infinity).length);
+        await verbs.recall(model, replicas, { lane, count: 3 });
+      }
       await verbs.tidy(model, replicas);
       await verbs.pause(model, replicas, { count: 0 });
       for (const lane of lanes) await verbs.claim(model, replicas, { lane, count: 1000 });
