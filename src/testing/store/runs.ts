@@ -111,6 +111,15 @@ export const runScenarios: StoreScenarios = {
     await shop.transact(rows[5]?.seq ?? 0, () => {});
     assert.deepEqual([await shop.places("a4,"), await shop.drain()], [[], "l"]);
   },
+  async "a claim for transactions is filled from several runs, in order"(shop) {
+    await shop.join(placed);
+    const runs = [..."abcd"].map((name) => run(name, 20, (n) => ({ key: `${name}${n}` })));
+    for (const each of runs) await shop.receive(each);
+    const claim = { limit: 50, suspects: false, isForTransact: true };
+    const { rows } = await shop.view.inbox.exchange(placed, shop.owner, [], claim);
+    assert.equal(ids(rows), ids(runs.flat().slice(0, 50)));
+    assert.equal(await shop.drain(), ids(runs.flat().slice(50)));
+  },
   async "a run in a retired lane is stranded"(shop) {
     await shop.view.routes.record([placed]);
     await shop.receive(run("a", 20));

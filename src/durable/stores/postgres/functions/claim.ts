@@ -4,6 +4,11 @@ import { entry, rowColumns, rowType, within } from "./basics.ts";
 import { laneBundles } from "./inbox-bundles.ts";
 
 const unclaimedBundles = `${laneBundles("v_lane")} AND owner IS NULL`;
+/** The oldest bundles, as many as fill the claim. With only one, a batch would be no larger than a bundle. */
+const bundlesToFill = `ARRAY(SELECT seq FROM (
+  SELECT seq, sum(count) OVER earlier AS messages, sum(octet_length(lines)) OVER earlier AS bytes FROM ${unclaimedBundles}
+  WINDOW earlier AS (ORDER BY seq ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+) b WHERE messages IS NULL OR (messages < p_limit AND bytes < v_bytes_left) ORDER BY seq)`;
 
 /** A queue's element of an array that has one for each. SQL counts them from 1. */
 export const at = (array: string, queue: string | number): string => `${array}[${queue} + 1]`;
@@ -44,7 +49,7 @@ BEGIN
     SELECT seq, count, available_at INTO v_bundle FROM ${unclaimedBundles} ORDER BY seq LIMIT 1;
     v_has_bundles := FOUND;
     IF v_has_bundles AND p_limit > 0 AND (p_needs_rows OR v_bundle.count > p_limit) THEN
-      PERFORM open_bundles(p_app, ARRAY[v_bundle.seq]);
+      PERFORM open_bundles(p_app, ${bundlesToFill});
       v_returned_at := least(v_returned_at, v_bundle.available_at);
     END IF;
   END IF;

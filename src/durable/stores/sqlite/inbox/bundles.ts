@@ -40,6 +40,18 @@ export function bundlesWhere({ app, sql }: Session, condition: string, ...values
     });
 }
 
+/** How many of the bundles, from the first, it takes to fill a claim. */
+export function countToFill({ sql }: Session, bundles: readonly Bundle[], limit: number, maxBytes: number): number {
+  let [taken, messages, bytes] = [0, 0, 0];
+  for (const { seq, count } of bundles) {
+    if (messages >= limit || bytes >= maxBytes) break;
+    taken++;
+    messages += count;
+    bytes += sql.value<number>("SELECT length(packed) FROM wirepact_inbox_packed WHERE seq = ?", seq) as number;
+  }
+  return taken;
+}
+
 export function messagesOf({ sql }: Session, { seq, lane, origin, event, gone }: Bundle): Row[] {
   const envelope = sql.value<Buffer>("SELECT packed FROM wirepact_inbox_packed WHERE seq = ?", seq) as Buffer;
   const shared = { origin, event, priority: queues.normal, group: lane[1], ttlMs: undefined, attempts: 0 };

@@ -17,7 +17,7 @@ import { steadyNow, tick } from "../connection/clock.ts";
 import { ownerId, remember, rowsWithin, type Session, seqIn } from "../connection/session.ts";
 import { commitFailure, endedByCallback, synchronous } from "../connection/shared-commit.ts";
 import { bury } from "../dead-letters.ts";
-import { bundlesWhere, claimBundles, open, settleBundles, staleBundles } from "./bundles.ts";
+import { bundlesWhere, claimBundles, countToFill, open, settleBundles, staleBundles } from "./bundles.ts";
 import { deleteFollowers, followersOf } from "./followers.ts";
 import { forget, ingress } from "./ingress.ts";
 import { type DueValues, dueColumns, toInboxRow } from "./rows.ts";
@@ -134,7 +134,7 @@ function claimRows(session: Session, lane: number | undefined, instance: number,
   const limit = instance === 0 ? 0 : claim.limit;
   const bundles = bundlesWhere(session, "lane = ?", lane);
   const mustOpen = limit > 0 && (claim.isForTransact || (bundles[0]?.count ?? 0) > limit);
-  if (mustOpen) open(session, bundles.splice(0, 1));
+  if (mustOpen) open(session, bundles.splice(0, countToFill(session, bundles, limit, maxClaimBytes)));
   const now = Date.now();
   const steady = steadyNow(session);
   const rows: InboxRow[] = [];
