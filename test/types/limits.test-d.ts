@@ -33,3 +33,9 @@ test("only durable has limits", () => {
   // @ts-expect-error
   app.subscribe(Charge, () => {}, { via: memory(), limit: { concurrency: 2 } });
 });
+
+test("in subscribeMany, by gets the data of one message", () => {
+  app.subscribeMany(Charge, () => {}, { ...options, limit: [{ concurrency: 2, by: (charge) => charge.tenant }] });
+  // @ts-expect-error The note may be missing.
+  app.subscribeMany(Charge, () => {}, { ...options, limit: { concurrency: 2, by: (charge) => charge.note } });
+});

@@ -88,7 +88,9 @@ export interface App<Key extends string = never> {
   >(
     event: E,
     handler: BatchHandler<NoInfer<E>, NoInfer<T>, NoInfer<Transactional>, Key, Result>,
-    options: SubscribeOptions<T, NoInfer<E>["keyed"], Transactional, Auth> & FaultCheck<NoInfer<E>, T> & BatchOptions,
+    options: SubscribeOptions<T, NoInfer<E>["keyed"], Transactional, Auth, DataOf<NoInfer<E>>> &
+      FaultCheck<NoInfer<E>, T> &
+      BatchOptions,
   ): void;
   /** Runs some work with a changed execution context, which follows whatever the work sends. */
   withContext<Result>(changes: ContextChanges<Key>, work: () => PromiseLike<Result>): Promise<Result>;
