@@ -135,6 +135,26 @@ test("a schedule's times and its failed ticks are measured", async () => {
   expect(all["wirepact.schedule.next_tick"][0].value).toBe(all["wirepact.schedule.last_tick"][0].value + 1);
 });
 
+test("each tick starts a trace and counts as sent, once however many replicas race for it", async () => {
+  const { spans, points } = sdk();
+  const path = scratch()("shop.db");
+  const replicas = [testApp("shop"), testApp("shop")];
+  for (const shop of replicas) {
+    const via = durable({ store: sqlite(path) });
+    schedule(shop, Placed, () => "a", { via, cron: "* * * * * *" });
+    shop.subscribe(Placed, () => {}, { via, group: "packing" });
+    await shop.start();
+  }
+  const named = (verb) => spans().filter(({ name }) => name === `${verb} orders.placed`);
+  await expect.poll(() => named("process").length).toBeGreaterThan(1);
+  for (const shop of replicas) await shop.stop();
+  const sends = named("send");
+  expect(new Set(sends.map(({ attributes }) => attributes["messaging.message.id"])).size).toBe(sends.length);
+  expect(new Set(sends.map((span) => span.spanContext().traceId)).size).toBe(sends.length);
+  expect(named("process")[0].parentSpanContext.spanId).toBe(sends[0].spanContext().spanId);
+  expect((await points())["messaging.client.sent.messages"]).toMatchObject([{ value: sends.length }]);
+});
+
 test("a snooze is counted apart from retries, and is neither an error nor a second lag", async () => {
   const { spans, points } = sdk();
   let runs = 0;

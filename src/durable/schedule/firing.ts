@@ -55,6 +55,7 @@ export async function fire(firing: Firing): Promise<void> {
     if (ticks.length + failures.length >= batch.ticks || bytes >= batch.bytes || performance.now() >= endsAt) break;
   }
   if (signal.aborted || !(await store.advance(row, ticks))) return;
+  for (const tick of ticks) tick.onWritten?.();
   if (skipped > 0) {
     logger.warn(
       { ...placeOf(schedule), from: new Date(firing.row.nextAt), before: new Date(resumeAt) },

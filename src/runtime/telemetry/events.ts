@@ -2,9 +2,10 @@ import type { Attributes } from "@opentelemetry/api";
 import { andThen, type MaybePromise } from "../../flow/maybe.ts";
 import { type Attempt, type Consumer, isSplit, type Outcome, retryDelayMs } from "../../transports/port/consumer.ts";
 import { type Dispatch, headerNames, type Message } from "../../transports/port/message.ts";
+import type { Schedule, Tick } from "../../transports/port/schedule.ts";
 import type { Transport } from "../../transports/port/transport.ts";
 import { spanning } from "./ending.ts";
-import type { Instruments } from "./instruments.ts";
+import type { Instruments, Traced } from "./instruments.ts";
 
 /** Milliseconds since the epoch, from which a subscriber measures its lag. */
 const dueHeader = "wirepact-due-at";
@@ -18,16 +19,21 @@ function attributesOf({ name }: Transport, operation: "send" | "process", channe
   };
 }
 
-/** One span covers a publish, and is the parent of each attempt at each of its messages. */
-export function tracedSend(
+interface Sending {
+  readonly traced: Traced;
+  /** With the span's headers. */
+  readonly messages: readonly Message[];
+  count(): void;
+}
+
+/** One span covers a publish, and is the parent of each attempt at each of its messages. There is at least one. */
+function beginSend(
   instruments: Instruments,
   via: Transport,
   messages: readonly Message[],
   { availableAt, delayMs = 0 }: Dispatch,
-  send: (messages: readonly Message[]) => MaybePromise<void>,
-): MaybePromise<void> {
-  const [first] = messages;
-  if (first === undefined) return send(messages);
+): Sending {
+  const first = messages[0] as Message;
   const attributes = attributesOf(via, "send", first.channel);
   const traced = instruments.begin({
     name: `send ${first.channel}`,
@@ -41,8 +47,40 @@ export function tracedSend(
     duration: instruments.durations.send,
   });
   const headers = { ...traced.headers, [dueHeader]: String(Math.max(availableAt ?? 0, Date.now() + delayMs)) };
-  const sent = spanning(traced, () => send(messages.map((message) => ({ ...message, headers }))));
-  return andThen(sent, () => instruments.counters.sent.add(messages.length, attributes));
+  return {
+    traced,
+    messages: messages.map((message) => ({ ...message, headers })),
+    count: () => instruments.counters.sent.add(messages.length, attributes),
+  };
+}
+
+export function tracedSend(
+  instruments: Instruments,
+  via: Transport,
+  given: readonly Message[],
+  dispatch: Dispatch,
+  send: (messages: readonly Message[]) => MaybePromise<void>,
+): MaybePromise<void> {
+  if (given.length === 0) return send(given);
+  const { traced, messages, count } = beginSend(instruments, via, given, dispatch);
+  return andThen(
+    spanning(traced, () => send(messages)),
+    count,
+  );
+}
+
+/** A replica that loses the race for a tick never ends its span, so each tick is exported once. */
+export function tracedSchedule(instruments: Instruments, via: Transport, schedule: Schedule): Schedule {
+  async function prepare(at: number): Promise<Tick> {
+    const tick = await schedule.prepare(at);
+    const { traced, messages, count } = beginSend(instruments, via, tick.messages, tick.dispatch);
+    function onWritten(): void {
+      traced.end(undefined);
+      count();
+    }
+    return { ...tick, messages, onWritten };
+  }
+  return { ...schedule, prepare };
 }
 
 export function tracedConsumer(instruments: Instruments, via: Transport, consumer: Consumer): Consumer {

@@ -4,7 +4,7 @@ import { linkWithCalls } from "../emulation/link.ts";
 import { linkWithGathering } from "../subscribe/gathering.ts";
 import { observeBacklog } from "./backlog.ts";
 import { CallTracing } from "./calls.ts";
-import { tracedConsumer, tracedSend } from "./events.ts";
+import { tracedConsumer, tracedSchedule, tracedSend } from "./events.ts";
 import { Instruments } from "./instruments.ts";
 
 function linkOf(via: Transport, plan: Plan): Link {
@@ -19,6 +19,7 @@ export function linkWithTelemetry(via: Transport, plan: Plan): Link {
   const tracedPlan: Plan = {
     ...plan,
     consumers: plan.consumers.map((consumer) => tracedConsumer(instruments, via, consumer)),
+    schedules: (plan.schedules ?? []).map((schedule) => tracedSchedule(instruments, via, schedule)),
     served: plan.served.map((service) => ({ ...service, routes: service.routes.map((route) => calls.route(route)) })),
   };
   // A span is kept in the async context, so it begins inside the handler's own.

@@ -23,6 +23,8 @@ export interface Schedule extends ScheduleTerms {
 export interface Tick {
   readonly messages: readonly Message[];
   readonly dispatch: Dispatch;
+  /** Called once it has committed. Of the replicas that prepare a tick, one writes it. */
+  readonly onWritten?: () => void;
 }
 
 /** One schedule's figures, for metrics. */
