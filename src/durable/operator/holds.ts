@@ -87,7 +87,7 @@ function wordsOf({ kind, lane, event, detail }: HoldRow): [cause: string, remedy
     case "no-sender":
       return [
         `Deliveries to ${lane} are held. No live process is sending them.`,
-        "Run a replica of this app that has workers, and the remote that they are for.",
+        "Run a replica of this app that has workers, and the remote that they are for. If it has no remote, check the names in to and expect: retireRemote() makes dead letters of these.",
       ];
     case "unhandled":
       return [

@@ -5,7 +5,7 @@ import type { Moved, RetryFilter } from "../ports/groups.ts";
 import type { Sighting, Status, Traffic } from "../ports/reports.ts";
 import { change, type DeadLetterPage, type DeadLetterQuery, list } from "./dead-letters.ts";
 import { flush } from "./flush.ts";
-import { type RetireOptions, retire, retireDestination, retireRemote } from "./retiring.ts";
+import { type RetireOptions, retire, retireDestination, retireRemote, retireSchedule } from "./retiring.ts";
 import { type Findings, findWaiting, termOf } from "./search.ts";
 import { type StatusOptions, statusOf } from "./status.ts";
 import { retryNow, setPaused } from "./steering.ts";
@@ -43,6 +43,8 @@ export interface Operator {
   retire(group: string, options?: RetireOptions): Promise<Moved | undefined>;
   /** Stops owing anything to an app that is gone for good. What waits for it becomes dead letters. */
   retireDestination(app: string): Promise<void>;
+  /** Forgets a schedule that has left the code, by its event's name. No live process may declare it. */
+  retireSchedule(event: string, options?: { readonly name?: string | undefined }): Promise<void>;
   /** For an app that has given up its `remote` for good. What still waits for other apps becomes dead letters. */
   retireRemote(): Promise<void>;
   /**
@@ -81,6 +83,7 @@ export function createOperator(subject: () => Subject): Operator {
     retryNow: async (filter = {}) => retryNow(subject(), filter),
     retire: async (group, options = {}) => retire(subject(), group, options),
     retireDestination: async (app) => retireDestination(subject(), canonicalName("app", app)),
+    retireSchedule: async (event, options = {}) => retireSchedule(subject(), event, options),
     retireRemote: async () => retireRemote(subject()),
     async flush(options = {}): Promise<void> {
       checkOptions("flush()", options, { timeoutMs: true }, argument.code);

@@ -3,6 +3,7 @@ import { checkOptions } from "../../contract/options.ts";
 import type { Pipeline } from "../pipeline.ts";
 import type { Moved, MoveRefusal } from "../ports/groups.ts";
 import type { Search } from "../ports/store.ts";
+import { declaredIn, keyOf } from "../schedule/timetable.ts";
 import { sweep } from "../upkeep.ts";
 import { checkGroup, eventsByGroup, noSuchGroup } from "./steering.ts";
 import { argument, type Subject } from "./subject.ts";
@@ -66,9 +67,12 @@ async function refusalOf(
 export async function retireDestination({ pipeline }: Subject, destination: string): Promise<void> {
   const lane = (await pipeline.store.reports.status(1)).destinations.find((known) => known.destination === destination);
   if (lane !== undefined && lane.heldBecause === undefined) {
+    const holds = await pipeline.store.holds.list(1);
     throw new WirepactError(
       "conflict",
-      `No delivery to "${destination}" is failing, so it may be running. Stop it first, or retire its groups there.`,
+      holds.some((hold) => hold.kind === "no-sender" && hold.lane === destination)
+        ? `No live process is sending to "${destination}", so it may be running. Run a replica that has the remote, or retire the remote if this app has none.`
+        : `No delivery to "${destination}" is failing, so it may be running. Stop it first, or retire its groups there.`,
     );
   }
   if (!(await pipeline.store.routes.retireDestination(destination))) {
@@ -78,6 +82,29 @@ export async function retireDestination({ pipeline }: Subject, destination: stri
     );
   }
   await sweepAll(pipeline, { kind: "destination", destination, onlyExpired: false });
+}
+
+export async function retireSchedule(
+  { pipeline }: Subject,
+  event: string,
+  options: { readonly name?: string | undefined },
+): Promise<void> {
+  checkOptions("retireSchedule()", options, { name: true }, argument.code);
+  const { name = "" } = options;
+  if (typeof event !== "string" || typeof name !== "string") {
+    throw new WirepactError(argument.code, "retireSchedule() takes an event's name, and the schedule's if it has one.");
+  }
+  const { app, store } = pipeline;
+  const what = `schedule of ${quote(event)} ${name === "" ? "with no name" : `named ${quote(name)}`}`;
+  const timetable = await store.schedules.read();
+  const row = timetable.rows.find((each) => each.event === event && each.name === name);
+  if (row === undefined) throw new WirepactError("not_found", `App "${app}" has no ${what}. status() lists them.`);
+  if (declaredIn(timetable).has(keyOf(row)) || !(await store.schedules.forget(row))) {
+    throw new WirepactError(
+      "conflict",
+      `A live process still declares the ${what}. Deploy without it, then retire it.`,
+    );
+  }
 }
 
 export async function retireRemote({ pipeline }: Subject): Promise<void> {

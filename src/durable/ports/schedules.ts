@@ -26,7 +26,7 @@ export interface Timetable {
   readonly now: number;
   /** Those of live instances, in any order. */
   readonly declarations: readonly Declaration[];
-  /** Every schedule that has ever been stored, in any order. */
+  /** Every schedule that has been stored and not forgotten, in any order. */
   readonly rows: readonly ScheduleRow[];
 }
 
@@ -39,4 +39,9 @@ export interface Schedules<Sent = Outgoing> {
    * row's. With no stored row that is 0. Otherwise it changes nothing, and resolves to false.
    */
   advance(row: ScheduleRow, messages: readonly Sent[]): Promise<boolean>;
+}
+
+export interface StoredSchedules extends Schedules {
+  /** Deletes the row if it still has this revision, and resolves to whether it did. */
+  forget(row: ScheduleRow): Promise<boolean>;
 }

@@ -21,7 +21,7 @@ import type {
   StoredMessage,
   Stranded,
 } from "./rows.ts";
-import type { Schedules } from "./schedules.ts";
+import type { StoredSchedules } from "./schedules.ts";
 import type { Slots } from "./slots.ts";
 import type { AwaitedVersions } from "./versions.ts";
 
@@ -53,7 +53,7 @@ export interface AppStore {
   readonly inbox: Inbox;
   readonly routes: Routes;
   readonly groups: Groups;
-  readonly schedules: Schedules;
+  readonly schedules: StoredSchedules;
   readonly instances: Instances;
   readonly deadLetters: DeadLetters;
   readonly holds: Holds;

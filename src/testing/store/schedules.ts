@@ -27,6 +27,17 @@ export const scheduleScenarios: StoreScenarios = {
     assert.deepEqual(await shop.places("early"), []);
   },
 
+  async "a schedule is forgotten only at its revision and in its app, and can then start again"(shop, open) {
+    const { schedules } = shop.view;
+    const other = (await open("other")).view.schedules;
+    const named = row(1, { name: "late" });
+    for (const each of [row(1), row(2), named]) await schedules.advance(each, []);
+    assert.deepEqual([await schedules.forget(row(1)), await other.forget(row(2))], [false, false]);
+    assert.equal(await schedules.forget(row(2)), true);
+    assert.deepEqual((await schedules.read()).rows, [named]);
+    assert.deepEqual([await schedules.advance(row(3), []), await schedules.advance(row(1), [])], [false, true]);
+  },
+
   async "a schedule's messages go on in order, like any others"(shop) {
     await shop.join();
     await shop.view.schedules.advance(row(1), messages("abc", toBilling));

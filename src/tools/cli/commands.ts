@@ -11,7 +11,7 @@ import { exitCodes, Failure, isFailure, suggestion } from "./failure.ts";
 import { inspect } from "./inspect.ts";
 import { keygen } from "./keygen.ts";
 import { migrate } from "./migrate.ts";
-import { retireDestination, retireGroup, retireRemote } from "./retire.ts";
+import { retireDestination, retireGroup, retireRemote, retireSchedule } from "./retire.ts";
 import { status } from "./status.ts";
 import { pause, resume, retry } from "./steering.ts";
 import { columns } from "./table.ts";
@@ -30,6 +30,7 @@ const commands = new Map<string, Command>([
   ["retire group", retireGroup],
   ["retire destination", retireDestination],
   ["retire remote", retireRemote],
+  ["retire schedule", retireSchedule],
   ["dashboard", dashboard],
   ["check", check],
   ["migrate", migrate],

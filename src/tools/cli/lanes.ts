@@ -15,7 +15,7 @@ interface Lane extends Capped {
 }
 
 export interface Kind {
-  readonly noun: "group" | "destination";
+  readonly noun: "group" | "destination" | "schedule";
   nameOf(typed: string): string;
   lanesOf(status: Status): readonly Lane[];
 }
@@ -32,7 +32,15 @@ export const destinations: Kind = {
   lanesOf: (status) => status.destinations.map((lane) => ({ name: lane.destination, ...lane })),
 };
 
-/** The one group or destination that a command line names, and the databases beside it. */
+/** The schedules of one event count as one. */
+export const schedules: Kind = {
+  noun: "schedule",
+  nameOf: (typed) => typed,
+  lanesOf: (status) =>
+    [...new Set(status.schedules.map(({ event }) => event))].map((name) => ({ name, events: [name], waiting: 0 })),
+};
+
+/** The one group, destination or schedule that a command line names, and the databases beside it. */
 export function oneName(line: CommandLine, kind: Kind): { name: string; databases: string[] } {
   const { own, databases } = argumentsOf(line);
   const [typed] = own;

@@ -5,7 +5,7 @@ import { counted } from "../system/words.ts";
 import { type Command, type CommandLine, jsonOption } from "./command.ts";
 import { appOptions, withApps } from "./databases.ts";
 import { Failure, suggestion } from "./failure.ts";
-import { destinations, groups, type Kind, locate, oneName } from "./lanes.ts";
+import { destinations, groups, type Kind, locate, oneName, schedules } from "./lanes.ts";
 import { confirm, print, printJson, withProgress } from "./terminal.ts";
 
 const options = { ...appOptions, yes: { short: "y", help: "Do not ask first." }, ...jsonOption };
@@ -33,6 +33,25 @@ export const retireDestination: Command = {
   options,
   run: (line) =>
     retire(line, destinations, ({ operator }, name) => operator.retireDestination(name).then(() => undefined)),
+};
+
+export const retireSchedule: Command = {
+  usage: "EVENT [DATABASE...] [options]",
+  summary: "Forget a schedule that has left the code.",
+  details: "If it comes back, it starts from then. It is refused while a live instance declares it.",
+  options: { name: { value: "NAME", help: "The schedule's name, if it has one." }, ...options },
+  async run(line) {
+    const { name: event, databases } = oneName(line, schedules);
+    const name = line.text("name");
+    await withApps(line, databases, async (members) => {
+      const { app, operator } = (await locate(members, schedules, event)).member;
+      const what = `schedule ${event}${name === undefined ? "" : ` (${name})`} of ${app}`;
+      if (!line.has("yes")) await confirm(`This would retire ${what}, and forget its last tick.`, "yes");
+      await operator.retireSchedule(event, { name });
+      if (line.has("json")) printJson({ app, event, name });
+      else print(`Retired ${what}.`);
+    });
+  },
 };
 
 export const retireRemote: Command = {

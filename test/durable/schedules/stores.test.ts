@@ -66,6 +66,20 @@ describe.each(backends)("schedules, on $name", (backend) => {
     expect([code, stdout]).toEqual([4, expect.stringContaining("The last tick of noted (wrong) was not published")]);
   });
 
+  test("a schedule can be retired once no live process declares it", async () => {
+    const apps = system(backend);
+    const kept = { cron: dailyAt(0) };
+    const [before, after] = [await replica(apps, [kept, { ...kept, name: "old" }]), await replica(apps, [kept])];
+    await Promise.all([before.start(), after.start()]);
+    await expect.poll(after.schedules).toHaveLength(2);
+    await expect(after.bus.retireSchedule("noted", { name: "old" })).rejects.toMatchObject({ code: "conflict" });
+    await before.stop();
+    const retire = () => run(["retire", "schedule", "noted", addressOf(after.database), "--name", "old", "--yes"]);
+    expect(await retire()).toMatchObject({ code: 0, stdout: "Retired schedule noted (old) of shop.\n" });
+    expect(await after.schedules()).toMatchObject([{ name: undefined, instances: 1 }]);
+    await expect(after.bus.retireSchedule("noted", { name: "old" })).rejects.toMatchObject({ code: "not_found" });
+  });
+
   test("in a deploy the newest live declaration is in force, even as all leases lapse at once", async () => {
     const apps = system(backend);
     const [before, after] = [dailyAt(0), dailyAt(1)];

@@ -1,4 +1,4 @@
-import type { Schedules, Timetable } from "../../ports/schedules.ts";
+import type { StoredSchedules, Timetable } from "../../ports/schedules.ts";
 import type { Commits } from "./connection/commits.ts";
 import type { Session } from "./connection/session.ts";
 import { packBundles } from "./packing.ts";
@@ -12,8 +12,10 @@ const readSql = `SELECT now,
       WHERE d.app = $1 AND i.expires_at >= now),
     (SELECT string_agg(state, ',') FROM wirepact.schedules WHERE app = $1)
   FROM wirepact.now_ms() now`;
+const deleteSql =
+  "DELETE FROM wirepact.schedules WHERE app = $1 AND event = $2 AND name = $3 AND revision = $4 RETURNING 1";
 
-export function schedulesOf(session: Session, commits: Commits): Schedules {
+export function schedulesOf(session: Session, commits: Commits): StoredSchedules {
   return {
     declare: async (declaration) =>
       void (await session.query(declareSql, [declaration.owner, JSON.stringify(declaration)])),
@@ -37,5 +39,7 @@ export function schedulesOf(session: Session, commits: Commits): Schedules {
       }
       return hasAdvanced;
     },
+
+    forget: async ({ event, name, revision }) => (await session.query(deleteSql, [event, name, revision])).length > 0,
   };
 }

@@ -1,4 +1,4 @@
-import type { Schedules } from "../../ports/schedules.ts";
+import type { StoredSchedules } from "../../ports/schedules.ts";
 import type { Session } from "./connection/session.ts";
 import { append } from "./outbox.ts";
 
@@ -10,8 +10,10 @@ const liveSql = `SELECT declaration FROM wirepact_declarations d JOIN wirepact_i
 const rowsSql = "SELECT state FROM wirepact_schedules WHERE app = ?";
 const revisionSql = "SELECT revision FROM wirepact_schedules WHERE app = ? AND event = ? AND name = ?";
 const storeSql = "INSERT OR REPLACE INTO wirepact_schedules VALUES (?, ?, ?, ?, ?)";
+const deleteSql =
+  "DELETE FROM wirepact_schedules WHERE app = ? AND event = ? AND name = ? AND revision = ? RETURNING 1";
 
-export function schedulesOf(session: Session): Schedules {
+export function schedulesOf(session: Session): StoredSchedules {
   const { app, sql, commits } = session;
   const parsed = <T>(query: string, ...values: unknown[]): T[] =>
     sql.rows<[string]>(query, app, ...values).map(([text]) => JSON.parse(text));
@@ -36,5 +38,8 @@ export function schedulesOf(session: Session): Schedules {
         append(session, messages);
         return true;
       }),
+
+    forget: ({ event, name, revision }) =>
+      commits.write(() => sql.rows(deleteSql, app, event, name, revision).length > 0),
   };
 }
