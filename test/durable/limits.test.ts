@@ -87,6 +87,29 @@ describe.each(backends)("limits on $name", (backend) => {
     expect(busiest(starts, 50)).toBeLessThanOrEqual(3);
   });
 
+  test("a batch does not wait for more while its limit holds up the rest of a key", async () => {
+    const shop = await system(backend).node("shop");
+    const seen = [];
+    const settings = { via: shop.bus, group: "work", limit: { concurrency: 50 }, waitMs: 600_000 };
+    shop.app.subscribeMany(Placed, (orders) => void seen.push(...orders), settings);
+    const placed = shop.publisher(Placed);
+    await shop.start();
+    const orders = range(4).map((n) => ({ key: "hot", n }));
+    await placed.publishMany(orders);
+    await becomes(seen, orders.slice(0, 3));
+  });
+
+  test("messages that have waited for a limit do not wait again for a full batch", async () => {
+    const shop = await system(backend).node("shop");
+    const seen = [];
+    const settings = { via: shop.bus, group: "work", limit: { concurrency: 3 }, size: 3, waitMs: 600_000 };
+    shop.app.subscribeMany(Noted, (texts) => void seen.push(...texts), settings);
+    const noted = shop.publisher(Noted);
+    await shop.start();
+    await noted.publishMany([..."abcde"]);
+    await becomes(seen, [..."abcde"]);
+  });
+
   test("a paused group starts none of the messages that waited for its limit", async () => {
     const shop = await system(backend).node("shop");
     const held = gate();
@@ -95,6 +118,9 @@ describe.each(backends)("limits on $name", (backend) => {
     await shop.start();
     await noted.publishMany(["a", "b"]);
     await becomes(seen, ["a"]);
+    await expect
+      .poll(async () => (await run(["inspect", "b", addressOf(shop.database)])).stdout)
+      .toMatch(/State +limited.*Outlook +It waits for room/s);
     await shop.bus.pause("work");
     held.open();
     await expect.poll(() => shop.group("work")).toMatchObject({ waiting: 1, running: 0 });
@@ -150,6 +176,21 @@ describe.each(backends)("limits on $name", (backend) => {
     await expect.poll(() => second.lines.length).toBe(3);
     await expect.poll(() => script.group("work")).toMatchObject({ waiting: 5, running: 2, limits: [{ waiting: 3 }] });
   });
+});
+
+test("in the harness too, a batch does not wait for more while its limit holds up the rest of a key", async () => {
+  const via = harness({ store: sqlite(":memory:"), duplicates: false });
+  const app = testApp("shop");
+  const seen = [];
+  const settings = { via, group: "work", limit: { concurrency: 50 }, waitMs: 1000 };
+  app.subscribeMany(Placed, (orders) => void seen.push(...orders.map(({ n }) => n)), settings);
+  const placed = app.publisher(Placed, { via });
+  await app.start();
+  await placed.publishMany(range(4).map((n) => ({ key: "hot", n })));
+  await via.settled();
+  expect(seen).toEqual([0, 1, 2]);
+  await via.advance(1000);
+  expect(seen).toEqual([0, 1, 2, 3]);
 });
 
 test("the harness keeps a rate for each value as its clock advances", async () => {

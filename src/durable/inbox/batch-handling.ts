@@ -70,6 +70,13 @@ export class BatchHandling implements BatchWork {
     return this.#read(sound, room, bytesLeft);
   }
 
+  /** Under a limit, a key's next message can start only once this batch has ended. */
+  async isInTheWay({ items }: Batch<Held>): Promise<boolean> {
+    if (this.#consumer.limits === undefined) return false;
+    const heads = items.filter(({ row }) => row.key !== undefined);
+    return (await this.#read(heads, 1, maxClaimBytes)).length > 0;
+  }
+
   async run(
     batch: Batch<Held>,
     followers: readonly Follower[],

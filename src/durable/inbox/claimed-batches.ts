@@ -20,6 +20,8 @@ export interface BatchWork {
   candidateOf(row: InboxRow): Candidate;
   /** It never rejects. */
   followersOf?(batch: Batch<Held>): Promise<readonly Follower[]>;
+  /** Whether a wait would hold up messages that cannot join the batch. It never rejects. */
+  isInTheWay?(batch: Batch<Held>): Promise<boolean>;
   /** Resolves to each head's settlement, or `undefined` where a transaction has settled it. It never rejects. */
   run(batch: Batch<Held>, followers: readonly Follower[], stop: Cancellation): Promise<(Settlement | undefined)[]>;
 }
@@ -120,11 +122,12 @@ export class ClaimedBatches implements ClaimedWork {
     for (let lookAt = 0; this.#gathering === gathering; ) {
       this.#fill(batch);
       const now = performance.now();
-      const isLast = !batch.wantsMore || now >= dueAt || cancellation.isCancelled;
+      const isDue = now >= dueAt || batch.items.some(({ hasWaited }) => hasWaited);
+      const isLast = !batch.wantsMore || isDue || cancellation.isCancelled;
       if (isLast || now >= lookAt || followers.length >= batch.room) {
         followers = (await this.#work.followersOf?.(batch)) ?? [];
         lookAt = now + lookMs;
-        if (isLast || isFilledBy(followers, batch)) break;
+        if (isLast || isFilledBy(followers, batch) || (await this.#work.isInTheWay?.(batch))) break;
       }
       await gathering.arrivals.wait(Math.min(dueAt, lookAt) - now, cancellation.signal);
     }

@@ -80,7 +80,7 @@ export class Limiter {
     }
     const claimedAt = performance.now();
     const rows = [
-      ...resumed.map(({ line, row }) => this.#place({ row, owner, claimedAt }, line)),
+      ...resumed.map(({ line, row }) => this.#place({ row, owner, claimedAt, hasWaited: true }, line)),
       ...claimed.filter((held) => passed.has(held)).map((held) => this.#place(held, passed.get(held) as string)),
       ...refused,
     ];

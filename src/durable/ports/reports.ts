@@ -146,7 +146,7 @@ export interface LimitStatus {
 export interface Sighting {
   /** `ingress` means that this app received it within the dedup window. */
   readonly stage: Stage | "ingress" | "dead-letter";
-  readonly state: "waiting" | "delayed" | "blocked" | "running" | "retrying" | "received" | "dead";
+  readonly state: "waiting" | "delayed" | "blocked" | "limited" | "running" | "retrying" | "received" | "dead";
   readonly origin: string;
   readonly event: string;
   /** The destination or the group. */

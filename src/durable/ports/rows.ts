@@ -66,6 +66,8 @@ export interface Held {
   readonly owner: string;
   /** By `performance.now()`. */
   readonly claimedAt: number;
+  /** A limit has held it back, so its batch waits no longer. */
+  readonly hasWaited?: boolean;
   /** Under a limit, its attempt's `onStart`. */
   readonly onStart?: () => void;
 }

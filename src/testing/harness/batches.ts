@@ -37,3 +37,11 @@ export function batchOf<Delivery extends Waiting>(
   }
   return batch;
 }
+
+/** As on `durable`, a batch does not wait while its limit keeps out the next message of one of its keys. */
+export function isInTheWay(heads: readonly Waiting[], all: Iterable<Waiting>, { limits }: Consumer): boolean {
+  if (limits === undefined) return false;
+  return [...all].some(
+    (next) => next.line !== undefined && heads.some((head) => head !== next && head.line === next.line),
+  );
+}

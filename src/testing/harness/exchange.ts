@@ -16,7 +16,7 @@ import {
 import type { Dispatch, Message } from "../../transports/port/message.ts";
 import type { Semantics } from "../../transports/port/semantics.ts";
 import type { Purpose } from "../../transports/port/transport.ts";
-import { batchOf } from "./batches.ts";
+import { batchOf, isInTheWay } from "./batches.ts";
 import { HarnessLimits, type Pass, type Sorted, sort } from "./limits.ts";
 import { attemptIn, type TransactingStore } from "./transacting.ts";
 
@@ -326,7 +326,8 @@ export class Exchange {
       pool === first.pool && !isRunning && (expiresAt > this.#now || isDuplicate) && awaitsVersion <= version;
     const batch = batchOf(heads.slice(heads.indexOf(first)).filter(isFit), this.#deliveries, consumer, this.#now);
     for (const own of batch.items) own.startsAt ??= this.#now + (consumer.batching?.waitMs ?? 0);
-    return batch.wantsMore && batch.items.every(({ startsAt = 0 }) => startsAt > this.#now) ? [] : batch.items;
+    const isEarly = batch.wantsMore && batch.items.every(({ startsAt = 0 }) => startsAt > this.#now);
+    return isEarly && !isInTheWay(batch.items, this.#deliveries, consumer) ? [] : batch.items;
   }
 
   #settle(delivery: Delivery, member: Participant, outcome: Outcome): void {

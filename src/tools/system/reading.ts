@@ -147,16 +147,19 @@ export function sentenceOf({ kind, count, blockedKeys = 0, ageMs, cause, remedy,
 }
 
 /** Why a message is where it is, and what will move it. */
-export function outlookOf({ state, stage, lane, key, outcome }: Omit<Shown, "data">): string {
+export function outlookOf({ state, stage, lane, key, outcome, reason }: Omit<Shown, "data">): string {
   if (outcome === "unknown") return "It stays until it is replayed or discarded. It may already have taken effect.";
   if (state === "dead") return "It stays until it is replayed or discarded.";
   if (state === "blocked") return `It is behind an earlier message with the key ${JSON.stringify(key)}.`;
+  if (state === "limited") return "It waits for room under its group's limit, and spends no attempt.";
   if (state === "running") return "A handler has it.";
   if (state === "delayed") return "It is not due yet.";
   if (stage === "delivery") return `It waits for ${lane} to take it.`;
   if (state === "retrying") return "It is retried by itself, and becomes a dead letter after its last attempt.";
   if (stage === "unrouted") return "It waits for its first subscriber, or for an instance to read the registry.";
-  return stage === "inbox" ? "It waits for a handler." : "It waits for a running instance to fan it out.";
+  if (stage !== "inbox") return "It waits for a running instance to fan it out.";
+  if (reason === undefined) return "It waits for a handler.";
+  return "It has spent no attempt, and runs again by itself once what its reason names is over.";
 }
 
 /** A message's facts, in the order in which a person wants them. */

@@ -57,8 +57,8 @@ const stages: Record<Stage, { readonly progress: string; readonly rows: string }
     rows: `wirepact.deliveries o, ${unpacked("wirepact.")} WHERE o.app = $1`,
   },
   inbox: {
-    progress: `CASE WHEN ${is.claimed} THEN 'running' WHEN ${is.blocked} THEN 'blocked' WHEN attempts > 0 THEN 'retrying'
-      ELSE 'waiting' END, grp, attempts, reason`,
+    progress: `CASE WHEN ${is.claimed} THEN 'running' WHEN ${is.blocked} THEN 'blocked'
+      WHEN queue = ${queues.limited} THEN 'limited' WHEN attempts > 0 THEN 'retrying' ELSE 'waiting' END, grp, attempts, reason`,
     rows: `(
       SELECT seq, origin, event, id, envelope, created_at, grp, queue, attempts, reason FROM ${unsettled}
       UNION ALL SELECT m.seq + 1, m.origin, m.event, m.id, m.envelope, m.created_at, o.grp, ${bundleQueue}, 0, NULL

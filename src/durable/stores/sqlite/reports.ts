@@ -58,8 +58,8 @@ const progress: Record<Stage, string> = {
   outbox: "iif(available_at > :now, 'delayed', 'waiting'), NULL, 0, NULL",
   unrouted: "'waiting', NULL, 0, NULL",
   delivery: "iif(attempts > 0, 'retrying', 'waiting'), destination, attempts, reason",
-  inbox: `CASE WHEN ${is.claimed} THEN 'running' WHEN ${is.blocked} THEN 'blocked' WHEN attempts > 0 THEN 'retrying'
-    ELSE 'waiting' END, grp, attempts, reason`,
+  inbox: `CASE WHEN ${is.claimed} THEN 'running' WHEN ${is.blocked} THEN 'blocked'
+    WHEN queue = ${queues.limited} THEN 'limited' WHEN attempts > 0 THEN 'retrying' ELSE 'waiting' END, grp, attempts, reason`,
 };
 const sightings = (stage: Stage, more = ""): string =>
   `SELECT '${stage}', origin, event, created_at, ${progress[stage]}${more} FROM ${stages[stage].table} AS m NOT INDEXED
