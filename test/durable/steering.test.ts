@@ -138,6 +138,42 @@ test("a count that stopped early says so, and an exact one can be had", async ()
   expect((await cliOf(shop)("status --exact")).stdout).toContain("20,001 delayed\n");
 });
 
+describe.each(backends)("a mistake on $name", (backend) => {
+  test.each([false, true])(
+    "a snooze that is returned counts as thrown, with transactional %s",
+    async (transactional) => {
+      const shop = await system(backend).node("shop");
+      const later =
+        transactional && backend.name.toLowerCase() === "sqlite" ? (value) => value : async (value) => value;
+      const seen = shop.on(Noted, "work", (text) => (text === "now" ? snooze(hour) : later(snooze(hour))), {
+        transactional,
+      });
+      const noted = shop.publisher(Noted);
+      await shop.start();
+      await noted.publishMany(["now", "later"]);
+      await shop.bus.flush();
+      expect(new Set(seen).size).toBe(2);
+      expect(await shop.group("work")).toMatchObject({ waiting: 2, retrying: 0 });
+      expect((await cliOf(shop)("inspect later")).stdout).toContain(
+        "It has spent no attempt, and runs again by itself",
+      );
+    },
+  );
+
+  test("a message to an app that cannot be reached, for want of a remote, says how to clear it", async () => {
+    const shop = await system(backend).node("shop");
+    const noted = shop.publisher(Noted);
+    await shop.start();
+    await noted.publish("a", { to: { app: "shpo" } });
+    await expect
+      .poll(async () => (await shop.bus.status()).holds[0]?.remedy, { timeout: 10_000 })
+      .toMatch(/retireRemote/);
+    await expect(shop.bus.retireDestination("shpo")).rejects.toThrow("retire the remote");
+    await shop.bus.retireRemote();
+    expect(await shop.deadLetters(1)).toMatchObject([{ data: "a" }]);
+  });
+});
+
 test("the harness pauses, resumes and retries on its own clock", async () => {
   const via = harness({ store: sqlite(":memory:"), duplicates: false });
   const app = testApp("shop");

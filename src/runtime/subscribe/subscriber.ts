@@ -2,9 +2,10 @@ import { WirepactError } from "../../contract/errors.ts";
 import { checkName } from "../../contract/names.ts";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
 import { checkOptions, type KnownOptions } from "../../contract/options.ts";
+import { isVerdict } from "../../contract/verdicts.ts";
 import { versionsIn } from "../../contract/versions.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
-import { isAsyncFunction, isThenable, type MaybePromise, step } from "../../flow/maybe.ts";
+import { andThen, isAsyncFunction, isThenable, type MaybePromise, step } from "../../flow/maybe.ts";
 import type { Batching } from "../../transports/port/batch.ts";
 import {
   type Attempt,
@@ -214,15 +215,15 @@ export class EventSubscriber implements Consumer {
     const { transactions } = this.#via;
     if (transact === undefined || transactions === undefined) {
       onStart?.();
-      return this.#handler(data, run.ctx);
+      return andThen(this.#handler(data, run.ctx), heed);
     }
     run.beganAt = Number.POSITIVE_INFINITY;
     const begin = (tx: unknown): unknown => {
       run.beganAt = performance.now();
       onStart?.();
       const result = this.#handler(data, run.ctx.within(tx));
-      if (transactions.isSync) return result;
-      run.handling = Promise.resolve(result);
+      if (transactions.isSync) return heed(result);
+      run.handling = Promise.resolve(result).then(heed);
       return run.handling;
     };
     // A store runs the work from a queue, in someone else's async context.
@@ -289,6 +290,12 @@ export class EventSubscriber implements Consumer {
       logger[failure.retryAfterMs === undefined ? "warn" : "debug"](fields, "A handler failed, and will be retried.");
     return failure;
   }
+}
+
+/** A handler that returns `snooze()` or its like, rather than throwing it, has not handled its message. */
+function heed(result: unknown): unknown {
+  if (isVerdict(result)) throw result;
+  return result;
 }
 
 function check(event: Subscribable, handler: Handler, settings: SubscriberSettings): Checks {
