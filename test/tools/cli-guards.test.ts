@@ -280,7 +280,8 @@ test("with no driver installed, each store names the package that it needs", asy
   const file = scratch();
   for (const path of ["dist", "package.json"]) cpSync(join(root, path), file(path), { recursive: true });
   mkdirSync(file("node_modules"));
-  symlinkSync(resolve("node_modules/@msgpack"), file("node_modules/@msgpack"), "junction");
+  for (const path of ["node_modules/@msgpack", "node_modules/croner"])
+    symlinkSync(resolve(path), file(path), "junction");
   const needs = { "better-sqlite3": await withDeadLetters(onSqlite), pg: await postgresUrl() };
   for (const [driver, address] of Object.entries(needs)) {
     const { code, stderr } = await start(["status", address], { from: file(), env: { NODE_PATH: "" } }).ended;
