@@ -5,9 +5,10 @@ import { checkSchema, type InputOf, type OutputOf, type Schema } from "./schema.
 import { type VersionOptions, type Versions, versionsOf } from "./versions.ts";
 
 /** Something that happened, which any number of subscribers may hear of. */
-export interface Event<Input = unknown, Data = unknown, Keyed extends boolean = boolean> extends Versions {
+export interface Event<Input = unknown, Data = unknown, Keyed extends boolean = boolean, Name extends string = string>
+  extends Versions {
   readonly kind: "event";
-  readonly name: string;
+  readonly name: Name;
   readonly schema: Schema<Input, Data>;
   readonly keyed: Keyed;
   partitionKey?(data: Data): PartitionKey;
@@ -43,16 +44,16 @@ type ParsesTwice<S extends Schema> = [OutputOf<S>] extends [InputOf<S>]
   : { readonly error: "An event's schema must accept its own output. Transform the value in the handler." };
 
 /** Declares an event. Messages with the same `partitionKey` keep their order where the transport has partitions. */
-export function event<S extends Schema, Version extends number = 1, Old = unknown>(
-  name: string,
+export function event<S extends Schema, Version extends number = 1, Old = unknown, Name extends string = string>(
+  name: Name,
   schema: S & ParsesTwice<S>,
   options: VersionOptions<S, Version, Old> & { readonly partitionKey: (data: OutputOf<S>) => PartitionKey },
-): Event<InputOf<S>, OutputOf<S>, true>;
-export function event<S extends Schema, Version extends number = 1, Old = unknown>(
-  name: string,
+): Event<InputOf<S>, OutputOf<S>, true, Name>;
+export function event<S extends Schema, Version extends number = 1, Old = unknown, Name extends string = string>(
+  name: Name,
   schema: S & ParsesTwice<S>,
   options?: VersionOptions<S, Version, Old> & { readonly partitionKey?: undefined },
-): Event<InputOf<S>, OutputOf<S>, false>;
+): Event<InputOf<S>, OutputOf<S>, false, Name>;
 export function event(
   name: string,
   schema: Schema,
@@ -81,6 +82,17 @@ export function faultNameOf(eventName: string): string {
 
 export function isFaultName(name: string): boolean {
   return name.startsWith(faultPrefix);
+}
+
+const turnPrefix = "wirepact.turn.";
+
+/** The channel of a workflow's turns, which never leave their app. */
+export function turnNameOf(workflow: string): string {
+  return turnPrefix + workflow;
+}
+
+export function isTurnName(name: string): boolean {
+  return name.startsWith(turnPrefix);
 }
 
 /** The faults of an event. Subscribe to it in the group that its publisher names as `faultsTo`. */

@@ -1,4 +1,4 @@
-import { isFaultName } from "../contract/event.ts";
+import { isFaultName, isTurnName } from "../contract/event.ts";
 import { Loop } from "../flow/loop.ts";
 import { finishesBefore } from "../flow/waiting.ts";
 import type { Consumer } from "../transports/port/consumer.ts";
@@ -180,7 +180,8 @@ export class Background {
       admissions,
       maxEnvelopeBytes: settings.maxMessageBytes + maxLabelBytes + 1,
       receive: (origin, messages) => receive(pipeline, origin, messages),
-      subscriptions: async () => (await store.routes.subscriptions()).filter(({ event }) => !isFaultName(event)),
+      subscriptions: async () =>
+        (await store.routes.subscriptions()).filter(({ event }) => !isFaultName(event) && !isTurnName(event)),
       learn: async (owed) => {
         await this.#owed.learn(owed);
         await this.#outwaitOldBatches(owed);

@@ -9,6 +9,7 @@ export type * from "./ports/limits.ts";
 export type * from "./ports/remote.ts";
 export type * from "./ports/reports.ts";
 export type * from "./ports/rows.ts";
+export type * from "./ports/runs.ts";
 export type * from "./ports/schedules.ts";
 export type * from "./ports/store.ts";
 export { type ScheduleOptions, schedule } from "./schedule/schedule.ts";

@@ -17,6 +17,7 @@ import type { Address, Carrier } from "./ports/carrier.ts";
 import type { Lane, Outgoing } from "./ports/rows.ts";
 import type { Slotted } from "./ports/slots.ts";
 import { everyGroup } from "./ports/target.ts";
+import { DurableRuns } from "./runs/keeper.ts";
 import { Ticker } from "./schedule/ticker.ts";
 import type { Settings } from "./settings.ts";
 
@@ -25,6 +26,7 @@ const pingMs = 2000;
 /** One run of an app on `durable`: the way into the outbox, and the life of the workers behind it. */
 export class DurableLink implements Link, Subject {
   readonly codecs: readonly Codec[];
+  readonly runs = new DurableRuns(() => this.pipeline);
   readonly #plan: Plan;
   readonly #settings: Settings;
   readonly #carrier: Carrier | undefined;
@@ -75,6 +77,7 @@ export class DurableLink implements Link, Subject {
 
   async listen(): Promise<void> {
     this.#background = new Background(this.pipeline, this.#plan, this.#carrier);
+    this.runs.listen(this.#background.lanes);
     await this.#background.start(this.#closing.signal);
     await this.#startTicker(this.#background);
     this.#hasStarted = true;
@@ -118,11 +121,13 @@ export class DurableLink implements Link, Subject {
   }
 
   async drain(deadline: AbortSignal): Promise<void> {
+    this.runs.drain();
     await Promise.all([this.#ticker?.stop(deadline), this.#background?.drain(deadline)]);
   }
 
   async close(deadline: AbortSignal): Promise<void> {
     this.#closing.abort();
+    this.runs.drain();
     try {
       await this.#ticker?.stop(deadline);
       await this.#background?.close(deadline);

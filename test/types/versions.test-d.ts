@@ -22,13 +22,13 @@ test("each up takes its own version's data, and the event has the current type",
       2: { schema: V2, up: (old) => ({ ...old, currency: "EUR" }) },
     },
   });
-  expectTypeOf(Placed).toEqualTypeOf<Event<Current, Current, true>>();
+  expectTypeOf(Placed).toEqualTypeOf<Event<Current, Current, true, "placed">>();
   expectTypeOf(faultOf(Placed)).toEqualTypeOf<FaultEvent<Current>>();
   const Plain = event("placed", V3, {
     version: 2,
     previous: { 1: { schema: V2, up: (old) => ({ ...old, currency: "EUR" }) } },
   });
-  expectTypeOf(Plain).toEqualTypeOf<Event<Current, Current, false>>();
+  expectTypeOf(Plain).toEqualTypeOf<Event<Current, Current, false, "placed">>();
 });
 
 test("a wrong declaration does not compile", () => {

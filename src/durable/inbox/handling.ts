@@ -70,7 +70,7 @@ export class Handling {
     } catch (error) {
       return this.#giveUp(row, messageOf(error));
     }
-    return { message, number: row.attempts + 1, cancellation, onStart: held.onStart };
+    return { message, number: row.attempts + 1, cancellation, onStart: held.onStart, claim: held };
   }
 
   async #giveUp(row: InboxRow, reason: string): Promise<Settlement> {

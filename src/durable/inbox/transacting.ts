@@ -16,6 +16,9 @@ const storeFailureRestMs = 250;
 const endingMs = 1000;
 const handlersFaults = ["commit_failed", "async_callback", "transaction_ended"] as const;
 
+/** Whether the store's own error says that the handler spoilt its transaction. */
+export const isHandlersFault = (error: unknown): boolean => handlersFaults.some((code) => hasCode(error, code));
+
 /** What is known of one attempt's transaction. */
 interface Progress {
   running: Promise<unknown> | undefined;
@@ -100,7 +103,7 @@ export class Transacting {
       if (hasCode(error, "transaction_ended")) progress.endedBy = error;
       if (cancellation.isCancelled) throw error;
       const setback = isSetback(error) ? error : undefined;
-      const isHandlers = hasThrown || handlersFaults.some((code) => hasCode(error, code));
+      const isHandlers = hasThrown || isHandlersFault(error);
       if (setback === undefined && isHandlers) throw error;
       const cause = setback === undefined ? error : setback.cause;
       const restMs = setback === undefined ? storeFailureRestMs : this.#setbacks.excuse(row.seq, setback);

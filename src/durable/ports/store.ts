@@ -21,6 +21,7 @@ import type {
   StoredMessage,
   Stranded,
 } from "./rows.ts";
+import type { Runs } from "./runs.ts";
 import type { StoredSchedules } from "./schedules.ts";
 import type { Slots } from "./slots.ts";
 import type { AwaitedVersions } from "./versions.ts";
@@ -54,6 +55,7 @@ export interface AppStore {
   readonly routes: Routes;
   readonly groups: Groups;
   readonly schedules: StoredSchedules;
+  readonly runs: Runs;
   readonly instances: Instances;
   readonly deadLetters: DeadLetters;
   readonly holds: Holds;

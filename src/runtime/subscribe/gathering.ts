@@ -18,6 +18,7 @@ export function linkWithGathering(via: Transport, plan: Plan, linkOf: (plan: Pla
     close: (deadline) => link.close(deadline),
     publish: link.publish?.bind(link),
     publishIn: link.publishIn?.bind(link),
+    runs: link.runs,
     call: link.call?.bind(link),
     stream: link.stream?.bind(link),
     backlog: link.backlog?.bind(link),

@@ -177,6 +177,11 @@ export class EventSubscriber implements Consumer {
     }
   }
 
+  /** Calls a handler that has no transaction. */
+  protected invoke(data: unknown, ctx: Context, _: Attempt): unknown {
+    return this.#handler(data, ctx);
+  }
+
   readonly #enter = (run: Run): MaybePromise<unknown> => step(this.#guard(this.channel, run.ctx), this.#admitted, run);
 
   readonly #enterBatch = (run: Run): MaybePromise<unknown> => {
@@ -215,7 +220,7 @@ export class EventSubscriber implements Consumer {
     const { transactions } = this.#via;
     if (transact === undefined || transactions === undefined) {
       onStart?.();
-      return andThen(this.#handler(data, run.ctx), heed);
+      return andThen(this.invoke(data, run.ctx, run.attempt), heed);
     }
     run.beganAt = Number.POSITIVE_INFINITY;
     const begin = (tx: unknown): unknown => {

@@ -7,9 +7,6 @@ import type { Transport } from "../../transports/port/transport.ts";
 import { spanning } from "./ending.ts";
 import type { Instruments, Traced } from "./instruments.ts";
 
-/** Milliseconds since the epoch, from which a subscriber measures its lag. */
-const dueHeader = "wirepact-due-at";
-
 function attributesOf({ name }: Transport, operation: "send" | "process", channel: string): Attributes {
   return {
     "messaging.system": name === "kafka" || name === "rabbitmq" ? name : `wirepact.${name}`,
@@ -46,7 +43,7 @@ function beginSend(
     headers: first.headers,
     duration: instruments.durations.send,
   });
-  const headers = { ...traced.headers, [dueHeader]: String(Math.max(availableAt ?? 0, Date.now() + delayMs)) };
+  const headers = { ...traced.headers, [headerNames.dueAt]: String(Math.max(availableAt ?? 0, Date.now() + delayMs)) };
   return {
     traced,
     messages: messages.map((message) => ({ ...message, headers })),
@@ -121,7 +118,7 @@ export function tracedConsumer(instruments: Instruments, via: Transport, consume
     if (outcome.kind === "failed" && isSplit(outcome, given, consumer)) return outcome;
     const isFirst = given.number === 1 && !(outcome.kind === "failed" && outcome.isSnooze);
     for (const { message } of isFirst ? (given.batch ?? [given]) : []) {
-      const lagMs = startedAt - Number(message.headers[dueHeader]);
+      const lagMs = startedAt - Number(message.headers[headerNames.dueAt]);
       // A fault has the headers of the message that failed.
       if (Number.isFinite(lagMs) && message.headers[headerNames.fault] === undefined) {
         durations.lag.record(Math.max(0, lagMs) / 1000, attributes);

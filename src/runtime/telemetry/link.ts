@@ -44,6 +44,7 @@ export function linkWithTelemetry(via: Transport, plan: Plan): Link {
       tracedSend(instruments, via, messages, dispatch, (traced) =>
         link.publishIn?.(tx, traced, dispatch),
       ) as void | Promise<void>,
+    runs: link.runs,
     cancel: link.cancel?.bind(link),
     cancelIn: link.cancelIn?.bind(link),
     call: call && ((request) => calls.call(request, call)),

@@ -82,6 +82,8 @@ export interface Attempt extends BatchParts {
   readonly message: Message;
   /** Counts from 1. */
   readonly number: number;
+  /** The transport's own hold on the message, for its `RunKeeper`. */
+  readonly claim?: unknown;
   /** The transport cancels this to interrupt the handler. */
   readonly cancellation: Cancellation;
   /** Called just before the handler itself, after middleware and in its transaction. If this throws, the attempt fails. */

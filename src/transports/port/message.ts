@@ -52,6 +52,10 @@ export const headerNames = {
   values: "wirepact-context",
   /** Of an event's schema. Version 1 sends none. */
   version: "wirepact-version",
+  /** On a workflow's turn: the id of the message that started the run. */
+  run: "wirepact-run",
+  /** Milliseconds since the epoch, from which a subscriber measures its lag. Only telemetry sets it. */
+  dueAt: "wirepact-due-at",
   traceparent: "traceparent",
   tracestate: "tracestate",
   /** On a fault, whose body is the failed message's: the rest of the `Fault`, as JSON. It alone may be any text. */

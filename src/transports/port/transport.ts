@@ -7,6 +7,7 @@ import type { ItemSource, Reply, Request, Served } from "./calls.ts";
 import type { Consumer, Purpose } from "./consumer.ts";
 import type { Intake } from "./intake.ts";
 import type { Dispatch, Message } from "./message.ts";
+import type { RunKeeper } from "./runs.ts";
 import type { Schedule, ScheduleCount } from "./schedule.ts";
 import type { Semantics } from "./semantics.ts";
 
@@ -139,6 +140,8 @@ export interface Link {
   /** With `transactions`. Deletes the message that waits in a slot, and says whether there was one. */
   cancel?(channel: string, slot: string): Promise<boolean>;
   cancelIn?(tx: unknown, channel: string, slot: string): boolean | Promise<boolean>;
+  /** With `transactions`, for workflows. */
+  readonly runs?: RunKeeper | undefined;
   /** With `nativeRequestReply`. It rejects with `unavailable` when the server cannot be reached, and never resends. */
   call?(request: Request): MaybePromise<Reply>;
   /** Without it: runs a call at once on a server in this process, or gives `undefined` to have it emulated. */

@@ -39,6 +39,6 @@ function nameOf({ event, slot }: Pick<Slotted, "event" | "slot">): string {
   return `${event}\t${Buffer.from(slot).toString("hex")}`;
 }
 
-function fillOrders(messages: readonly Slotted[], ifPending: IfPending): string {
+export function fillOrders(messages: readonly Slotted[], ifPending: IfPending): string {
   return messages.map((message) => `${ifPending}\t${nameOf(message)}\x1c${packBundles([message])}`).join("\f");
 }

@@ -24,6 +24,7 @@ import { joinOf } from "./joining.ts";
 import { outboxOf } from "./outbox.ts";
 import { reportsOf } from "./reports.ts";
 import { routesOf } from "./routes.ts";
+import { runsOf } from "./runs.ts";
 import { schedulesOf } from "./schedules.ts";
 import { slotsOf } from "./slots.ts";
 import { defaultSchema, migrate, schemaSql } from "./tables/migrations.ts";
@@ -169,6 +170,7 @@ class Postgres<Tx> implements PostgresStore<Tx> {
       inbox: inboxOf(session, handlers.transact),
       routes: routesOf(session),
       groups: groupsOf(session),
+      runs: runsOf(session, handlers.transact),
       schedules: schedulesOf(session, commits),
       instances: instancesOf(session, renewals),
       deadLetters: deadLettersOf(session),

@@ -17,14 +17,13 @@ const statusSql = `SELECT event, sum(count) FROM (
   ) GROUP BY event HAVING sum(count) > 0 ORDER BY event`;
 
 export function slotsOf(session: Session): Slots {
-  const { app, sql, commits } = session;
-  const cancel = (event: string, slot: string): boolean => sql.run(cancelSql, app, event, slot, Date.now()) > 0;
+  const { commits } = session;
   return {
     fill: (messages, ifPending, _, signal) =>
       commits.write(() => (signal?.aborted ? undefined : fill(session, messages, ifPending))),
     fillIn: (tx, messages, ifPending) => joining(session, tx, "publish", () => fill(session, messages, ifPending)),
-    cancel: (event, slot) => commits.write(() => cancel(event, slot)),
-    cancelIn: (tx, event, slot) => joining(session, tx, "cancel", () => cancel(event, slot)),
+    cancel: (event, slot) => commits.write(() => cancelSlot(session, event, slot)),
+    cancelIn: (tx, event, slot) => joining(session, tx, "cancel", () => cancelSlot(session, event, slot)),
   };
 }
 
@@ -32,7 +31,11 @@ export function slotStatus({ app, sql }: Session, now: number): SlotStatus[] {
   return sql.rows<[string, number]>(statusSql, { app, now }).map(([event, waiting]) => ({ event, waiting }));
 }
 
-function fill({ app, sql, commits, wakes }: Session, messages: readonly Slotted[], ifPending: IfPending): void {
+export function cancelSlot({ app, sql }: Session, event: string, slot: string): boolean {
+  return sql.run(cancelSql, app, event, slot, Date.now()) > 0;
+}
+
+export function fill({ app, sql, commits, wakes }: Session, messages: readonly Slotted[], ifPending: IfPending): void {
   const now = Date.now();
   for (const message of messages) {
     const { event, slot, availableAt, delayMs = 0 } = message;

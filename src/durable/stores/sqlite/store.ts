@@ -22,6 +22,7 @@ import { limitingOf } from "./limits/limits.ts";
 import { outboxOf } from "./outbox.ts";
 import { reportsOf } from "./reports.ts";
 import { routesOf } from "./routes.ts";
+import { runsOf } from "./runs.ts";
 import { schedulesOf } from "./schedules.ts";
 import { slotsOf } from "./slots.ts";
 import { migrate } from "./tables/migrations.ts";
@@ -107,6 +108,7 @@ class Sqlite implements SqliteStore {
       inbox: { ...inboxOf(session), ...limitingOf(session) },
       routes: routesOf(session),
       groups: groupsOf(session),
+      runs: runsOf(session),
       schedules: schedulesOf(session),
       instances: instancesOf(session),
       deadLetters: deadLettersOf(session),

@@ -14,6 +14,7 @@ import { instances } from "./instances.ts";
 import { limits } from "./limits.ts";
 import { outbox } from "./outbox.ts";
 import { routes } from "./routes.ts";
+import { runs } from "./runs.ts";
 import { schedules } from "./schedules.ts";
 import { settle } from "./settle.ts";
 import { slots } from "./slots.ts";
@@ -38,6 +39,7 @@ const source = [
   followers,
   inboxBundles,
   schedules,
+  runs,
   deliveries,
   instances,
   routes,

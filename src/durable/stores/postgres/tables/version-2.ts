@@ -2,6 +2,7 @@ import { queues } from "../../states.ts";
 import { asQueue } from "./version-1.ts";
 import { groupColumns } from "./version-2-groups.ts";
 import { version2Limits } from "./version-2-limits.ts";
+import { runTables } from "./version-2-runs.ts";
 import { scheduleTables } from "./version-2-schedules.ts";
 import { slotTables } from "./version-2-slots.ts";
 import { versionColumns } from "./version-2-versions.ts";
@@ -102,4 +103,5 @@ ${slotTables}
 ${versionColumns}
 ${version2Limits}
 ${scheduleTables}
+${runTables}
 `;

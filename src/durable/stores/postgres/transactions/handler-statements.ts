@@ -1,6 +1,4 @@
-import type { BatchRows } from "../../../ports/followers.ts";
 import { installedName } from "../functions/index.ts";
-import { seqArray } from "../packing.ts";
 import { dropIfReadOnly } from "./transactor.ts";
 
 /* What Wirepact runs before and after a handler, in the handler's transaction. */
@@ -26,14 +24,14 @@ export function openingOf(schema: string, timeoutMs: number, lock: string): stri
 }
 
 /** Settles under the connection's own role, which it also gets back. Deferred triggers run under the handler's. */
-export function closingOf(schema: string, { heads, followers }: BatchRows, owner: string): string[] {
-  const held = Buffer.from(`${seqArray(heads)} ${seqArray(followers)} ${owner}`).toString("hex");
+export function closingOf(schema: string, settler: "settle_handler" | "settle_step", text: string): string[] {
+  const held = Buffer.from(text).toString("hex");
   return [
     `RELEASE ${savepoint}`,
     `CLOSE ${guard}`,
     `SELECT set_config('wirepact.handler_role', current_setting('role'), true),
       set_config('role', current_setting('wirepact.role'), false)`,
-    `SELECT ${schema}.${installedName("settle_handler")}(convert_from(decode('${held}', 'hex'), 'UTF8')) IS NULL,
+    `SELECT ${schema}.${installedName(settler)}(convert_from(decode('${held}', 'hex'), 'UTF8')) IS NULL,
       set_config('role', current_setting('wirepact.handler_role'), true)`,
   ];
 }

@@ -15,6 +15,7 @@ import {
   wasRaised,
 } from "../connection/failures.ts";
 import { newLock, type Session } from "../connection/session.ts";
+import { seqArray } from "../packing.ts";
 import { cancelSql, closingOf, handingOver, openingOf, undoing } from "./handler-statements.ts";
 import type { Transactor } from "./transactor.ts";
 
@@ -23,12 +24,12 @@ const serverSlackMs = 1000;
 /** A statement that a finished handler has left running is cancelled after this long, and so is each after it. */
 const leftoverMs = 100;
 
+/** A workflow's step settles no row. `step` gives the order that records it. */
+export type HandlerJob =
+  TransactionalJob | (Omit<TransactionalJob, "owner" | "seq" | "batch"> & { readonly step: () => string });
+
 /** Runs a handler's transaction, and rejects as `Inbox.transact` does. */
-export async function runHandler<Tx>(
-  transactor: Transactor<Tx>,
-  session: Session,
-  job: TransactionalJob,
-): Promise<unknown> {
+export async function runHandler<Tx>(transactor: Transactor<Tx>, session: Session, job: HandlerJob): Promise<unknown> {
   const lock = newLock();
   const open = await begin(transactor, session, job, lock);
   const undo = (error: unknown): Promise<unknown> => undoHandler(open, session, lock, error);
@@ -38,11 +39,9 @@ export async function runHandler<Tx>(
     ).catch(async (error) => {
       throw await undo(error);
     });
-    await open
-      .commit(closingOf(session.schema, job.batch ?? { heads: [job.seq], followers: [] }, job.owner))
-      .catch(async (error) => {
-        throw sqlStateOf(error) === sqlStates.failedTransaction ? await undo(swallowedFailure()) : blameCommit(error);
-      });
+    await open.commit(closingFor(session, job)).catch(async (error) => {
+      throw sqlStateOf(error) === sqlStates.failedTransaction ? await undo(swallowedFailure()) : blameCommit(error);
+    });
     return result;
   } catch (error) {
     await open.rollBack();
@@ -50,10 +49,16 @@ export async function runHandler<Tx>(
   }
 }
 
+function closingFor({ schema }: Session, job: HandlerJob): string[] {
+  if ("step" in job) return closingOf(schema, "settle_step", job.step());
+  const { heads, followers } = job.batch ?? { heads: [job.seq], followers: [] };
+  return closingOf(schema, "settle_handler", `${seqArray(heads)} ${seqArray(followers)} ${job.owner}`);
+}
+
 async function begin<Tx>(
   transactor: Transactor<Tx>,
   session: Session,
-  job: TransactionalJob,
+  job: HandlerJob,
   lock: string,
 ): Promise<OpenTransaction<Tx>> {
   const timeoutMs = Math.min(job.timeoutMs + serverSlackMs, maxTimerMs);

@@ -1,22 +1,21 @@
 import type { Semaphore } from "../../../../flow/semaphore.ts";
 import { Setback } from "../../../inbox/setbacks.ts";
 import type { Lane } from "../../../ports/rows.ts";
-import type { TransactionalJob } from "../../../ports/store.ts";
 import { sqlStateOf, sqlStates } from "../connection/failures.ts";
 import type { Session } from "../connection/session.ts";
 import { laneName } from "../inbox.ts";
-import { runHandler } from "./handler-transaction.ts";
+import { type HandlerJob, runHandler } from "./handler-transaction.ts";
 import type { PoolShares } from "./pool-shares.ts";
 import type { Transactor } from "./transactor.ts";
 
 /** Runs one app's transactional handlers, each subscription's in its share of the pool. */
 export class Handlers<Tx> {
-  readonly #run: (job: TransactionalJob) => Promise<unknown>;
+  readonly #run: (job: HandlerJob) => Promise<unknown>;
   readonly #shares: PoolShares;
   readonly #lanes = new Map<string, Semaphore>();
 
   constructor(session: Session, transactor: Transactor<Tx>, shares: PoolShares, isSharing: boolean) {
-    const run = (job: TransactionalJob): Promise<unknown> => runHandler(transactor, session, job);
+    const run = (job: HandlerJob): Promise<unknown> => runHandler(transactor, session, job);
     this.#run = isSharing ? (job) => run(job).catch(excuseDeadlock) : run;
     this.#shares = shares;
   }
@@ -26,7 +25,7 @@ export class Handlers<Tx> {
     return this.#shares.limit;
   };
 
-  readonly transact = (job: TransactionalJob): Promise<unknown> =>
+  readonly transact = (job: HandlerJob): Promise<unknown> =>
     this.#shares.run(this.#shareOf(job.lane), () => this.#run(job), job.cancellation);
 
   close(): void {

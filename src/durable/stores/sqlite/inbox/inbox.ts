@@ -90,7 +90,7 @@ export function laneIdOf({ app, sql }: Session, { event, group }: Lane): number 
 }
 
 /** No row is owned by instance 0, which stands for one that is gone. */
-function instanceOf(session: Session, owner: string): number {
+export function instanceOf(session: Session, owner: string): number {
   return remember(session, owner, () => session.sql.value<number>(`SELECT ${ownerId}`, owner) ?? 0);
 }
 

@@ -1,0 +1,116 @@
+import { hasCode } from "../../contract/errors.ts";
+import { maxTimerMs } from "../../contract/numbers.ts";
+import { snooze } from "../../contract/verdicts.ts";
+import { backoffMs } from "../../flow/backoff.ts";
+import type { Cancellation } from "../../flow/cancellation.ts";
+import { newId } from "../../flow/ids.ts";
+import { realPause } from "../../flow/real-time.ts";
+import type { HeldRun, RunChange, RunKey, RunNews, StepTransaction } from "../../transports/port/runs.ts";
+import { isSetback, Setbacks } from "../inbox/setbacks.ts";
+import { isHandlersFault } from "../inbox/transacting.ts";
+import type { Pipeline } from "../pipeline.ts";
+import type { Held } from "../ports/rows.ts";
+import type { RunHold } from "../ports/runs.ts";
+import type { CatchingUp } from "./catching-up.ts";
+import { deathOf, timerOf } from "./messages.ts";
+
+const storeBackoff = { initialDelayMs: 50, maxDelayMs: 1000 };
+
+interface TurnFacts {
+  readonly pipeline: Pipeline;
+  readonly run: RunKey;
+  /** Of the run's start. */
+  readonly messageId: string;
+  readonly held: Held;
+  readonly cancellation: Cancellation;
+  readonly catchingUp: CatchingUp;
+  readonly isDraining: () => boolean;
+}
+
+export async function holdRun(turn: TurnFacts): Promise<HeldRun | undefined> {
+  const { pipeline, run, messageId, held, isDraining } = turn;
+  const { runs } = pipeline.store;
+  const hold: RunHold = { workflow: run.workflow, id: run.id, owner: held.owner, token: newId() };
+  const open = await persist(turn, () => runs.hold(hold, messageId));
+  if (open === "ended") return undefined;
+  if (open === "lost") throw snooze(storeBackoff.initialDelayMs);
+  let skewMs = open.now - performance.now();
+
+  async function record(change: RunChange): Promise<RunNews | undefined> {
+    const { pause, ending } = change;
+    const timer = pause?.wakeAt === undefined ? undefined : timerOf(run, held.row, pause.wakeAt);
+    const death = ending?.state === "failed" ? deathOf(run, held.row, source, ending.error) : undefined;
+    // If a write commits and its answer is lost, the repeat is refused, and the next turn finds it done.
+    const reply = await persist(turn, () => runs.record(hold, { ...change, timer, death }));
+    if (reply !== undefined) skewMs = reply.now - performance.now();
+    return reply;
+  }
+
+  const { source, steps, news, isCancelRequested } = open;
+  return {
+    ...{ steps, news, isCancelRequested, isDraining, record },
+    identity: `${pipeline.app}\t${messageId}\t${source}`,
+    now: () => Math.floor(performance.now() + skewMs),
+    after(ms, callback) {
+      const timer = setTimeout(callback, Math.min(maxTimerMs, ms));
+      return () => clearTimeout(timer);
+    },
+    transact: async (job) => ((await transact(turn, hold, job)) ? record({ steps: [] }) : undefined),
+    catchUp: () => persist(turn, () => turn.catchingUp.wait()),
+  };
+}
+
+/** A step that has run is not given up because the store is away. */
+async function persist<Result>({ pipeline, cancellation }: TurnFacts, work: () => Promise<Result>): Promise<Result> {
+  for (let failures = 0; ; failures++) {
+    if (cancellation.isCancelled) throw cancellation.reason;
+    try {
+      const result = await work();
+      pipeline.outage.recovered(persist);
+      return result;
+    } catch (error) {
+      if (hasCode(error, "cancelled")) throw error;
+      pipeline.outage.failed(persist, error);
+      await realPause(backoffMs(storeBackoff, failures + 1), cancellation.signal);
+    }
+  }
+}
+
+/** Resolves to whether the turn still holds the run. A failure that is not the step's own spends no attempt. */
+async function transact({ pipeline, held }: TurnFacts, hold: RunHold, job: StepTransaction): Promise<boolean> {
+  const { store, outage, settings } = pipeline;
+  const { cancellation } = job;
+  const lane = { group: hold.workflow, event: held.row.event };
+  const setbacks = new Setbacks();
+  for (let failures = 1; ; failures++) {
+    let hasThrown = false;
+    const blame = (error: unknown): never => {
+      hasThrown = true;
+      throw error;
+    };
+    const work = (tx: unknown): unknown => {
+      try {
+        const result = job.work(tx);
+        return settings.store.transactions.isSync ? result : Promise.resolve(result).catch(blame);
+      } catch (error) {
+        return blame(error);
+      }
+    };
+    try {
+      await store.runs.transact({ ...job, lane, hold, work });
+      return true;
+    } catch (error) {
+      if (cancellation.isCancelled) throw error;
+      if (isSetback(error)) {
+        const restMs = setbacks.excuse(0, error);
+        if (restMs === undefined) throw error.cause;
+        await realPause(restMs);
+      } else if (hasThrown || isHandlersFault(error)) throw error;
+      else if (hasCode(error, "conflict")) return false;
+      else {
+        outage.failed(persist, error);
+        await realPause(backoffMs(storeBackoff, failures), cancellation.signal);
+      }
+    }
+  }
+}

@@ -1,0 +1,77 @@
+import { isTurnName } from "../../contract/event.ts";
+import { Loop } from "../../flow/loop.ts";
+import type { Attempt } from "../../transports/port/consumer.ts";
+import { headerNames } from "../../transports/port/message.ts";
+import type { Encoded, HeldRun, RunKeeper, RunKey, RunRecord, Started } from "../../transports/port/runs.ts";
+import { idleMs, type Pipeline } from "../pipeline.ts";
+import type { Held, Lane } from "../ports/rows.ts";
+import { CatchingUp } from "./catching-up.ts";
+import { holdRun } from "./held-run.ts";
+import { newRunOf } from "./messages.ts";
+
+/** Keeps workflows' runs in the store. */
+export class DurableRuns implements RunKeeper {
+  readonly #pipeline: () => Pipeline;
+  readonly #catchingUp = new Map<string, CatchingUp>();
+  #upkeep: Loop | undefined;
+  #isDraining = false;
+
+  constructor(pipeline: () => Pipeline) {
+    this.#pipeline = pipeline;
+  }
+
+  /** An app with no workflow has no upkeep for them. */
+  listen(lanes: readonly Lane[]): void {
+    const pipeline = this.#pipeline();
+    for (const { group } of lanes.filter(({ event }) => isTurnName(event))) {
+      const feeding = lanes.filter((lane) => lane.group === group && !isTurnName(lane.event));
+      this.#catchingUp.set(group, new CatchingUp(pipeline.store, feeding, () => this.#isDraining));
+      this.#upkeep ??= new Loop({ step: () => forget(pipeline), outage: pipeline.outage });
+    }
+  }
+
+  drain(): void {
+    this.#isDraining = true;
+    void this.#upkeep?.stop();
+  }
+
+  start(run: RunKey, attempt: Attempt): Promise<Started> {
+    return this.#pipeline().store.runs.start(newRunOf(run, (attempt.claim as Held).row, attempt.message));
+  }
+
+  deliver(run: RunKey, attempt: Attempt, data: Encoded, keepMs: number): Promise<boolean> {
+    const { origin, event, id } = (attempt.claim as Held).row;
+    return this.#pipeline().store.runs.deliver(run, { receipt: `${id}\t${origin}\t${event}`, event, data }, keepMs);
+  }
+
+  hold(run: RunKey, attempt: Attempt): Promise<HeldRun | undefined> {
+    return holdRun({
+      pipeline: this.#pipeline(),
+      run,
+      messageId: attempt.message.headers[headerNames.run] ?? "",
+      held: attempt.claim as Held,
+      cancellation: attempt.cancellation,
+      catchingUp: this.#catchingUp.get(run.workflow) as CatchingUp,
+      isDraining: () => this.#isDraining,
+    });
+  }
+
+  cancel(run: RunKey): Promise<boolean> {
+    return this.#pipeline().store.runs.cancel(run);
+  }
+
+  get(run: RunKey): Promise<RunRecord | undefined> {
+    return this.#pipeline().store.runs.get(run);
+  }
+}
+
+async function forget({ store, logger }: Pipeline): Promise<number> {
+  const { hasMore, unclaimed } = await store.runs.forget();
+  for (const { workflow, id, event } of unclaimed) {
+    logger.warn(
+      { workflow, runId: id, event },
+      "An awaited event was dropped, since no run with its id started within keepEventsMs. Check the id that on() gives.",
+    );
+  }
+  return hasMore ? 1 : idleMs;
+}

@@ -1,0 +1,41 @@
+import { newId } from "../../flow/ids.ts";
+import { headerNames, type Message } from "../../transports/port/message.ts";
+import type { RunKey, StoredError } from "../../transports/port/runs.ts";
+import { correlationOf, deadLetterOf } from "../dead-letter.ts";
+import { type Label, plainOutgoing, seal, unseal } from "../outbox/envelope.ts";
+import type { Row } from "../ports/rows.ts";
+import type { NewRun, RunWrite } from "../ports/runs.ts";
+import type { Slotted } from "../ports/slots.ts";
+
+/* A run's messages: turns are made from its start, and its timers and its dead letter from a turn. */
+
+/** What a turn leaves out of the start message. */
+type Source = Pick<Row, "origin" | "event"> & Pick<Label, "key" | "faultsTo">;
+
+export function newRunOf({ workflow, id }: RunKey, row: Row, { headers }: Message): NewRun {
+  const { label, body } = unseal(row.envelope);
+  const source: Source = { origin: row.origin, event: row.event, key: row.key, faultsTo: label.faultsTo };
+  const { [headerNames.dueAt]: _, ...carried } = headers;
+  const own = { [headerNames.correlationId]: correlationOf(row.id, headers), [headerNames.run]: row.id };
+  return {
+    ...{ workflow, id, messageId: row.id, source: JSON.stringify(source), priority: row.priority },
+    envelope: seal({ priority: label.priority, contentType: label.contentType, headers: { ...carried, ...own } }, body),
+  };
+}
+
+export function timerOf({ id }: RunKey, { origin, event, key, priority, envelope }: Row, at: number): Slotted {
+  const route = { destinations: [origin], isDirected: true };
+  return { ...plainOutgoing, ...route, origin, event, id: newId(), key, priority, envelope, availableAt: at, slot: id };
+}
+
+/** The dead letter is of the start message, so its publisher gets the fault, and a replay reaches the workflow. */
+export function deathOf(run: RunKey, turn: Row, source: string, error: StoredError | undefined): RunWrite["death"] {
+  const { origin, event, key, faultsTo }: Source = JSON.parse(source);
+  const { label, body } = unseal(turn.envelope);
+  const { [headerNames.run]: id = "", ...headers } = label.headers ?? {};
+  const envelope = seal({ ...label, key, faultsTo, headers }, body);
+  const message = { origin, event, id, key, priority: turn.priority, group: run.workflow, ttlMs: undefined, envelope };
+  const reason = `Run ${JSON.stringify(run.id)} failed. ${error?.message}`;
+  const death = { stage: "inbox", lane: run.workflow, reason, attempts: 1, isUnknown: false } as const;
+  return { message, letter: deadLetterOf(turn.origin, { ...message, seq: 0, attempts: 1 }, death) };
+}

@@ -1,0 +1,49 @@
+import type { Encoded, Ending, ListedRun, RunQuery, RunState, StepRecord } from "../ports/runs.ts";
+
+/* How both stores keep runs. What no query tests is one JSON text, beside the bytes of a result. */
+
+export const runUpkeep = {
+  batch: 200,
+  /** How long a failed run whose dead letter is still there is kept before the next look. */
+  reprieveMs: 60 * 60_000,
+} as const;
+
+export function factsOf({ result, ...facts }: StepRecord | Ending): string {
+  return JSON.stringify({ ...facts, contentType: result?.contentType });
+}
+
+export function fromFacts<Whole extends { readonly result?: Encoded | undefined }>(
+  text: string,
+  body: Uint8Array | null,
+): Whole {
+  const { contentType, ...facts } = JSON.parse(text);
+  // A driver may give an empty body as NULL.
+  return contentType === undefined ? facts : { ...facts, result: { contentType, body: body ?? new Uint8Array() } };
+}
+
+export const byNumber = (one: StepRecord, other: StepRecord): number => one.number - other.number;
+
+export const runColumns =
+  "seq, workflow, id, state, is_cancel_requested, message_id, started_at, ended_at, wake_at, awaiting, ending";
+
+type Listed = [unknown, string, string, RunState, unknown, string, unknown, unknown, unknown, string, string | null];
+
+/** PostgreSQL gives numbers and booleans as text. */
+export function toListedRun(values: readonly unknown[]): ListedRun {
+  const [seq, workflow, id, state, isCancelled, messageId, startedAt, endedAt, wakeAt, awaiting, ending] =
+    values as Listed;
+  return {
+    ...{ seq: Number(seq), workflow, id, state, messageId, startedAt: Number(startedAt) },
+    isCancelRequested: isCancelled === 1 || isCancelled === "t",
+    endedAt: endedAt === null ? undefined : Number(endedAt),
+    wakeAt: state !== "waiting" || wakeAt === null ? undefined : Number(wakeAt),
+    awaiting: state === "waiting" ? JSON.parse(awaiting) : [],
+    error: ending === null ? undefined : JSON.parse(ending).error,
+  };
+}
+
+/** The tests of a query, each with a `?` for its value. */
+export function runFilters({ workflow, id, state, before }: RunQuery): [sql: string, value: unknown][] {
+  const tests = { "workflow = ?": workflow, "id = ?": id, "state = ?": state, "seq < ?": before };
+  return Object.entries(tests).filter(([, value]) => value !== undefined);
+}

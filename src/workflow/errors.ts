@@ -1,0 +1,33 @@
+import { type ErrorCode, messageOf, quote, WirepactError } from "../contract/errors.ts";
+import { isAnyError } from "../contract/kinds.ts";
+import { isVerdict } from "../contract/verdicts.ts";
+import type { StoredError } from "../transports/port/runs.ts";
+
+const maxTextLength = 2000;
+
+export const cancelledError: StoredError = {
+  name: "WirepactError",
+  message: "The run was cancelled.",
+  code: "cancelled",
+};
+
+export function storedFormOf(thrown: unknown): StoredError {
+  const error = isVerdict(thrown) ? (thrown.cause ?? thrown) : thrown;
+  const { name = "Error", code } = isAnyError(error) ? (error as Error & { code?: unknown }) : {};
+  return {
+    name: String(name).slice(0, maxTextLength),
+    message: messageOf(error).slice(0, maxTextLength),
+    ...(typeof code === "string" && { code: code.slice(0, maxTextLength) }),
+    ...(Number.isFinite(code) && { code: code as number }),
+  };
+}
+
+export function errorFrom({ name, message, code }: StoredError): Error {
+  if (name === "WirepactError" && typeof code === "string") return new WirepactError(code, message);
+  return Object.assign(new Error(message), { name }, code !== undefined && { code });
+}
+
+/** A mistake in the workflow's code. It fails the run, and no `catch` sees it. */
+export function misuse(step: unknown, fault: string, code: ErrorCode = "invalid_argument"): WirepactError {
+  return new WirepactError(code, `Step ${quote(step)} ${fault}`);
+}
