@@ -19,6 +19,7 @@ import { scheduleScenarios } from "./store/schedules.ts";
 import { slotScenarios } from "./store/slots.ts";
 import { targetScenarios } from "./store/targets.ts";
 import { versionScenarios } from "./store/versions.ts";
+import { workflowScenarios } from "./store/workflows.ts";
 
 const roles = {
   outbox: outboxScenarios,
@@ -37,6 +38,7 @@ const roles = {
   holds: holdScenarios,
   reports: reportScenarios,
   runs: runScenarios,
+  workflows: workflowScenarios,
 };
 
 /** What every store must do. `create` makes an empty database, once for each scenario. */

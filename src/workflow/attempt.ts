@@ -6,7 +6,7 @@ import type { Cancellation } from "../flow/cancellation.ts";
 import type { Logger } from "../flow/logger.ts";
 import { isThenable } from "../flow/maybe.ts";
 import { currentAsyncContext } from "../runtime/handler/async-context.ts";
-import { failureOf, loggable } from "../runtime/handler/failures.ts";
+import { failureOf, heed, loggable } from "../runtime/handler/failures.ts";
 import { outwait } from "../runtime/handler/overrun.ts";
 import { supervise } from "../runtime/handler/supervise.ts";
 import { transactInScope } from "../runtime/handler/transaction-scope.ts";
@@ -164,6 +164,7 @@ export class StepAttempt {
   #encode(value: unknown): Encoded | undefined {
     if (this.misuse !== undefined) throw this.misuse;
     if (this.#cancellation.isCancelled) throw this.#cancellation.reason;
+    heed(value);
     try {
       return this.around.values.encodeResult(value, `Step ${quote(this.call.name)}`);
     } catch (error) {

@@ -1,4 +1,3 @@
-import { quote } from "../contract/errors.ts";
 import type { StepRecord } from "../transports/port/runs.ts";
 import { bounds } from "./bounds.ts";
 import { type Call, type Request, StepPromise } from "./call.ts";
@@ -100,7 +99,7 @@ export class Journal {
       throw misuse(name, `is past the limit of ${bounds.steps} steps in a run. ${remedy}`, "too_large");
     }
     if (this.#bytes > bounds.runBytes) {
-      const fault = `cannot begin, since the results of the run's steps take over ${quote(bounds.runBytes)} bytes.`;
+      const fault = `cannot begin, since the results of the run's steps take over ${bounds.runBytes} bytes.`;
       throw misuse(name, `${fault} ${remedy}`, "too_large");
     }
     const record: StepRecord = {

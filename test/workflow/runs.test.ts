@@ -88,8 +88,8 @@ describe.each(backends)("a workflow on $name", (backend) => {
     const thrown = [new Error("first"), snooze(1), retryAfter(1)];
     const work = ({ attempt, idempotencyKey }) => {
       tries.push([attempt, idempotencyKey, currentContext().correlationId]);
-      if (thrown.length > 0) throw thrown.shift();
-      return idempotencyKey;
+      if (thrown.length > 1) throw thrown.shift();
+      return thrown.shift() ?? idempotencyKey;
     };
     const body = async (_, run) => [await run.step("a", work, { retry: quickly }), await run.step("b", work)];
     const shop = await replica(system(backend), body);

@@ -25,6 +25,12 @@ export function failureOf(error: unknown, isUncertain: boolean): Failure {
   };
 }
 
+/** A handler that returns `snooze()` or its like, rather than throwing it, has not handled its message. */
+export function heed(result: unknown): unknown {
+  if (isVerdict(result)) throw result;
+  return result;
+}
+
 /** A handler's error as it counts on a transport. Where nothing comes again, a snooze is a mistake. */
 export function errorOn({ name, semantics }: Transport, error: unknown): unknown {
   if (semantics.delivery !== "at-most-once" || !isVerdict(error) || !error.isSnooze) return error;

@@ -2,7 +2,6 @@ import { WirepactError } from "../../contract/errors.ts";
 import { checkName } from "../../contract/names.ts";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
 import { checkOptions, type KnownOptions } from "../../contract/options.ts";
-import { isVerdict } from "../../contract/verdicts.ts";
 import { versionsIn } from "../../contract/versions.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
 import { andThen, isAsyncFunction, isThenable, type MaybePromise, step } from "../../flow/maybe.ts";
@@ -32,7 +31,7 @@ import { type Guard, guardOf } from "../handler/authentication.ts";
 import type { BatchMessage } from "../handler/context.ts";
 import { Context } from "../handler/context.ts";
 import { Encoding } from "../handler/encoding.ts";
-import { errorOn, failureOf, loggable } from "../handler/failures.ts";
+import { errorOn, failureOf, heed, loggable } from "../handler/failures.ts";
 import { checkMiddleware, type Middleware } from "../handler/middleware.ts";
 import { outwait } from "../handler/overrun.ts";
 import { Scope, scopes, unnamed } from "../handler/scope.ts";
@@ -295,12 +294,6 @@ export class EventSubscriber implements Consumer {
       logger[failure.retryAfterMs === undefined ? "warn" : "debug"](fields, "A handler failed, and will be retried.");
     return failure;
   }
-}
-
-/** A handler that returns `snooze()` or its like, rather than throwing it, has not handled its message. */
-function heed(result: unknown): unknown {
-  if (isVerdict(result)) throw result;
-  return result;
 }
 
 function check(event: Subscribable, handler: Handler, settings: SubscriberSettings): Checks {
