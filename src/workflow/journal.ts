@@ -31,6 +31,10 @@ export class Journal {
     for (const record of stored) this.#note(record);
   }
 
+  get size(): number {
+    return this.#records.size;
+  }
+
   /** Matches a request to its stored step, or begins one. It throws a misuse. */
   open(request: Request, now: number): Call {
     const { name, kind } = request;

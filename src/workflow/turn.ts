@@ -30,7 +30,7 @@ type Verdict =
  *   1. With a verdict, it waits for running steps, and stores the ending.
  *   2. It gives the function one stored outcome. Being stored first, an outcome is the same now as in a replay.
  *   3. It ends waits: by a cancel, then by an event, then by their time.
- *   4. It rests while steps run.
+ *   4. It rests while steps run, or through a very short wait.
  *   5. It pauses the run. The function's promises then never settle, so no `catch` or `finally` runs.
  */
 export class Turn {
@@ -115,9 +115,10 @@ export class Turn {
     if (this.#giveNext() || (waits.isCancelling && (await waits.cancel()))) return false;
     if (waits.mayHaveEvent || (isBusy && waits.hasUnstored)) await waits.look();
     else if (waits.wakeAt <= held.now()) await this.#takeDue();
-    else if (!waits.isEmpty && !isBusy) return this.#pause();
+    else if (!waits.isEmpty && !isBusy && this.#isWorthPausing) return this.#pause();
     else if (!waits.isEmpty) {
-      if (!(await this.#rest(Math.min(lookMs, waits.wakeAt - held.now())))) await waits.look();
+      const dueMs = waits.wakeAt - held.now();
+      if (!(await this.#rest(Math.min(lookMs, dueMs))) && dueMs > lookMs) await waits.look();
     } else if (!(await this.#rest(isBusy ? undefined : bounds.stalledMs))) {
       const message = `The workflow has awaited something that is not a step for ${bounds.stalledMs} ms. Move it into run.step().`;
       this.#decide({ kind: "misused", error: new WirepactError("timeout", message) });
@@ -144,6 +145,12 @@ export class Turn {
   async #takeDue(): Promise<void> {
     if (!this.#around.held.isDraining()) for (const call of await this.#waits.takeDue()) this.#attempt(call);
     else this.#decide({ kind: "given-up" });
+  }
+
+  /** Otherwise a long run of short waits would spend most of its time in replays. */
+  get #isWorthPausing(): boolean {
+    const { held, journal } = this.#around;
+    return this.#waits.wakeAt - held.now() > journal.size * (held.replayMsPerStep ?? 0);
   }
 
   async #pause(): Promise<boolean> {

@@ -216,6 +216,16 @@ describe.each(backends)("a workflow on $name", (backend) => {
     expect(ran).toEqual([]);
   });
 
+  test("spends a long run's short waits in one turn", async () => {
+    let turns = 0;
+    const shop = await started(backend, async (_, run) => {
+      turns++;
+      await Promise.all(range(500).map((n) => run.step(`step ${n}`, () => n)));
+      for (const n of range(5)) await run.sleep(`sleep ${n}`, 5);
+    });
+    expect([(await shop.reaches("done")).steps.length, turns]).toEqual([505, 1]);
+  });
+
   test("keeps early events, and ends one wait with each, in order", async () => {
     const shop = await replica(system(backend), async (_, run) => {
       const notes = [];

@@ -15,6 +15,7 @@ import type { CatchingUp } from "./catching-up.ts";
 import { deathOf, timerOf } from "./messages.ts";
 
 const storeBackoff = { initialDelayMs: 50, maxDelayMs: 1000 };
+const replayMsPerStep = 0.02;
 
 interface TurnFacts {
   readonly pipeline: Pipeline;
@@ -48,7 +49,7 @@ export async function holdRun(turn: TurnFacts): Promise<HeldRun | undefined> {
 
   const { source, steps, news, isCancelRequested } = open;
   return {
-    ...{ steps, news, isCancelRequested, isDraining, record },
+    ...{ steps, news, isCancelRequested, isDraining, record, replayMsPerStep },
     identity: `${pipeline.app}\t${messageId}\t${source}`,
     now: () => Math.floor(performance.now() + skewMs),
     after(ms, callback) {

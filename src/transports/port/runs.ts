@@ -132,6 +132,8 @@ export interface HeldRun extends RunNews {
   /** Tells this run from any other that has had its id. */
   readonly identity: string;
   readonly steps: readonly StepRecord[];
+  /** About how long a turn takes to replay one step. A wait that is shorter than the replay does not pause the run. */
+  readonly replayMsPerStep?: number;
   /** The process is stopping, so no further step should begin. */
   isDraining(): boolean;
   now(): number;
