@@ -1,5 +1,5 @@
 import type { Backlog } from "../../contenders/wirepact-durable.ts";
-import { controlsOf, timeOf, untilWaiting } from "../../drivers/backlog.ts";
+import { backlogFindings, controlsOf, timeOf, untilWaiting } from "../../drivers/backlog.ts";
 import type { Layout } from "../../drivers/layout.ts";
 import { startPipeline } from "../../drivers/pipeline.ts";
 import { bulk, onEachStore, type Store } from "../../drivers/stores.ts";
@@ -37,35 +37,8 @@ function beside(store: Store, backlog: Backlog): Study {
       const peakRssMb = await trial.peakRssMb();
 
       const waiting = `${formatFigure(count)} messages are ${reasons[backlog]}`;
-      const peerName = "Wirepact, no backlog";
-      return [
-        {
-          row: "",
-          work: `Other traffic, 100 messages per transaction, while ${waiting}.`,
-          unit: "msg/s",
-          target: 0.8,
-          peerName,
-          ours: { ...after, peakRssMb },
-          peer: before,
-        },
-        {
-          row: "memory",
-          work: "The larger process's peak memory, from its start to the end of that row.",
-          unit: "MB",
-          limit: 200,
-          ours: { value: peakRssMb },
-        },
-        {
-          row: "status",
-          work: `status() while ${waiting}.`,
-          unit: "ms",
-          lowerIsBetter: true,
-          limit: 100,
-          peerName,
-          ours: statusAfter,
-          peer: statusBefore,
-        },
-      ];
+      const traffic = { work: "Other traffic, 100 messages per transaction", unit: "msg/s" };
+      return backlogFindings(traffic, waiting, { before, after, statusBefore, statusAfter, peakRssMb });
     },
   };
 }
