@@ -1,5 +1,5 @@
 import type { Follower } from "../../ports/followers.ts";
-import { type Claimed, type InboxRow, type Lane, pausedClaim, type Settlement } from "../../ports/rows.ts";
+import { type InboxRow, type Lane, pausedClaim, type Settlement } from "../../ports/rows.ts";
 import type { Inbox } from "../../ports/store.ts";
 import { queues } from "../states.ts";
 import type { Values } from "./connection/connections.ts";
@@ -8,18 +8,10 @@ import { limitingOf } from "./limits.ts";
 import { LowWater, type Scan } from "./low-water.ts";
 import { bundleBytes, packDeadLetter, seqArray, toRow, unpack } from "./packing.ts";
 
-/**
- * This many handled rows are settled beside the claim, on another connection, since settling and ingress take turns
- * and a claim need not wait for either. Settling them twice is harmless, should only one of the two calls fail.
- */
-const manyHandled = 200;
-
 const followersSql = "SELECT * FROM wirepact.read_followers($1, $2, $3, $4, $5, $6, $7, $8)";
 
 export function inboxOf(session: Session, transact: Inbox["transact"]): Inbox {
   const marks = new Map<string, LowWater>();
-  /** A claim beside their settlement would open them. */
-  const holdingBundles = new Set<LowWater>();
   const exchangeSql = `SELECT c.*, CASE WHEN o_summary IS NOT NULL THEN ${session.announce} END
     FROM wirepact.claim(wirepact.settle($1, $2, $3, $4, $5, $6, $7), $8, $9, $10, $11, $7, $12) c`;
   /** Numbers exchanges and releases, so that a release can fence the exchanges before it. */
@@ -47,8 +39,6 @@ export function inboxOf(session: Session, transact: Inbox["transact"]): Inbox {
     const found = await session.query(exchangeSql, [...settling, ...claiming], { name: "exchange" });
     const last = found.pop() as Values;
     const summary: Scan | "paused" = JSON.parse(last[11] as string);
-    if (found.some(isBundle)) holdingBundles.add(mark);
-    else holdingBundles.delete(mark);
     session.wake(last.at(-1) ?? "");
     if (summary === "paused") return pausedClaim;
     mark.note(from, summary);
@@ -61,6 +51,7 @@ export function inboxOf(session: Session, transact: Inbox["transact"]): Inbox {
   };
 
   return {
+    exchange,
     transact,
     ...limitingOf(session, () => ++calls, rowsOf),
 
@@ -74,21 +65,6 @@ export function inboxOf(session: Session, transact: Inbox["transact"]): Inbox {
       if (messages.length > 0) await session.call("receive", [bundleBytes(messages), dropUnrouted]);
     },
 
-    async exchange(lane, owner, settlements, claim): Promise<Claimed> {
-      const handled = settlements.filter(isHandled);
-      const isOneCall = handled.length < manyHandled || claim.limit === 0 || holdingBundles.has(markOf(lane));
-      if (isOneCall) return exchange(lane, owner, settlements, claim);
-      const others = settlements.filter((settlement) => !isHandled(settlement));
-      const [settled, claimed] = await Promise.all([
-        exchange(lane, owner, handled, { limit: 0, suspects: false }),
-        exchange(lane, owner, others, claim),
-      ]);
-      const nextDueMs = Math.min(settled.nextDueMs, claimed.nextDueMs);
-      return claimed.rows.length === 0 && nextDueMs === 0
-        ? exchange(lane, owner, [], claim)
-        : { ...claimed, nextDueMs };
-    },
-
     release: ({ group, event }, owner, keep) =>
       session.perform("release_rows", [group, event, owner, ++calls, seqArray(keep)]),
 
@@ -100,12 +76,9 @@ export function laneName({ group, event }: Lane): string {
   return `${group}\t${event}`;
 }
 
-function isBundle(values: Values): boolean {
-  return values[12] !== null;
-}
-
 function rowsOf(values: Values, { group }: Lane): InboxRow | InboxRow[] {
-  if (!isBundle(values)) {
+  const isBundle = values[12] !== null;
+  if (!isBundle) {
     return Object.assign(toRow(values), {
       crashes: Number(values[10]),
       crashedMsAgo: values[13] === null ? undefined : Number(values[13]),
