@@ -1,6 +1,6 @@
 import { isFaultName, isTurnName } from "../contract/event.ts";
 import { Loop } from "../flow/loop.ts";
-import { finishesBefore } from "../flow/waiting.ts";
+import { farewell, finishesBefore } from "../flow/waiting.ts";
 import type { Consumer } from "../transports/port/consumer.ts";
 import type { Plan, Readiness } from "../transports/port/transport.ts";
 import { Courier } from "./delivery/courier.ts";
@@ -20,7 +20,6 @@ import type { Lane } from "./ports/rows.ts";
 import type { WorkStage } from "./ports/store.ts";
 import { declareRetention, upkeep } from "./upkeep.ts";
 
-const leaveMs = 250;
 const oldBatchMs = 500;
 
 /** All the background work of one process: the relay, couriers, inbox workers and upkeep, under one lease. */
@@ -122,8 +121,7 @@ export class Background {
       await this.#pipeline.store.instances.leave(this.#lease.owner);
     });
     // Leaving spares replicas the wait for the lease, so it gets a moment past the deadline.
-    const leaving = left.catch(() => {});
-    if (!(await finishesBefore(leaving, deadline))) await finishesBefore(leaving, AbortSignal.timeout(leaveMs));
+    await farewell(left, deadline);
     void this.#lease.stop();
     await this.#remote?.close();
   }

@@ -9,7 +9,6 @@ export const connectMs = 10_000;
 /** How long closing waits for work in progress, before it cuts the connections. */
 const closeMs = 250;
 
-const guarded = new WeakSet<Pool>();
 export const ignore = (): void => {};
 
 export function loadPg(): typeof import("pg") {
@@ -18,8 +17,7 @@ export function loadPg(): typeof import("pg") {
 
 /** pg reports a broken connection as an event too, which ends the process if nothing listens. Its queries still fail. */
 export function guard(pool: Pool): Pool {
-  if (guarded.has(pool)) return pool;
-  guarded.add(pool);
+  if (pool.listeners("acquire").includes(ignoreErrors)) return pool;
   return pool.on("error", ignore).on("acquire", ignoreErrors);
 }
 

@@ -26,6 +26,12 @@ export function finishesBefore(work: Promise<unknown>, signal: AbortSignal, ms?:
   });
 }
 
+/** Waits for a goodbye until the deadline, and a moment more, which a late stop needs. It never rejects. */
+export async function farewell(work: Promise<unknown>, deadline: AbortSignal): Promise<void> {
+  const ended = work.catch(() => {});
+  if (!(await finishesBefore(ended, deadline))) await finishesBefore(ended, AbortSignal.timeout(250));
+}
+
 /** Lets one waiter sleep until there is work. A wake that comes while it is busy ends its next wait at once. */
 export class Wakeup {
   #isPending = false;
@@ -46,11 +52,11 @@ export class Wakeup {
       const release = (): void => {
         this.#release = undefined;
         clearTimeout(timer);
-        signal?.removeEventListener("abort", release);
+        stopListening?.();
         resolve();
       };
       const timer = setTimeout(release, Math.min(ms, maxTimerMs));
-      signal?.addEventListener("abort", release);
+      const stopListening = signal && onAbort(signal, release);
       this.#release = release;
     });
   }

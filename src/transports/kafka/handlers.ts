@@ -1,5 +1,6 @@
 import type { Cancellation } from "../../flow/cancellation.ts";
 import { Fifo } from "../../flow/fifo.ts";
+import { pause } from "../../flow/waiting.ts";
 import { HandlerPool, type Job } from "../kit/handler-pool.ts";
 import { attemptsSpent, type Consumer, retryDelayMs } from "../port/consumer.ts";
 import { bury } from "./dead-letters.ts";
@@ -90,7 +91,7 @@ export class Handlers {
 
   #retry(taken: Taken, delayMs: number): void {
     taken.isBlocking = taken.isOrdered;
-    taken.partition.after(delayMs, () => {
+    void pause(delayMs, taken.partition.stopping).then(() => {
       this.#due.push(taken);
       this.#pool.fill();
     });

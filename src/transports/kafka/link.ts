@@ -1,4 +1,3 @@
-import { setMaxListeners } from "node:events";
 import { messageOf, WirepactError } from "../../contract/errors.ts";
 import { backoffMs } from "../../flow/backoff.ts";
 import { finishesBefore, pause } from "../../flow/waiting.ts";
@@ -32,7 +31,6 @@ export class KafkaLink implements Link {
   constructor(plan: Plan, settings: Settings) {
     const { app, logger, codecs, consumers, intake } = plan;
     this.#plan = plan;
-    setMaxListeners(0, this.#closing.signal);
     this.#cluster = new Cluster(settings, app, this.#closing.signal);
     this.#health = new Health("Reading from Kafka", logger);
     this.#outlets = new Outlets(this.#cluster, new Health("Publishing to Kafka", logger));

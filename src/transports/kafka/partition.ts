@@ -1,6 +1,4 @@
-import { maxTimerMs } from "../../contract/numbers.ts";
 import { Fifo } from "../../flow/fifo.ts";
-import { onAbort } from "../../flow/shared-signal.ts";
 import { Running } from "../kit/running.ts";
 import type { Fetched } from "./log.ts";
 import type { FetchedRecord, Origin } from "./messages.ts";
@@ -91,17 +89,6 @@ export class Partition {
     this.#taken.delete(record);
     this.#bytes -= record.bytes + recordCost;
     if (wasFull && this.hasRoom) this.#onRoom();
-  }
-
-  /** Runs something later, unless the partition has stopped by then. */
-  after(delayMs: number, work: () => void): void {
-    if (this.stopping.aborted) return;
-    const stopListening = onAbort(this.stopping, () => clearTimeout(timer));
-    const run = (): void => {
-      stopListening();
-      work();
-    };
-    const timer = setTimeout(run, Math.min(delayMs, maxTimerMs));
   }
 
   stop(): void {

@@ -1,19 +1,12 @@
 import type * as amqp from "amqplib";
 import { isWirepactError, WirepactError } from "../../contract/errors.ts";
 import { setImmediate } from "../../flow/real-time.ts";
-import { finishesBefore } from "../../flow/waiting.ts";
+import { farewell } from "../../flow/waiting.ts";
 import type { Address, Settings } from "./settings.ts";
 
 export type Driver = typeof amqp;
 
 export const ignore = (): void => {};
-const graceMs = 250;
-
-/** Waits for a goodbye until the deadline, and a moment more, so that the last acks of a late stop still arrive. */
-export async function farewell(work: Promise<unknown>, deadline: AbortSignal): Promise<void> {
-  const ended = work.catch(ignore);
-  if (!(await finishesBefore(ended, deadline))) await finishesBefore(ended, AbortSignal.timeout(graceMs));
-}
 
 /** One AMQP connection, made when a channel is wanted. After a loss it is made again, to the next node. */
 export class Connection {

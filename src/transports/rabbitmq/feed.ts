@@ -1,5 +1,5 @@
 import type { ConfirmChannel, ConsumeMessage } from "amqplib";
-import { farewell } from "./connection.ts";
+import { farewell } from "../../flow/waiting.ts";
 import { KeptChannel, type Surroundings } from "./kept-channel.ts";
 import { Session } from "./session.ts";
 import type { QueuePlan } from "./topology.ts";

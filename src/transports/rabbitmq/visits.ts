@@ -1,4 +1,3 @@
-import { setMaxListeners } from "node:events";
 import type { Channel } from "amqplib";
 import { pause } from "../../flow/waiting.ts";
 import type { Connection } from "./connection.ts";
@@ -21,7 +20,6 @@ export class Visits {
   constructor(connection: Connection, sender: Sender) {
     this.#connection = connection;
     this.#sender = sender;
-    setMaxListeners(0, this.#stopping.signal);
   }
 
   /** Visits the queue from now on, until it turns out not to exist. */
