@@ -1,6 +1,6 @@
+export type { GivenUp } from "./harness/dead-letters.ts";
 export {
   type DurableHarness,
-  type GivenUp,
   type Harness,
   type HarnessControls,
   type HarnessOptions,

@@ -129,7 +129,9 @@ export class StepAttempt {
       const watched = work.then((late) => {
         if ("news" in late) ended = late;
       });
-      await outwait({ work: [watched, this.#running], timeoutMs, logger: this.around.logger, fields: this.#fields });
+      const { held, logger } = this.around;
+      const signal = held.overrunMs === undefined ? undefined : AbortSignal.timeout(held.overrunMs);
+      await outwait({ work: [watched, this.#running], timeoutMs, logger, fields: this.#fields }, signal);
       return ended;
     };
     return supervise<Ended, Ended>(work, this.#cancellation, timeoutMs, {

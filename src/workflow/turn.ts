@@ -21,7 +21,8 @@ const againMs = 20;
 type Verdict =
   | { readonly kind: "returned"; readonly value: unknown }
   | { readonly kind: "threw" | "misused"; readonly error: unknown }
-  | { readonly kind: "given-up" };
+  | { readonly kind: "given-up" }
+  | { readonly kind: "replayed" };
 
 /*
  * A turn runs the workflow's function from its start, and goes on until the run ends or has only waits left. Each round
@@ -43,6 +44,8 @@ export class Turn {
   /** What the turn itself failed with, if it was given up for that. */
   #failure: unknown;
   #isPausing = false;
+  /** The function has been given an outcome that this turn stored. */
+  #hasAdvanced = false;
   /** Something has happened since the round began. */
   #isStirred = false;
   #onStir: (() => void) | undefined;
@@ -69,6 +72,7 @@ export class Turn {
         );
       }
       const call = journal.open(request, held.now());
+      held.replaying?.asked(call.name, call.kind);
       const isStored = this.#stored.has(call.record);
       if (!isStored && this.#mayBegin(call)) this.#attempt(call);
       else if (call.record.state === "waiting") this.#waits.add(call, isStored);
@@ -113,7 +117,8 @@ export class Turn {
       return !isBusy;
     }
     if (this.#giveNext() || (waits.isCancelling && (await waits.cancel()))) return false;
-    if (waits.mayHaveEvent || (isBusy && waits.hasUnstored)) await waits.look();
+    if (this.#isReplayDue) this.#decide({ kind: "replayed" });
+    else if (waits.mayHaveEvent || (isBusy && waits.hasUnstored)) await waits.look();
     else if (waits.wakeAt <= held.now()) await this.#takeDue();
     else if (!waits.isEmpty && !isBusy && this.#isWorthPausing) return this.#pause();
     else if (!waits.isEmpty) {
@@ -131,6 +136,7 @@ export class Turn {
     const { journal, values } = this.#around;
     const call = journal.take(() => this.#running.size === 0 && !this.#waits.hasSteps);
     if (call === undefined) return false;
+    this.#hasAdvanced ||= !this.#stored.has(call.record);
     const { name, state, event, result, error } = call.record;
     try {
       if (state !== "done" && error !== undefined) call.promise.reject(errorFrom(error));
@@ -163,7 +169,11 @@ export class Turn {
 
   #mayBegin({ work, isShielded }: Call): boolean {
     const isHeldBack = this.#isPausing || this.#around.held.isDraining() || (this.#waits.isCancelling && !isShielded);
-    return work !== undefined && !isHeldBack;
+    return work !== undefined && !isHeldBack && !this.#isReplayDue;
+  }
+
+  get #isReplayDue(): boolean {
+    return this.#around.held.replaying !== undefined && this.#hasAdvanced && this.#running.size === 0;
   }
 
   async #attempt(call: Call): Promise<void> {
@@ -188,8 +198,17 @@ export class Turn {
 
   async #end(verdict: Verdict): Promise<void> {
     if (verdict.kind === "given-up") throw this.#failure ?? snooze(againMs);
+    if (verdict.kind === "replayed") return;
     const { held, journal, key, logger } = this.#around;
     const { cause, ...ending } = this.#endingOf(verdict);
+    if (verdict.kind !== "misused") {
+      try {
+        held.replaying?.ended(ending);
+      } catch (error) {
+        return this.#end({ kind: "misused", error });
+      }
+      if (this.#isReplayDue) return;
+    }
     const dropped = { state: "dropped", wakeAt: undefined, endedAt: held.now() } as const;
     const steps = ending.state === "failed" ? [] : journal.unfinished().map((record) => ({ ...record, ...dropped }));
     if ((await held.record({ steps, ending: { ...ending, keepMs: this.#keepMs } })) === undefined) throw holdLost;
@@ -198,7 +217,9 @@ export class Turn {
     logger.error(fields, "A run failed, and its start became a dead letter. Replay that to go on with the run.");
   }
 
-  #endingOf(verdict: Exclude<Verdict, { kind: "given-up" }>): Omit<Ending, "keepMs"> & { readonly cause?: unknown } {
+  #endingOf(
+    verdict: Exclude<Verdict, { kind: "given-up" | "replayed" }>,
+  ): Omit<Ending, "keepMs"> & { readonly cause?: unknown } {
     const { journal, values } = this.#around;
     let cause: unknown;
     try {

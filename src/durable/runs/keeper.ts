@@ -1,4 +1,5 @@
 import { isTurnName } from "../../contract/event.ts";
+import type { Logger } from "../../flow/logger.ts";
 import { Loop } from "../../flow/loop.ts";
 import type { Attempt } from "../../transports/port/consumer.ts";
 import { headerNames } from "../../transports/port/message.ts";
@@ -67,11 +68,13 @@ export class DurableRuns implements RunKeeper {
 
 async function forget({ store, logger }: Pipeline): Promise<number> {
   const { hasMore, unclaimed } = await store.runs.forget();
-  for (const { workflow, id, event } of unclaimed) {
-    logger.warn(
-      { workflow, runId: id, event },
-      "An awaited event was dropped, since no run with its id started within keepEventsMs. Check the id that on() gives.",
-    );
-  }
+  for (const event of unclaimed) logUnclaimed(logger, event);
   return hasMore ? 1 : idleMs;
+}
+
+export function logUnclaimed(logger: Logger, { workflow, id, event }: RunKey & { readonly event: string }): void {
+  logger.warn(
+    { workflow, runId: id, event },
+    "An awaited event was dropped, since no run with its id started within keepEventsMs. Check the id that on() gives.",
+  );
 }

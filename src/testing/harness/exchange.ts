@@ -1,5 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import { WirepactError } from "../../contract/errors.ts";
+import { isTurnName } from "../../contract/event.ts";
 import { expiredReason, withLastError } from "../../durable/dead-letter.ts";
 import { rankOf } from "../../durable/outbox/envelope.ts";
 import type { RetryFilter } from "../../durable/ports/groups.ts";
@@ -25,7 +26,7 @@ export interface Sent {
   readonly purpose: Purpose;
   readonly message: Message;
   readonly dispatch: Dispatch;
-  /** The one pool that may have it, for a fault. */
+  /** The one pool that may have it, for a fault or a replay. */
   readonly pool?: string;
   readonly onUnrouted?: () => void;
   /** For a message in a slot that has come due: frees the slot, and resolves to whether the message was still there. */
@@ -40,7 +41,7 @@ export interface Participant {
 
 export interface Death {
   readonly sent: Sent;
-  readonly member: Participant;
+  readonly member: { readonly app: string; readonly consumer: Pick<Consumer, "group" | "pool"> };
   readonly reason: string;
   readonly attempts: number;
   readonly isUnknown: boolean;
@@ -177,6 +178,16 @@ export class Exchange {
     return waiting.length;
   }
 
+  /** Whether a workflow's pool is handling a start or an event, or is about to. */
+  isFeeding(name: string): boolean {
+    const running = [...this.#deliveries].filter(({ isRunning }) => isRunning);
+    const next = this.#startable().filter(({ pool, awaitsVersion = 1 }) =>
+      pool.members.some(({ consumer }) => (consumer.versions?.version ?? 1) >= awaitsVersion),
+    );
+    const feeds = ({ pool, sent }: Delivery): boolean => pool.name === name && !isTurnName(sent.message.channel);
+    return this.#releasing !== undefined || [...running, ...next].some(feeds);
+  }
+
   /** It must not pass `nextDueMs`, or what comes due would run late. */
   tick(ms: number): void {
     this.#now += ms;
@@ -291,7 +302,14 @@ export class Exchange {
     const onTimeout = (): void => inMicrotask(() => cancellation.cancel(undefined));
     const parts = Array.from(passes, ([{ sent, attempts, line }, pass]) => ({
       line,
-      attempt: { message: sent.message, number: attempts + 1, cancellation, onTimeout, onStart: pass?.onStart },
+      attempt: {
+        message: sent.message,
+        claim: sent,
+        number: attempts + 1,
+        cancellation,
+        onTimeout,
+        onStart: pass?.onStart,
+      },
     }));
     const run = (given: Attempt): Promise<Outcome> =>
       store && consumer.isTransactional ? attemptIn(store, consumer, given) : consumer.attempt(given);
@@ -345,7 +363,8 @@ export class Exchange {
     } else if (outcome.kind === "handled") {
       // As after a crash between a handler and its ack, which a transactional handler does not have.
       const repeats = redelivers && this.#rules.duplicates && !consumer.isTransactional && consumer.purpose !== "reply";
-      if (!repeats || delivery.isDuplicate) this.#deliveries.delete(delivery);
+      // A workflow's turn is repeated step by step, in `runs/keeper.ts`.
+      if (!repeats || delivery.isDuplicate || isTurnName(consumer.channel)) this.#deliveries.delete(delivery);
       delivery.isDuplicate = true;
     } else if (!redelivers) this.#deliveries.delete(delivery);
   }

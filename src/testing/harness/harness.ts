@@ -10,9 +10,10 @@ import { type Memory, memory } from "../../transports/memory/memory.ts";
 import type { Semantics } from "../../transports/port/semantics.ts";
 import type { Plan, Transport } from "../../transports/port/transport.ts";
 import type { CommitMarkers } from "./commit-markers.ts";
+import { type GivenUp, HarnessDeadLetters } from "./dead-letters.ts";
 import { Exchange, type Sent } from "./exchange.ts";
-import { faultFor } from "./faults.ts";
 import { type Bench, HarnessLink } from "./link.ts";
+import { RunBook } from "./runs/book.ts";
 import { HarnessSchedules } from "./schedules.ts";
 import { type Steering, steeringOf } from "./steering.ts";
 import type { TransactingStore } from "./transacting.ts";
@@ -20,18 +21,10 @@ import type { TransactingStore } from "./transacting.ts";
 export interface HarnessOptions {
   /** False stops an at-least-once harness from running each handler twice. Default: true. */
   readonly duplicates?: boolean;
+  /** False stops a workflow's function from being run again from its start after each step. Default: true. */
+  readonly replays?: boolean;
   /** Where the harness's clock starts. With it, `availableAt` goes by that clock too. Default: the real time. */
   readonly startAt?: Date;
-}
-
-/** A message that a subscriber gave up on. */
-export interface GivenUp {
-  readonly event: string;
-  readonly messageId: string;
-  readonly app: string;
-  readonly group: string | undefined;
-  readonly reason: string;
-  readonly attempts: number;
 }
 
 export interface HarnessControls {
@@ -63,8 +56,11 @@ export function harness<S extends Semantics = Memory["semantics"]>(
 export function harness(
   options: HarnessOptions & { readonly like?: Transport; readonly store?: TransactingStore<unknown, boolean> } = {},
 ): Harness<Semantics> {
-  checkOptions("harness()", options, { like: true, store: true, duplicates: true, startAt: true });
-  const { store, duplicates = true, startAt } = options;
+  checkOptions("harness()", options, { like: true, store: true, duplicates: true, replays: true, startAt: true });
+  const { store, duplicates = true, replays = true, startAt } = options;
+  if (typeof duplicates !== "boolean" || typeof replays !== "boolean") {
+    throw new WirepactError("invalid_config", "duplicates and replays must each be true or false.");
+  }
   if (startAt !== undefined && !(isDate(startAt) && Number.isFinite(startAt.getTime()))) {
     throw new WirepactError("invalid_config", 'startAt must be a valid Date, such as new Date("2030-01-01T00:00Z").');
   }
@@ -77,7 +73,7 @@ export function harness(
   const like = store === undefined ? (options.like ?? memory()) : durable({ store });
   const { semantics, facets, maxMessageBytes, transactions } = like;
   const published: { readonly channel: string; decode(): unknown }[] = [];
-  const deadLetters: GivenUp[] = [];
+  const deadLetters = new HarnessDeadLetters((sent) => exchange.send(sent));
   const seen = new Set<string>();
   const commits = new Set<CommitMarkers>();
 
@@ -86,23 +82,11 @@ export function harness(
     duplicates,
     startAt: startAt?.getTime(),
     store,
-    bury(death): void {
-      const { sent, member, reason, attempts } = death;
-      const { app, consumer } = member;
-      deadLetters.push({
-        event: sent.message.channel,
-        messageId: sent.message.id,
-        app,
-        group: consumer.group,
-        reason,
-        attempts,
-      });
-      const fault = faultFor(death);
-      if (fault !== undefined) exchange.send(fault);
-    },
+    bury: (death) => deadLetters.bury(death),
   });
 
   const schedules = new HarnessSchedules(() => exchange.time);
+  const runs = new RunBook(exchange, deadLetters);
 
   function send(sent: Sent, { codecs }: Plan): void {
     const { id, channel, body } = sent.message;
@@ -124,7 +108,7 @@ export function harness(
     }
   }
 
-  const bench: Bench = { exchange, store, commits, schedules, send };
+  const bench: Bench = { exchange, store, commits, schedules, runs, replays, send };
   const [hasEvents, hasServices] = [facets.publisher || facets.subscribe, facets.serve || facets.client];
   const direct: Transport = {
     name: `harness(${like.name})`,
@@ -141,7 +125,7 @@ export function harness(
     check: store && ((plan) => durable({ store }).check?.(plan) ?? []),
     // The runtime emulates calls only where they are not native, so here the harness asks for that itself.
     link: semantics.nativeRequestReply ? (plan) => linkWithCalls(direct, plan) : direct.link,
-    ...(store && steeringOf(exchange)),
+    ...(store && steeringOf(exchange, deadLetters)),
     settled,
     now: () => new Date(exchange.time),
     async advance(ms: number): Promise<void> {
@@ -150,11 +134,12 @@ export function harness(
         const stepMs = Math.min(leftMs, exchange.nextDueMs, schedules.nextDueMs);
         leftMs -= stepMs;
         exchange.tick(stepMs);
+        runs.forget();
         await settled();
       }
     },
     published: <Data>({ name }: Event<unknown, Data>) =>
       published.filter(({ channel }) => channel === name).map(({ decode }) => decode() as Data),
-    deadLetters: () => [...deadLetters],
+    deadLetters: () => deadLetters.list(),
   };
 }

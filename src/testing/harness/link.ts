@@ -5,19 +5,25 @@ import type { Dispatch, Message } from "../../transports/port/message.ts";
 import type { Link, Plan, PublishControl, Purpose, Readiness } from "../../transports/port/transport.ts";
 import { CommitMarkers } from "./commit-markers.ts";
 import type { Exchange, Sent } from "./exchange.ts";
+import type { RunBook } from "./runs/book.ts";
+import { HarnessRuns } from "./runs/keeper.ts";
 import type { HarnessSchedules } from "./schedules.ts";
 import { slotMarker, takeMarker } from "./slot-markers.ts";
+import type { TransactingStore } from "./transacting.ts";
 
 /** What the links of one harness share. */
 export interface Bench {
   readonly exchange: Exchange;
-  readonly store: Store | undefined;
+  readonly store: TransactingStore | undefined;
+  readonly runs: RunBook;
   readonly schedules: HarnessSchedules;
   readonly commits: Set<CommitMarkers>;
+  readonly replays: boolean;
   send(sent: Sent, plan: Plan): void;
 }
 
 export class HarnessLink implements Link {
+  readonly runs: HarnessRuns | undefined;
   readonly #plan: Plan;
   readonly #bench: Bench;
   #seats: { readonly purpose: Purpose; readonly running: Running; leave(): void }[] = [];
@@ -28,6 +34,8 @@ export class HarnessLink implements Link {
   constructor(plan: Plan, bench: Bench) {
     this.#plan = plan;
     this.#bench = bench;
+    const { store } = bench;
+    this.runs = store && new HarnessRuns(plan, { ...bench, store });
   }
 
   async open(): Promise<void> {
@@ -81,10 +89,12 @@ export class HarnessLink implements Link {
 
   drain(deadline: AbortSignal): Promise<void> {
     this.#unschedule?.();
+    this.runs?.drain();
     return this.#leave((purpose) => purpose !== "reply", deadline);
   }
 
   async close(deadline: AbortSignal): Promise<void> {
+    this.runs?.drain();
     await this.#leave(() => true, deadline);
     if (this.#commits === undefined) return;
     this.#bench.commits.delete(this.#commits);
@@ -120,7 +130,7 @@ export class HarnessLink implements Link {
       this.#seats.push({
         purpose: consumer.purpose,
         running,
-        leave: this.#bench.exchange.join({ app, consumer, running }),
+        leave: this.#bench.exchange.join({ app, consumer: this.runs?.wrap(consumer) ?? consumer, running }),
       });
     }
   }

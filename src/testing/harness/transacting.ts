@@ -3,6 +3,7 @@ import type { Store } from "../../durable/ports/store.ts";
 import type { Cancellation } from "../../flow/cancellation.ts";
 import type { TransactionOptions } from "../../runtime/handler/transaction-scope.ts";
 import { type Attempt, type Consumer, handled, hopeless, type Outcome } from "../../transports/port/consumer.ts";
+import type { StepTransaction } from "../../transports/port/runs.ts";
 
 export type TransactingStore<Tx = unknown, Sync extends boolean = boolean> = Store<Tx, Sync> & {
   transaction(work: (tx: Tx) => never, options?: TransactionOptions): Promise<unknown>;
@@ -16,12 +17,8 @@ export async function attemptIn(store: TransactingStore, consumer: Consumer, att
   async function transact(work: (tx: unknown) => unknown, cancellation: Cancellation): Promise<unknown> {
     // Middleware may call `next` again.
     if (verdict !== undefined) throw new WirepactError("conflict", "The message's transaction has already ended.");
-    const untilCancelled = (tx: unknown): unknown => {
-      if (cancellation.isCancelled) throw cancellation.reason;
-      return store.transactions.isSync ? work(tx) : Promise.race([work(tx), rejectionOn(cancellation)]);
-    };
     try {
-      const result = await store.transaction(untilCancelled as () => never, { isolation: consumer.isolation });
+      const result = await transactOn(store, { work, cancellation, isolation: consumer.isolation });
       verdict = handled;
       return result;
     } catch (error) {
@@ -34,6 +31,18 @@ export async function attemptIn(store: TransactingStore, consumer: Consumer, att
   await Promise.allSettled([running]);
   // A transaction that did not commit is known to have had no effect.
   return verdict ?? (outcome.kind === "failed" ? { ...outcome, isUncertain: false } : outcome);
+}
+
+/** A transaction that rolls back as soon as it is cancelled. */
+export function transactOn(
+  store: TransactingStore,
+  { work, cancellation, isolation }: Pick<StepTransaction, "work" | "cancellation" | "isolation">,
+): Promise<unknown> {
+  const untilCancelled = (tx: unknown): unknown => {
+    if (cancellation.isCancelled) throw cancellation.reason;
+    return store.transactions.isSync ? work(tx) : Promise.race([work(tx), rejectionOn(cancellation)]);
+  };
+  return store.transaction(untilCancelled as () => never, { isolation });
 }
 
 function rejectionOn(cancellation: Cancellation): Promise<never> {

@@ -127,6 +127,17 @@ export interface StepTransaction {
   readonly record: () => StepRecord;
 }
 
+/**
+ * Asks for a replay at each step, and compares the passes. Once the function has been given a new outcome and no step is
+ * running, the turn resolves with the run still held, and must be attempted again. What these methods throw is a misuse.
+ */
+export interface Replaying {
+  /** The function has called one of the run's methods. */
+  asked(name: string, kind: StepKind): void;
+  /** The function has returned or thrown. */
+  ended(ending: Pick<Ending, "state" | "result" | "error">): void;
+}
+
 /** A run as one turn holds it. Its writes wait out a failing store, until the turn's attempt is cancelled. */
 export interface HeldRun extends RunNews {
   /** Tells this run from any other that has had its id. */
@@ -134,6 +145,9 @@ export interface HeldRun extends RunNews {
   readonly steps: readonly StepRecord[];
   /** About how long a turn takes to replay one step. A wait that is shorter than the replay does not pause the run. */
   readonly replayMsPerStep?: number;
+  /** Only the test harness has these two. The second cuts short the wait for a step that was told to stop. */
+  readonly replaying?: Replaying | undefined;
+  readonly overrunMs?: number;
   /** The process is stopping, so no further step should begin. */
   isDraining(): boolean;
   now(): number;
