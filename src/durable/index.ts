@@ -2,6 +2,16 @@ export { type Durable, durable } from "./durable.ts";
 export type { DeadLetter, DeadLetterPage, DeadLetterQuery } from "./operator/dead-letters.ts";
 export type { Operator } from "./operator/operator.ts";
 export type { RetireOptions } from "./operator/retiring.ts";
+export type {
+  RunDetails,
+  RunFacts,
+  RunFilter,
+  RunListOptions,
+  RunOperator,
+  RunPage,
+  StepFacts,
+  StoredResult,
+} from "./operator/runs.ts";
 export type { Contents, Findings, WaitingMessage } from "./operator/search.ts";
 export type { StatusOptions } from "./operator/status.ts";
 export type * from "./ports/groups.ts";

@@ -4,11 +4,11 @@ import { Outage } from "../flow/loop.ts";
 import { onAbort } from "../flow/shared-signal.ts";
 import { finishesBefore } from "../flow/waiting.ts";
 import type { Dispatch, Message } from "../transports/port/message.ts";
-import type { ScheduleCount, Tick } from "../transports/port/schedule.ts";
-import type { Backlog, HeldCount, Link, Plan, PublishControl, Readiness } from "../transports/port/transport.ts";
+import type { Tick } from "../transports/port/schedule.ts";
+import type { Link, Plan, PublishControl, Readiness, Reading } from "../transports/port/transport.ts";
 import { Background } from "./background.ts";
 import { limitName } from "./operator/limits.ts";
-import { statusOf } from "./operator/status.ts";
+import { statusForMetrics } from "./operator/status.ts";
 import type { Subject } from "./operator/subject.ts";
 import { rankOf, seal } from "./outbox/envelope.ts";
 import { reachOf } from "./outbox/rerouter.ts";
@@ -93,14 +93,11 @@ export class DurableLink implements Link, Subject {
     }
   }
 
-  async backlog(): Promise<(Backlog | HeldCount | ScheduleCount)[]> {
-    const { outbox, slots, unrouted, destinations, groups, deadLetters, holds, schedules } = await statusOf(
-      this.pipeline,
-      {
-        exact: true,
-      },
-    );
+  async backlog(): Promise<Reading[]> {
+    const { outbox, slots, unrouted, destinations, groups, deadLetters, holds, schedules, runs } =
+      await statusForMetrics(this.pipeline);
     return [
+      ...runs,
       ...schedules.map((each) => ({ schedule: each.name, ...each })),
       { stage: "outbox", ...outbox },
       ...slots.map(({ event, waiting }) => ({ stage: "slot", lane: event, waiting })),

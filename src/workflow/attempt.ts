@@ -10,6 +10,10 @@ import { failureOf, heed, loggable } from "../runtime/handler/failures.ts";
 import { outwait } from "../runtime/handler/overrun.ts";
 import { supervise } from "../runtime/handler/supervise.ts";
 import { transactInScope } from "../runtime/handler/transaction-scope.ts";
+import { errorTypeOf } from "../runtime/telemetry/ending.ts";
+import { errorTypeIn } from "../runtime/telemetry/events.ts";
+import type { Instruments } from "../runtime/telemetry/instruments.ts";
+import { tracedStep } from "../runtime/telemetry/runs.ts";
 import { attemptsSpent, retryDelayMs } from "../transports/port/consumer.ts";
 import type { Encoded, HeldRun, RunKey, RunNews, StepRecord } from "../transports/port/runs.ts";
 import type { Transactions } from "../transports/port/transport.ts";
@@ -27,6 +31,8 @@ export interface Surroundings {
   readonly values: Values;
   readonly transactions: Transactions;
   readonly logger: Logger;
+  /** There are none without an OpenTelemetry SDK. */
+  readonly instruments: Instruments | undefined;
 }
 
 /** The attempt whose work the calling code belongs to. */
@@ -59,7 +65,9 @@ export class StepAttempt {
 
   /** Resolves to `undefined` if nothing was stored. The call's record then says whether it has ended or must wait. */
   async run(): Promise<RunNews | undefined> {
-    const ended = await this.#supervise(this.call.kind === "step" ? this.#step() : this.#transact());
+    const ended = await this.#traced(() =>
+      this.#supervise(this.call.kind === "step" ? this.#step() : this.#transact()),
+    );
     if ("news" in ended) return ended.news;
     if ("error" in ended && hasCode(ended.error, "async_callback")) {
       this.misuse ??= misuse(this.call.name, `was called wrongly. ${messageOf(ended.error)}`, "async_callback");
@@ -72,6 +80,19 @@ export class StepAttempt {
     const news = await held.record({ steps: [record] });
     if (news !== undefined) journal.confirm(this.call, record, place);
     return news;
+  }
+
+  #traced(work: () => Promise<Ended>): Promise<Ended> {
+    const { instruments, key } = this.around;
+    if (instruments === undefined) return work();
+    const step = { ...key, name: this.call.name, kind: this.call.kind, attempt: this.#number };
+    return tracedStep(instruments, step, work, (ended) => {
+      if ("news" in ended) return ended.news === undefined ? "cancelled" : undefined;
+      if (this.misuse !== undefined) return errorTypeOf(this.misuse);
+      if (!("error" in ended)) return undefined;
+      const isStopped = this.#cancellation.isCancelled && !this.#isTimedOut;
+      return isStopped ? "cancelled" : errorTypeIn(failureOf(ended.error, this.#isTimedOut));
+    });
   }
 
   async #step(): Promise<Ended> {

@@ -3,6 +3,7 @@ import type { Event } from "../contract/event.ts";
 import { permanent } from "../contract/verdicts.ts";
 import type { Host } from "../runtime/app/host.ts";
 import { Encoding } from "../runtime/handler/encoding.ts";
+import { Instruments } from "../runtime/telemetry/instruments.ts";
 import type { Attempt } from "../transports/port/consumer.ts";
 import { type RunKeeper, type RunKey, runIdOf } from "../transports/port/runs.ts";
 import type { Transactions, Transport } from "../transports/port/transport.ts";
@@ -29,6 +30,7 @@ export class Engine {
   readonly #host: Host;
   readonly #definition: Definition;
   readonly #values: Values;
+  #instruments: Instruments | undefined;
 
   constructor(host: Host, definition: Definition) {
     this.#host = host;
@@ -54,9 +56,18 @@ export class Engine {
     const held = await this.#keeper.hold(key, attempt);
     if (held === undefined) return;
     const transactions = via.transactions as Transactions;
+    this.#instruments ??= Instruments.find();
     const journal = new Journal(held.steps);
     const turn = new Turn(
-      { key, held, journal, transactions, values: this.#values, logger: this.#host.logger },
+      {
+        key,
+        held,
+        journal,
+        transactions,
+        values: this.#values,
+        logger: this.#host.logger,
+        instruments: this.#instruments,
+      },
       keepMs,
     );
     const run = runOf(key.id, { awaited, isSync: transactions.isSync }, turn.ask);

@@ -1,9 +1,6 @@
-import { context, metrics, SpanKind, trace } from "@opentelemetry/api";
-import { AsyncLocalStorageContextManager } from "@opentelemetry/context-async-hooks";
-import { MeterProvider, MetricReader } from "@opentelemetry/sdk-metrics";
-import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-base";
+import { SpanKind, trace } from "@opentelemetry/api";
 import * as conventions from "@opentelemetry/semantic-conventions/incubating";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { call, event, service, snooze, stream } from "wirepact";
 import { durable, schedule } from "wirepact/durable";
 import { grpcClient, grpcServer } from "wirepact/grpc";
@@ -15,28 +12,11 @@ import { z } from "zod";
 import { runModule } from "../core/fixtures.ts";
 import { testApp } from "../support/apps.ts";
 import { scratch } from "../support/scratch.ts";
+import { sdk } from "../support/telemetry.ts";
 
 const Orders = service("orders", { place: call({ input: z.string() }) });
 const Tracking = service("tracking", { watch: stream({ input: z.boolean(), output: z.number() }) });
 const Placed = event("orders.placed", z.string());
-
-class Reader extends MetricReader {
-  async onForceFlush() {}
-  async onShutdown() {}
-}
-
-function sdk() {
-  const [exporter, reader] = [new InMemorySpanExporter(), new Reader()];
-  context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable());
-  trace.setGlobalTracerProvider(new BasicTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }));
-  metrics.setGlobalMeterProvider(new MeterProvider({ readers: [reader] }));
-  onTestFinished(() => void [context, trace, metrics].map((api) => api.disable()));
-  async function points() {
-    const [{ metrics: found }] = (await reader.collect()).resourceMetrics.scopeMetrics;
-    return Object.fromEntries(found.map(({ descriptor, dataPoints }) => [descriptor.name, dataPoints]));
-  }
-  return { spans: () => exporter.getFinishedSpans(), points };
-}
 
 /** A customer calls the shop over REST, and billing hears of it through the outbox and the mesh. */
 async function story(invoice) {

@@ -1,11 +1,11 @@
-import { quote, WirepactError } from "../../contract/errors.ts";
+import { WirepactError } from "../../contract/errors.ts";
 import { isDate } from "../../contract/kinds.ts";
 import { canonicalName } from "../../contract/names.ts";
 import { wholeNumber } from "../../contract/numbers.ts";
 import { checkOptions, type KnownOptions } from "../../contract/options.ts";
 import type { DeadLetterFacts, DeadLetterFilter } from "../ports/reports.ts";
 import { type Contents, contentsOf, termOf } from "./search.ts";
-import { argument, maxPage, type Subject } from "./subject.ts";
+import { argument, maxPage, type Subject, seqOf } from "./subject.ts";
 
 export interface DeadLetter extends DeadLetterFacts, Contents {
   /** With `search`: where the text was found, such as `key` or `data.order.id`. */
@@ -69,9 +69,7 @@ export async function list({ pipeline, codecs }: Subject, query: DeadLetterQuery
   wholeNumber("limit", limit, { ...argument, max: maxPage });
   checkFilter(filter);
   if (filter.destination !== undefined) filter.destination = canonicalName("app", filter.destination);
-  if (cursor !== undefined && !/^\d{1,15}$/.test(cursor)) {
-    throw new WirepactError("invalid_argument", `The cursor ${quote(cursor)} is not one that list() gave.`);
-  }
+  const start = seqOf(cursor);
   const term = search === undefined ? undefined : termOf(search, codecs);
 
   /** The next few that match. It is empty only when there are no more. */
@@ -95,7 +93,7 @@ export async function list({ pipeline, codecs }: Subject, query: DeadLetterQuery
     return found.slice(0, most);
   }
 
-  const found = await below(cursor === undefined ? undefined : Number(cursor), limit);
+  const found = await below(start, limit);
   const last = found.at(-1)?.seq;
   const hasMore = last !== undefined && (await below(last, 1)).length > 0;
   return { items: found.map(({ letter }) => letter), cursor: hasMore ? String(last) : undefined };

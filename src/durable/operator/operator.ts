@@ -6,6 +6,7 @@ import type { Sighting, Status, Traffic } from "../ports/reports.ts";
 import { change, type DeadLetterPage, type DeadLetterQuery, list } from "./dead-letters.ts";
 import { flush } from "./flush.ts";
 import { type RetireOptions, retire, retireDestination, retireRemote, retireSchedule } from "./retiring.ts";
+import { createRunOperator, type RunOperator } from "./runs.ts";
 import { type Findings, findWaiting, termOf } from "./search.ts";
 import { type StatusOptions, statusOf } from "./status.ts";
 import { retryNow, setPaused } from "./steering.ts";
@@ -31,6 +32,7 @@ export interface Operator {
     replay(ids: readonly string[]): Promise<number>;
     discard(ids: readonly string[]): Promise<number>;
   };
+  readonly runs: RunOperator;
   /** Stops every replica from starting a group's messages, until `resume`. Running handlers finish, and messages still arrive. */
   pause(group: string): Promise<void>;
   resume(group: string): Promise<void>;
@@ -78,6 +80,7 @@ export function createOperator(subject: () => Subject): Operator {
       replay: (ids) => change(subject, "replay", ids),
       discard: (ids) => change(subject, "discard", ids),
     },
+    runs: createRunOperator(subject),
     pause: async (group) => setPaused(subject(), group, true),
     resume: async (group) => setPaused(subject(), group, false),
     retryNow: async (filter = {}) => retryNow(subject(), filter),

@@ -53,14 +53,21 @@ const machineHeaders: readonly string[] = [headerNames.causationId, headerNames.
 export function contentsOf(messageId: string, envelope: Uint8Array, codecs: readonly Codec[]): Contents {
   const { label, body } = salvage(envelope);
   const { key, headers = {}, contentType = json.contentType } = label;
-  const codec = codecs.find((candidate) => candidate.contentType === contentType);
   const correlationId = headers[headerNames.correlationId] ?? messageId;
-  return { messageId, key, correlationId, headers, contentType, body, data: decodeOrNothing(codec, body) };
+  return {
+    messageId,
+    key,
+    correlationId,
+    headers,
+    contentType,
+    body,
+    data: decodeOrNothing(contentType, body, codecs),
+  };
 }
 
-function decodeOrNothing(codec: Codec | undefined, body: Body): unknown {
+export function decodeOrNothing(contentType: string, body: Body, codecs: readonly Codec[]): unknown {
   try {
-    return codec?.decode(body);
+    return codecs.find((codec) => codec.contentType === contentType)?.decode(body);
   } catch {
     return undefined;
   }

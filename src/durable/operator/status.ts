@@ -1,7 +1,8 @@
 import { WirepactError } from "../../contract/errors.ts";
 import { checkOptions } from "../../contract/options.ts";
+import { runStates } from "../../transports/port/runs.ts";
 import type { Pipeline } from "../pipeline.ts";
-import type { Capped, Status } from "../ports/reports.ts";
+import type { Capped, RunCount, Status } from "../ports/reports.ts";
 import { scheduleStatus } from "../schedule/timetable.ts";
 import { explained, isDrop } from "./holds.ts";
 import { withLimits } from "./limits.ts";
@@ -15,11 +16,27 @@ export interface StatusOptions {
 /** Unless it must be exact, a count reads no more rows than this. */
 const countLimit = 20_000;
 
-export async function statusOf({ store }: Pipeline, options: StatusOptions = {}): Promise<Status> {
+export async function statusOf(pipeline: Pipeline, options: StatusOptions = {}): Promise<Status> {
   checkOptions("status()", options, { exact: true }, argument.code);
   const { exact = false } = options;
   if (typeof exact !== "boolean") throw new WirepactError(argument.code, "exact must be true or false.");
   const limit = exact ? Number.MAX_SAFE_INTEGER : countLimit;
+  return { ...(await messageStatus(pipeline, limit)), runs: await runCounts(pipeline, limit) };
+}
+
+/** A backlog is meant to be small, but runs are meant to pile up. So metrics count all of the first, and cap the second. */
+export async function statusForMetrics(pipeline: Pipeline): Promise<Status> {
+  return { ...(await messageStatus(pipeline, Number.MAX_SAFE_INTEGER)), runs: await runCounts(pipeline, countLimit) };
+}
+
+async function runCounts({ store }: Pipeline, limit: number): Promise<RunCount[]> {
+  const rank = ({ state }: RunCount): number => runStates.indexOf(state);
+  return (await store.runs.count(limit))
+    .map((each): RunCount => (each.count >= limit ? { ...each, isCapped: true } : each))
+    .sort((one, other) => one.workflow.localeCompare(other.workflow, "en") || rank(one) - rank(other));
+}
+
+async function messageStatus({ store }: Pipeline, limit: number): Promise<Omit<Status, "runs">> {
   const counts = await store.reports.status(limit);
   const limits = await store.inbox.limits();
   const holds = (await store.holds.list(limit)).map(explained);

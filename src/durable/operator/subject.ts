@@ -1,4 +1,5 @@
 import type { Codec } from "../../codec/codec.ts";
+import { quote, WirepactError } from "../../contract/errors.ts";
 import type { Pipeline } from "../pipeline.ts";
 import type { Lane } from "../ports/rows.ts";
 
@@ -14,3 +15,10 @@ export interface Subject {
 
 export const maxPage = 1000;
 export const argument = { code: "invalid_argument" } as const;
+
+/** A cursor is the `seq` of a page's last row. */
+export function seqOf(cursor: string | undefined): number | undefined {
+  if (cursor === undefined) return undefined;
+  if (/^\d{1,15}$/.test(cursor)) return Number(cursor);
+  throw new WirepactError(argument.code, `The cursor ${quote(cursor)} is not one that list() gave.`);
+}

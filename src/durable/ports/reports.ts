@@ -1,3 +1,5 @@
+import type { RunState } from "../../transports/port/runs.ts";
+
 /** Where a waiting message can be. */
 export type Stage = "outbox" | "unrouted" | "delivery" | "inbox";
 
@@ -7,6 +9,14 @@ export interface Status extends Counts {
   readonly holds: readonly Hold[];
   /** Every schedule that the app has had, by event and name. */
   readonly schedules: readonly ScheduleStatus[];
+  /** The runs that are kept, by workflow and state. A state with none is left out. */
+  readonly runs: readonly RunCount[];
+}
+
+export interface RunCount extends Capped {
+  readonly workflow: string;
+  readonly state: RunState;
+  readonly count: number;
 }
 
 export interface ScheduleStatus {

@@ -10,6 +10,7 @@ import type {
   StepRecord,
   StepTransaction,
 } from "../../transports/port/runs.ts";
+import type { RunCount } from "./reports.ts";
 import type { Lane, NewDeadLetter, StoredMessage } from "./rows.ts";
 import type { Slotted } from "./slots.ts";
 
@@ -65,6 +66,9 @@ export interface RunQuery {
   readonly workflow?: string | undefined;
   readonly id?: string | undefined;
   readonly state?: RunState | undefined;
+  /** Bounds on `startedAt`. The second is exclusive. */
+  readonly since?: number | undefined;
+  readonly until?: number | undefined;
   /** The `seq` of the previous page's last run. */
   readonly before?: number | undefined;
   readonly limit: number;
@@ -72,6 +76,12 @@ export interface RunQuery {
 
 export interface ListedRun extends RunSummary {
   readonly seq: number;
+}
+
+/** What a run's turns read their data from. */
+export interface RunStart extends RunKey, Pick<NewRun, "messageId" | "source" | "envelope"> {
+  readonly seq: number;
+  readonly state: RunState;
 }
 
 export interface StepJob extends StepTransaction {
@@ -113,8 +123,12 @@ export interface Runs {
   transact(job: StepJob): Promise<unknown>;
   /** Also gives the turns' envelope, whose label has the run's context and trace. */
   get(run: RunKey): Promise<(RunRecord & { readonly envelope: Uint8Array }) | undefined>;
-  /** Newest first. */
+  /** Newest first. Given an id, or both a workflow and a state, it reads no other runs. */
   list(query: RunQuery): Promise<readonly ListedRun[]>;
+  /** For each workflow and state that has runs, in any order. A count reads no more than `limit` of them. */
+  count(limit: number): Promise<readonly RunCount[]>;
+  /** The running and waiting runs past a `seq`, oldest first. A page also ends at `maxClaimBytes`. */
+  starts(after: number, limit: number): Promise<readonly RunStart[]>;
   /**
    * Deletes a batch of the runs whose `keepMs` has passed, with their steps and events, and of the events whose own has
    * passed with no run. A failed run stays while its dead letter does.

@@ -23,6 +23,10 @@ export function newRunOf({ workflow, id }: RunKey, row: Row, { headers }: Messag
   };
 }
 
+export function startEventOf(source: string): string {
+  return (JSON.parse(source) as Source).event;
+}
+
 export function timerOf({ id }: RunKey, { origin, event, key, priority, envelope }: Row, at: number): Slotted {
   const route = { destinations: [origin], isDirected: true };
   return { ...plainOutgoing, ...route, origin, event, id: newId(), key, priority, envelope, availableAt: at, slot: id };

@@ -1,4 +1,4 @@
-import type { Encoded, Ending, ListedRun, RunQuery, RunState, StepRecord } from "../ports/runs.ts";
+import type { Encoded, Ending, ListedRun, RunState, StepRecord } from "../ports/runs.ts";
 
 /* How both stores keep runs. What no query tests is one JSON text, beside the bytes of a result. */
 
@@ -40,10 +40,4 @@ export function toListedRun(values: readonly unknown[]): ListedRun {
     awaiting: state === "waiting" ? JSON.parse(awaiting) : [],
     error: ending === null ? undefined : JSON.parse(ending).error,
   };
-}
-
-/** The tests of a query, each with a `?` for its value. */
-export function runFilters({ workflow, id, state, before }: RunQuery): [sql: string, value: unknown][] {
-  const tests = { "workflow = ?": workflow, "id = ?": id, "state = ?": state, "seq < ?": before };
-  return Object.entries(tests).filter(([, value]) => value !== undefined);
 }

@@ -111,6 +111,15 @@ export class Scope {
     return scope;
   }
 
+  /** The same scope, inside a span of the same trace. */
+  inSpan(traceparent: string | undefined): Scope {
+    const scope = new Scope(this.messageId, noHeaders, this.#keys);
+    scope.root = this.root;
+    scope.transaction = this.transaction;
+    scope.#context = { ...this.context, traceparent };
+    return scope;
+  }
+
   /** A scope for the same message and transaction, with some of the context changed. */
   with(changes: ContextChanges, keys: readonly string[]): Scope {
     checkOptions("withContext()", changes, knownChanges, "invalid_argument");

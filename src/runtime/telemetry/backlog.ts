@@ -1,14 +1,10 @@
 import type { Attributes, BatchObservableCallback, Meter } from "@opentelemetry/api";
-import type { ScheduleCount } from "../../transports/port/schedule.ts";
-import type { Backlog, HeldCount } from "../../transports/port/transport.ts";
+import type { Reading } from "../../transports/port/transport.ts";
+import { runGauge } from "./runs.ts";
 import { scheduleGauges } from "./schedules.ts";
 
 /** Reports what a link has waiting each time metrics are collected. Returns what ends that. */
-export function observeBacklog(
-  meter: Meter,
-  app: string,
-  read: () => Promise<readonly (Backlog | HeldCount | ScheduleCount)[]>,
-): () => void {
+export function observeBacklog(meter: Meter, app: string, read: () => Promise<readonly Reading[]>): () => void {
   const size = meter.createObservableGauge("wirepact.backlog.size", { unit: "{message}" });
   const age = meter.createObservableGauge("wirepact.backlog.age", { unit: "s" });
   const held = meter.createObservableGauge("wirepact.holds.size", { unit: "{message}" });
@@ -16,9 +12,15 @@ export function observeBacklog(
   const holds = new Map<string, Attributes>();
   const slots = new Map<string | undefined, Attributes>();
   const schedules = scheduleGauges(meter, app);
+  const runs = runGauge(meter, app);
+  const all = [...schedules.all, runs.gauge, size, age, held];
   const observe: BatchObservableCallback = async (result) => {
     const entries = await read();
     for (const entry of entries) if ("schedule" in entry) schedules.observe(result, entry);
+    runs.observe(
+      result,
+      entries.filter((entry) => "workflow" in entry),
+    );
     const ended = new Map(holds);
     for (const { hold, lane, event, count } of entries.filter((entry) => "hold" in entry)) {
       const name = `${hold} ${lane} ${event}`;
@@ -40,6 +42,6 @@ export function observeBacklog(
       else if (stage !== "dead-letter") result.observe(age, (oldestAgeMs ?? 0) / 1000, attributes);
     }
   };
-  meter.addBatchObservableCallback(observe, [...schedules.all, size, age, held]);
-  return () => meter.removeBatchObservableCallback(observe, [...schedules.all, size, age, held]);
+  meter.addBatchObservableCallback(observe, all);
+  return () => meter.removeBatchObservableCallback(observe, all);
 }

@@ -135,7 +135,7 @@ export function tracedConsumer(instruments: Instruments, via: Transport, consume
   return { ...consumer, attempt };
 }
 
-function errorTypeIn(outcome: Outcome): string | undefined {
+export function errorTypeIn(outcome: Outcome): string | undefined {
   if (outcome.kind !== "failed") return outcome.kind === "handled" ? undefined : "cancelled";
   if (outcome.isSnooze) return undefined;
   return outcome.refusal?.code ?? (outcome.isUncertain ? "timeout" : "internal");

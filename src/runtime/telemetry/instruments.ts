@@ -34,7 +34,7 @@ export interface Traced {
 /** The tracer and the meters of the SDK that the process has registered. */
 export class Instruments {
   readonly meter: Api.Meter;
-  readonly durations: Readonly<Record<"send" | "process" | "client" | "server" | "lag", Api.Histogram>>;
+  readonly durations: Readonly<Record<"send" | "process" | "client" | "server" | "lag" | "step", Api.Histogram>>;
   readonly counters: Readonly<Record<"sent" | "retries" | "snoozes" | "deadLetters", Api.Counter>>;
   readonly #api: typeof Api;
   readonly #tracer: Api.Tracer;
@@ -60,6 +60,7 @@ export class Instruments {
       client: histogram("rpc.client.call.duration"),
       server: histogram("rpc.server.call.duration"),
       lag: histogram("wirepact.message.lag"),
+      step: histogram("wirepact.workflow.step.duration"),
     };
     this.counters = {
       sent: counter("messaging.client.sent.messages"),
@@ -71,7 +72,7 @@ export class Instruments {
 
   begin({ name, kind, attributes, details, headers, linked, duration }: Step): Traced {
     const { context, trace, SpanKind, SpanStatusCode } = this.#api;
-    const parent = this.#parentOf(headers, kind === "PRODUCER" || kind === "CLIENT");
+    const parent = this.#parentOf(headers, kind !== "CONSUMER" && kind !== "SERVER");
     const senders = linked?.flatMap((own) => trace.getSpanContext(this.#parentOf(own, false)) ?? []) ?? [];
     const links = [...new Map(senders.map((sender) => [sender.spanId, { context: sender }])).values()];
     const span = this.#tracer.startSpan(
@@ -96,10 +97,10 @@ export class Instruments {
     };
   }
 
-  /** A sender's active span is its parent. What is active where a message arrives has nothing to do with it. */
-  #parentOf(headers: Headers, isSending: boolean): Api.Context {
+  /** The active span is the parent of a send or a step. What is active where a message arrives has nothing to do with it. */
+  #parentOf(headers: Headers, isOwnWork: boolean): Api.Context {
     const { context, trace, createTraceState, ROOT_CONTEXT } = this.#api;
-    const base = isSending ? context.active() : ROOT_CONTEXT;
+    const base = isOwnWork ? context.active() : ROOT_CONTEXT;
     const traceparent = headers[headerNames.traceparent];
     if (trace.getSpan(base) !== undefined || !isTraceparent(traceparent)) return base;
     const [, traceId = "", spanId = "", flags = ""] = traceparent.split("-");

@@ -61,6 +61,21 @@ async function begun(shop: Replica) {
 }
 
 export const workflowScenarios: StoreScenarios = {
+  async "runs are counted up to a limit, and the unfinished ones give their starts"(shop) {
+    const { write } = await begun(shop);
+    await write({ ending: { state: "done", keepMs: hour } });
+    for (const id of ["a", "b", "c"]) await start(shop, id, { workflow: "other", id });
+    const { runs } = shop.view;
+    const counts = async (limit: number) => (await runs.count(limit)).map((n) => `${n.count} ${n.state} ${n.workflow}`);
+    assert.deepEqual((await counts(9)).sort(), [`1 done ${run.workflow}`, "3 running other"]);
+    assert.deepEqual((await counts(2)).sort(), [`1 done ${run.workflow}`, "2 running other"]);
+    const page = await runs.starts(0, 2);
+    const starts = [...page, ...(await runs.starts(page[1]?.seq ?? 0, 2))];
+    assert.deepEqual(
+      starts.map((each) => [each.id, each.source, Buffer.from(each.envelope)]),
+      ["a", "b", "c"].map((id) => [id, "shop", envelope]),
+    );
+  },
   async "of replicas that start a run, one stores it and gives it a turn"(shop, open) {
     await shop.join(turns);
     const answers = await Promise.all([shop, await open(), await open()].map((replica) => start(replica)));

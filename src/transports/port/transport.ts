@@ -109,6 +109,16 @@ export interface HeldCount {
   readonly count: number;
 }
 
+/** How many runs of a workflow are in one state. */
+export interface RunTally {
+  readonly workflow: string;
+  readonly state: string;
+  readonly count: number;
+}
+
+/** One figure for the metrics. */
+export type Reading = Backlog | HeldCount | ScheduleCount | RunTally;
+
 /**
  * One app's use of a transport. The runtime calls `open` on all its links, then `listen` on all; to stop, `drain`
  * on all, then `close` on all. After a failed start it calls `drain` and `close` too, whatever had happened before.
@@ -147,7 +157,7 @@ export interface Link {
   /** Without it: runs a call at once on a server in this process, or gives `undefined` to have it emulated. */
   shortcut?(request: Request): MaybePromise<Reply> | undefined;
   /** For metrics. */
-  backlog?(): Promise<readonly (Backlog | HeldCount | ScheduleCount)[]>;
+  backlog?(): Promise<readonly Reading[]>;
   /** With `nativeStreaming`. */
   stream?(request: Request): ItemSource;
 }

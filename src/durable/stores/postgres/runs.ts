@@ -1,10 +1,11 @@
 import { bufferOf } from "../../../flow/bytes.ts";
 import type { Ending, OpenRun, RunHold, RunKey, RunReply, Runs, RunWrite, StepRecord } from "../../ports/runs.ts";
-import { byNumber, factsOf, fromFacts, runColumns, runFilters, toListedRun } from "../runs.ts";
+import { byNumber, factsOf, fromFacts, runColumns, toListedRun } from "../runs.ts";
 import type { Session } from "./connection/session.ts";
 import { maxWriteBytes, SharedWrites } from "./connection/shared-writes.ts";
 import { stepsOf } from "./functions/runs.ts";
 import { packDeadLetter } from "./packing.ts";
+import { runReportsOf } from "./run-reports.ts";
 import { fillOrders } from "./slots.ts";
 import type { HandlerJob } from "./transactions/handler-transaction.ts";
 
@@ -72,12 +73,7 @@ export function runsOf(session: Session, transact: (job: HandlerJob) => Promise<
       };
     },
 
-    async list(query) {
-      const filters = runFilters(query);
-      const tests = filters.map(([test], index) => ` AND ${test.replace("?", `$${index + 3}`)}`).join("");
-      const text = `SELECT ${runColumns} FROM wirepact.runs WHERE app = $1${tests} ORDER BY seq DESC LIMIT $2`;
-      return (await session.query(text, [query.limit, ...filters.map(([, value]) => value)])).map(toListedRun);
-    },
+    ...runReportsOf(session),
 
     async forget() {
       const [[hasMore, unclaimed] = []] = await session.rows("forget_runs");

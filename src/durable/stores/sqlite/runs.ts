@@ -17,12 +17,13 @@ import type {
   StepJob,
   StepRecord,
 } from "../../ports/runs.ts";
-import { byNumber, factsOf, fromFacts, runColumns, runFilters, runUpkeep, toListedRun } from "../runs.ts";
+import { byNumber, factsOf, fromFacts, runColumns, runUpkeep, toListedRun } from "../runs.ts";
 import { insertInto, messageValues, type Session } from "./connection/session.ts";
 import { commitFailure, synchronous } from "./connection/shared-commit.ts";
 import { instanceOf } from "./inbox/inbox.ts";
 import { distribute, holdUnrouted } from "./inbox/ingress.ts";
 import { append } from "./outbox.ts";
+import { runReportsOf } from "./run-reports.ts";
 import { cancelSlot, fill } from "./slots.ts";
 
 const keyed = "id = ? AND workflow = ? AND app = ?";
@@ -109,13 +110,7 @@ export function runsOf(session: Session): Runs {
         return { ...run, result, envelope, steps: stepsOf(session, run.seq) };
       }),
 
-    list: (query) =>
-      commits.read(() => {
-        const filters = runFilters(query);
-        const tests = ["+app = ?", ...filters.map(([test]) => test)].join(" AND ");
-        const text = `SELECT ${runColumns} FROM wirepact_runs WHERE ${tests} ORDER BY seq DESC LIMIT ? + 0`;
-        return sql.rows(text, app, ...filters.map(([, value]) => value), query.limit).map(toListedRun);
-      }),
+    ...runReportsOf(session),
 
     async forget(): Promise<Forgotten> {
       const isDue = (query: string): boolean => sql.value(query, app, Date.now()) !== undefined;

@@ -14,6 +14,7 @@ import { instances } from "./instances.ts";
 import { limits } from "./limits.ts";
 import { outbox } from "./outbox.ts";
 import { routes } from "./routes.ts";
+import { runReports } from "./run-reports.ts";
 import { runs } from "./runs.ts";
 import { schedules } from "./schedules.ts";
 import { settle } from "./settle.ts";
@@ -40,6 +41,7 @@ const source = [
   inboxBundles,
   schedules,
   runs,
+  runReports,
   deliveries,
   instances,
   routes,

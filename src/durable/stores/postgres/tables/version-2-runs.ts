@@ -24,6 +24,8 @@ CREATE TABLE runs (
   PRIMARY KEY (id, workflow, app)
 ) WITH (fillfactor = 80, autovacuum_vacuum_scale_factor = 0.02);
 CREATE INDEX runs_age ON runs (seq);
+-- Its keys are expressions, so that only a query that spells them so can be planned on it.
+CREATE INDEX runs_state ON runs ((state || ''), (app - 0), (workflow || ''), (seq + 0));
 CREATE INDEX runs_expiry ON runs ((app + 0), expires_at) WHERE expires_at IS NOT NULL;
 
 CREATE TABLE run_steps (

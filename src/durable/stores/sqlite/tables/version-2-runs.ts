@@ -23,6 +23,7 @@ CREATE TABLE wirepact_runs (
   envelope BLOB NOT NULL,
   UNIQUE (id, workflow, app)
 );
+CREATE INDEX wirepact_runs_state ON wirepact_runs (state, app, workflow);
 CREATE INDEX wirepact_runs_expiry ON wirepact_runs (app, expires_at) WHERE expires_at IS NOT NULL;
 
 CREATE TABLE wirepact_run_steps (
