@@ -17,7 +17,7 @@ export const check: Command = {
   usage: "CONTRACTS [DATABASE...] [options]",
   summary: "Find the stored messages that a module's contracts could not read.",
   details:
-    "It runs CONTRACTS, and reads each waiting and dead message as a subscriber would. It exits with 4 if any fails.",
+    "It runs CONTRACTS, and reads each waiting and dead message, and the start of each unfinished run, as a subscriber would. It exits with 4 if any fails.",
   options: {
     ...appOptions,
     codec: {
@@ -71,8 +71,8 @@ function isCodec(value: unknown): value is Codec {
   return typeof contentType === "string" && typeof decode === "function";
 }
 
-function describe({ event, messageId, app, database, stage, lane, state, reason }: Unreadable): string[] {
-  const place = [app, stage, lane].filter(Boolean).join(", ");
+function describe({ event, messageId, app, database, stage, lane, runId, state, reason }: Unreadable): string[] {
+  const place = [app, runId === undefined ? stage : `run ${runId}`, lane].filter(Boolean).join(", ");
   return [oneLine(`${event} ${messageId}: ${state} in ${place} (${database})`), `  ${oneLine(reason)}`];
 }
 

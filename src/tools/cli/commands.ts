@@ -12,6 +12,7 @@ import { inspect } from "./inspect.ts";
 import { keygen } from "./keygen.ts";
 import { migrate } from "./migrate.ts";
 import { retireDestination, retireGroup, retireRemote, retireSchedule } from "./retire.ts";
+import { runsCancel, runsList, runsShow } from "./runs.ts";
 import { status } from "./status.ts";
 import { pause, resume, retry } from "./steering.ts";
 import { columns } from "./table.ts";
@@ -24,6 +25,9 @@ const commands = new Map<string, Command>([
   ["dead show", deadShow],
   ["dead replay", deadReplay],
   ["dead discard", deadDiscard],
+  ["runs list", runsList],
+  ["runs show", runsShow],
+  ["runs cancel", runsCancel],
   ["pause", pause],
   ["resume", resume],
   ["retry", retry],

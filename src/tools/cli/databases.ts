@@ -39,6 +39,13 @@ export function oneText([text, second]: readonly string[]): string | undefined {
   );
 }
 
+/** With an option to name the database, a lone argument is the text, whatever it looks like. */
+export function textAndDatabases(line: CommandLine): { text: string | undefined; databases: string[] } {
+  const { own, databases } = argumentsOf(line);
+  const isLone = line.positionals.length === 1 && (line.has("db") || line.has("db-env"));
+  return isLone ? { text: line.positionals[0], databases: [] } : { text: oneText(own), databases };
+}
+
 export function namesDatabase(line: CommandLine): boolean {
   return line.positionals.length > 0 || line.has("db") || line.has("db-env");
 }

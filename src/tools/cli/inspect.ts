@@ -1,11 +1,15 @@
+import { turnNameOf } from "../../contract/event.ts";
+import { headerNames } from "../../transports/port/message.ts";
 import { quoteArgument } from "../system/address.ts";
 import type { StoredApp } from "../system/database.ts";
 import { search } from "../system/messages.ts";
 import type { Shown } from "../system/reading.ts";
+import { type FoundRun, runsWithId } from "../system/runs.ts";
 import { type Command, type CommandLine, jsonOption } from "./command.ts";
-import { appOptions, argumentsOf, oneText, withApps } from "./databases.ts";
+import { appOptions, textAndDatabases, withApps } from "./databases.ts";
 import { summaryOf } from "./describe.ts";
 import { Failure } from "./failure.ts";
+import { runLines } from "./run-lines.ts";
 import { print, printJson, tell, withProgress } from "./terminal.ts";
 
 interface Receipt {
@@ -16,31 +20,33 @@ interface Receipt {
   readonly at: string;
 }
 
+const lastSteps = 10;
+
 export const inspect: Command = {
   usage: "TEXT [DATABASE...] [options]",
-  summary: "Find a message, dead or waiting, by any id that you have.",
-  details: "TEXT is a message's id or correlation id, or whole words of its key, headers or data.",
+  summary: "Find a run, or a dead or waiting message, by any id that you have.",
+  details: "TEXT is a run's id, a message's id or correlation id, or whole words of its key, headers or data.",
   options: {
     ...appOptions,
     limit: { value: "NUMBER", help: "The most dead letters, and the most waiting messages. Default: 20." },
     ...jsonOption,
   },
   async run(line): Promise<void> {
-    const { own, databases } = argumentsOf(line);
-    // With an option to name the database, a lone argument is the text, whatever it looks like.
-    const isLone = line.positionals.length === 1 && (line.has("db") || line.has("db-env"));
-    const text = oneText(isLone ? line.positionals : own);
+    const { text, databases } = textAndDatabases(line);
     if (text === undefined) throw new Failure("usage", "Give one text to find, such as an order id.");
     const limit = line.number("limit", 20, { max: 1000 });
-    await withApps(line, isLone ? [] : databases, async (members) => {
-      const [{ found: messages, isComplete }, received] = await withProgress(
+    await withApps(line, databases, async (members) => {
+      const [{ found, isComplete }, received] = await withProgress(
         "Searching",
         async () => [await search(members, text, limit), await receiptsOf(members, text.trim())] as const,
       );
-      if (line.has("json")) printJson({ messages, received, isComplete });
-      else if (messages.length + received.length > 0) print(describe(line, messages, received));
+      const runs = (await runsWithId(members, text.trim())).map(({ run }) => run);
+      const messages = found.filter((message) => !runs.some((run) => isTimerOf(run, message)));
+      const blocks = [...runs.map((run) => runLines(run, lastSteps).join("\n")), ...describe(line, messages, received)];
+      if (line.has("json")) printJson({ runs, messages, received, isComplete });
+      else if (blocks.length > 0) print(blocks.join("\n\n"));
       if (!isComplete) tell("There may be more. Raise --limit, or give a more exact text.");
-      if (messages.length + received.length > 0) return;
+      if (blocks.length > 0) return;
       throw new Failure(
         "noMatch",
         `Nothing that waits or is dead in ${members.map(({ app }) => app).join(", ") || "this database"} mentions ` +
@@ -49,6 +55,13 @@ export const inspect: Command = {
     });
   },
 };
+
+/** A run's own block says when it wakes. */
+function isTimerOf({ app, workflow, messageId }: FoundRun, message: Shown): boolean {
+  const isOwn =
+    message.app === app && message.event === turnNameOf(workflow) && message.headers[headerNames.run] === messageId;
+  return isOwn && message.state === "delayed";
+}
 
 /** Ingress remembers only a message's id, and does so after it has been handled. */
 async function receiptsOf(members: readonly StoredApp[], messageId: string): Promise<Receipt[]> {
@@ -61,13 +74,13 @@ async function receiptsOf(members: readonly StoredApp[], messageId: string): Pro
   return receipts;
 }
 
-function describe(line: CommandLine, messages: readonly Shown[], received: readonly Receipt[]): string {
+function describe(line: CommandLine, messages: readonly Shown[], received: readonly Receipt[]): string[] {
   const blocks = messages.map((message) => [...summaryOf(message), ...nextStep(line, message)].join("\n"));
   for (const { app, origin, event, at } of received) {
     if (messages.some((message) => message.app === app && message.event === event)) continue;
     blocks.push(`${app} received it (${event}, from ${origin}) at ${at}, and has handled or discarded it.`);
   }
-  return blocks.join("\n\n");
+  return blocks;
 }
 
 function nextStep(line: CommandLine, { id, state, key, database }: Shown): string[] {

@@ -1,3 +1,4 @@
+import { isTurnName } from "../../contract/event.ts";
 import { limitName } from "../../durable/operator/limits.ts";
 import type { Status } from "../../durable/ports/reports.ts";
 import { concernsOf, queuesOf, sentenceOf } from "../system/reading.ts";
@@ -5,6 +6,7 @@ import { counted, oneLine, span } from "../system/words.ts";
 import { type Command, jsonOption } from "./command.ts";
 import { appOptions, withApps } from "./databases.ts";
 import { exitCodes } from "./failure.ts";
+import { runCountLines } from "./run-lines.ts";
 import { scheduleLines } from "./schedules.ts";
 import { table } from "./table.ts";
 import { print, printJson, withProgress } from "./terminal.ts";
@@ -52,11 +54,14 @@ function describe(report: Report): string[] {
   return [
     `${app} (${database}): ${counted(instances, "live instance")}, ${counted(deadLetters, "dead letter")}`,
     ...table(["WHERE", "WAITING", "OLDEST", "STATE", "SUBSCRIBES TO"], rows, "  "),
-    ...report.slots.map(({ event, waiting }) => `  ${oneLine(event)}: ${counted(waiting, "message")} in slots`),
+    ...report.slots
+      .filter(({ event }) => !isTurnName(event))
+      .map(({ event, waiting }) => `  ${oneLine(event)}: ${counted(waiting, "message")} in slots`),
     ...report.groups.flatMap(({ group, limits = [] }) =>
       limits.map((each) => `  Group ${group} limits ${each.event} to ${limitName(each)}: ${each.waiting} waiting.`),
     ),
     ...scheduleLines(report.schedules),
+    ...runCountLines(report.runs),
     // These drops were asked for, so they need no attention.
     ...report.holds.filter(({ kind }) => kind === "dropped").map((hold) => `  ${oneLine(sentenceOf(hold))}`),
     "",

@@ -1,13 +1,20 @@
 import { messageOf } from "../../contract/errors.ts";
-import { type Event, faultOf } from "../../contract/event.ts";
+import { type Event, faultOf, isTurnName } from "../../contract/event.ts";
 import { toMessage } from "../../durable/inbox/handling.ts";
 import type { WaitingRow } from "../../durable/ports/reports.ts";
+import type { RunState } from "../../durable/ports/runs.ts";
 import type { AppStore } from "../../durable/ports/store.ts";
+import { startEventOf } from "../../durable/runs/messages.ts";
 import { Encoding, type EncodingSettings } from "../../runtime/handler/encoding.ts";
 import { MessageReader } from "../../runtime/subscribe/reader.ts";
 import type { StoredApp } from "./database.ts";
 
-type Stored = Pick<WaitingRow, "messageId" | "event" | "stage" | "state" | "lane" | "envelope">;
+/** At the stage `run`, it is the start of an unfinished run, which each turn reads again. Its lane is the workflow. */
+interface Stored extends Pick<WaitingRow, "messageId" | "event" | "lane" | "envelope"> {
+  readonly stage: WaitingRow["stage"] | "run";
+  readonly state: WaitingRow["state"] | RunState;
+  readonly runId?: string | undefined;
+}
 
 /** A message that a subscriber could not read. */
 export interface Unreadable extends Omit<Stored, "envelope">, Pick<StoredApp, "app" | "database"> {
@@ -49,7 +56,9 @@ export class ContractCheck {
   }
 
   async #readOne(stored: Stored, place: Pick<StoredApp, "app" | "database">): Promise<void> {
-    const { messageId, event, stage, state, lane, envelope } = stored;
+    const { messageId, event, stage, state, lane, runId, envelope } = stored;
+    // A turn or a timer is a copy of its run's start, which is checked once.
+    if (isTurnName(event)) return;
     const reader = this.#readers.get(event);
     if (reader === undefined) return void this.unchecked.set(event, (this.unchecked.get(event) ?? 0) + 1);
     this.checked++;
@@ -58,13 +67,13 @@ export class ContractCheck {
     } catch (error) {
       if (++this.failed > this.#limit) return;
       const reason = messageOf(error).slice(0, maxReasonLength);
-      this.failures.push({ ...place, messageId, event, stage, state, lane, reason });
+      this.failures.push({ ...place, messageId, event, stage, state, lane, runId, reason });
     }
   }
 }
 
 /** The stages come in the order that messages pass them, so one that moves on meanwhile is met again. */
-async function* pagesOf({ reports, deadLetters }: AppStore): AsyncIterable<readonly Stored[]> {
+async function* pagesOf({ reports, runs, deadLetters }: AppStore): AsyncIterable<readonly Stored[]> {
   for (const stage of ["outbox", "unrouted", "delivery", "inbox"] as const) {
     // Publishers that are faster than this must not keep it going for ever.
     const end = stage === "unrouted" ? Number.POSITIVE_INFINITY : await reports.lastSeq(stage);
@@ -73,6 +82,18 @@ async function* pagesOf({ reports, deadLetters }: AppStore): AsyncIterable<reado
       yield page;
       after = page.at(-1)?.seq ?? end;
     }
+  }
+  const [newest] = await runs.list({ limit: 1 });
+  for (let after = 0; newest !== undefined && after < newest.seq; ) {
+    const page = await runs.starts(after, pageRows);
+    yield page.map((run) => ({
+      ...run,
+      event: startEventOf(run.source),
+      stage: "run",
+      lane: run.workflow,
+      runId: run.id,
+    }));
+    after = page.at(-1)?.seq ?? newest.seq;
   }
   let before: number | undefined;
   do {

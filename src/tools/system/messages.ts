@@ -77,7 +77,7 @@ function showDead(
   return { app, database, ...facts, ...state, ...plainBody({ body, data }) };
 }
 
-function plainBody({ body, data }: Pick<Contents, "body" | "data">): Pick<Shown, "data" | "bodyBase64"> {
+export function plainBody({ body, data }: Pick<Contents, "body" | "data">): Pick<Shown, "data" | "bodyBase64"> {
   if (data !== undefined) return { data: JSON.parse(json.encode(data) as string) };
   return body.length === 0 ? {} : { bodyBase64: Buffer.from(body).toString("base64") };
 }
