@@ -4,11 +4,11 @@ import { checkOptions } from "../contract/options.ts";
 import { Outage } from "../flow/loop.ts";
 import { pause, Wakeup } from "../flow/waiting.ts";
 import type { Discovery, Finder, Listing, Offer, Party } from "../transports/port/discovery.ts";
-import { advertisedUrl } from "./advertised-url.ts";
-import { Advertiser, instanceTtlMs } from "./advertiser.ts";
 import { registryTimeoutMs } from "./bounded.ts";
+import { advertisedUrl } from "./joining/advertised-url.ts";
+import { Advertiser, instanceTtlMs } from "./joining/advertiser.ts";
 import { checkRegistry, type Registry } from "./registry.ts";
-import { maxStaleMs, Resolver } from "./resolver.ts";
+import { maxStaleMs, Resolver } from "./sending/resolver.ts";
 
 export interface DiscoveryOptions {
   /** Clients find only the servers of their own cluster. */

@@ -5,13 +5,13 @@ import { Outage } from "../flow/loop.ts";
 import { HttpClient } from "../http/client.ts";
 import { type Listener, type ListenOptions, listen } from "../http/listener.ts";
 import type { Readiness } from "../transports/port/transport.ts";
-import { advertisedUrl } from "./advertised-url.ts";
-import type { Membership } from "./membership.ts";
+import { advertisedUrl } from "./joining/advertised-url.ts";
+import type { Membership } from "./joining/membership.ts";
+import { Presence } from "./joining/presence.ts";
 import { asking } from "./peers.ts";
-import { Presence } from "./presence.ts";
 import { receiver } from "./receiver.ts";
 import type { Registry, RegistrySession } from "./registry.ts";
-import { Sender } from "./sender.ts";
+import { Sender } from "./sending/sender.ts";
 import { type Keyring, Tokens } from "./token.ts";
 
 export interface Settings {

@@ -1,5 +1,5 @@
 import type { HttpClient } from "../http/client.ts";
-import { post } from "./attempt.ts";
+import { post } from "./sending/attempt.ts";
 import type { Tokens } from "./token.ts";
 import { jsonOf, jsonType, maxNoteBytes, signatureHeader } from "./wire.ts";
 

@@ -5,7 +5,7 @@ import { Arrivals } from "../http/arrivals.ts";
 import type { ListenOptions } from "../http/binding.ts";
 import { readBody } from "../http/body.ts";
 import { hasMediaType } from "../http/media-type.ts";
-import { fromStore, type Membership } from "./membership.ts";
+import { fromStore, type Membership } from "./joining/membership.ts";
 import { type Admission, type Refusal, refusals, type Tokens } from "./token.ts";
 import {
   comparePath,

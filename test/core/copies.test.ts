@@ -157,7 +157,7 @@ test("the source does not use instanceof, which fails across copies and realms",
     "contract/kinds.ts: Error",
     // These classes come from the very driver that threw.
     "transports/kafka/client.ts: driver().ResponseError",
-    "transports/kafka/log.ts: NetworkError",
-    "transports/kafka/log.ts: ResponseError",
+    "transports/kafka/reading/log.ts: NetworkError",
+    "transports/kafka/reading/log.ts: ResponseError",
   ]);
 });

@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { event } from "wirepact";
 import { kafka } from "wirepact/kafka";
 import { z } from "zod";
-import { assign } from "../../src/transports/kafka/assignment.ts";
+import { assign } from "../../src/transports/kafka/reading/assignment.ts";
 import { freePort } from "../servers/free-port.ts";
 import { testApp } from "../support/apps.ts";
 

@@ -4,7 +4,7 @@ import type { Schema } from "../../contract/schema.ts";
 import type { Operation } from "../../contract/service.ts";
 import { operationPath } from "../../transports/port/calls.ts";
 import { problemType, statusOf } from "../../transports/rest/problem.ts";
-import { routeOf } from "../../transports/rest/router.ts";
+import { routeOf } from "../../transports/rest/routing/router.ts";
 import type { Contracts, Info } from "./contracts.ts";
 import { bodyOf, routeRequestOf } from "./route-request.ts";
 import { type Json, Schemas } from "./schemas.ts";

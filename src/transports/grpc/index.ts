@@ -1,4 +1,4 @@
-export { type GrpcClient, type GrpcClientOptions, grpcClient } from "./client.ts";
-export type { SuppliedClient } from "./invoker.ts";
-export { type GrpcServer, type GrpcServerOptions, grpcServer } from "./server.ts";
+export { type GrpcClient, type GrpcClientOptions, grpcClient } from "./calling/client.ts";
+export type { SuppliedClient } from "./calling/invoker.ts";
+export { type GrpcServer, type GrpcServerOptions, grpcServer } from "./serving/server.ts";
 export type { GrpcOptions } from "./settings.ts";

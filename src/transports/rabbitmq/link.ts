@@ -7,16 +7,16 @@ import type { Message } from "../port/message.ts";
 import type { Link, Plan, PublishControl, Purpose, Readiness } from "../port/transport.ts";
 import { markNonDelivery } from "../port/unsent.ts";
 import { Connection, type Driver } from "./connection.ts";
-import { Feed } from "./feed.ts";
-import { Forwarder } from "./forwarder.ts";
-import { IntakeQueue } from "./intake-queue.ts";
+import { Feed } from "./consuming/feed.ts";
+import { Forwarder } from "./consuming/forwarder.ts";
+import { IntakeQueue } from "./consuming/intake-queue.ts";
+import { Subscription } from "./consuming/subscription.ts";
+import { Visits } from "./consuming/visits.ts";
 import type { KeptChannel, Surroundings } from "./kept-channel.ts";
 import { Resends } from "./resends.ts";
 import { Sender } from "./sender.ts";
 import type { Settings } from "./settings.ts";
-import { Subscription } from "./subscription.ts";
 import { Topology } from "./topology.ts";
-import { Visits } from "./visits.ts";
 import { type Delivery, outgoingOf } from "./wire.ts";
 
 /** One app on a broker. It consumes on a connection of its own, which an alarm that blocks publishers leaves alone. */

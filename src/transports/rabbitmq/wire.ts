@@ -7,7 +7,7 @@ import { bufferOf } from "../../flow/bytes.ts";
 import { newId } from "../../flow/ids.ts";
 import { codecHeader, contentTypeOf, needsCodecHeader, transportHeaders } from "../kit/foreign.ts";
 import { brokerHeaders, type Headers, isMessageId, isPartitionKey, type Message } from "../port/message.ts";
-import type { Session } from "./session.ts";
+import type { Session } from "./consuming/session.ts";
 
 export const ticketHeader = "wirepact-ticket";
 /** On a retry: when it is due, in milliseconds since the epoch. */

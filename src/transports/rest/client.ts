@@ -15,8 +15,6 @@ import { directCalls } from "../port/semantics.ts";
 import type { Link, PublishControl, Readiness, Transport } from "../port/transport.ts";
 import { fromWireError } from "../port/wire-error.ts";
 import { sendToAny } from "./any-instance.ts";
-import { basePathOf } from "./base-path.ts";
-import { PackReader, packsType, writeBatch } from "./batch.ts";
 import {
   type Address,
   addressOf,
@@ -27,6 +25,8 @@ import {
   messageBytesOf,
   replyOf,
 } from "./protocol.ts";
+import { basePathOf } from "./routing/base-path.ts";
+import { PackReader, packsType, writeBatch } from "./serving/batch.ts";
 
 interface ByUrl {
   /** The server's URL, with its base path if it has one. */

@@ -5,8 +5,8 @@ import { WirepactError } from "../../contract/errors.ts";
 import { bufferOf } from "../../flow/bytes.ts";
 import type { MaybePromise } from "../../flow/maybe.ts";
 import type { Headers } from "../port/message.ts";
-import { bodyFromParser } from "./parsed-body.ts";
-import { declaredPrefix, matchedPrefix, type Prefix } from "./prefix.ts";
+import { declaredPrefix, matchedPrefix, type Prefix } from "./routing/prefix.ts";
+import { bodyFromParser } from "./serving/parsed-body.ts";
 
 /** A request, as the server that it came through presents it. */
 export interface Mount {

@@ -5,7 +5,7 @@ import { hasMediaType, mediaTypeOf } from "../../http/media-type.ts";
 import type { Reply } from "../port/calls.ts";
 import { type Content, limits } from "../port/message.ts";
 import { problemType, readProblem } from "./problem.ts";
-import { canonicalSegment, pathOf, segmentsOf } from "./spelling.ts";
+import { canonicalSegment, pathOf, segmentsOf } from "./routing/spelling.ts";
 
 /* What the server and both clients agree on. Browsers load this file, so nothing behind it imports Node. */
 

@@ -7,13 +7,13 @@ import { type UnreadOptions, unreadLimitsOf } from "../../http/unread.ts";
 import { type AdvertiseOptions, checkAdvertiseOptions } from "../port/discovery.ts";
 import { directCalls } from "../port/semantics.ts";
 import type { Transport } from "../port/transport.ts";
-import { basePathOf } from "./base-path.ts";
-import { Cors, type CorsOptions } from "./cors.ts";
 import { handlerOf, type RestHandler } from "./mounts.ts";
 import { messageBytesOf } from "./protocol.ts";
-import { Reception } from "./reception.ts";
-import { Router } from "./router.ts";
-import { type Owner, ServerLink } from "./server-link.ts";
+import { basePathOf } from "./routing/base-path.ts";
+import { Cors, type CorsOptions } from "./routing/cors.ts";
+import { Reception } from "./routing/reception.ts";
+import { Router } from "./routing/router.ts";
+import { type Owner, ServerLink } from "./serving/server-link.ts";
 
 export interface RestServerOptions extends AdvertiseOptions, UnreadOptions {
   /** Where to listen. Leave it out to mount `handler` in a server of your own. */

@@ -4,7 +4,7 @@ import type { Logger } from "../../flow/logger.ts";
 import { WaitingLine } from "../kit/waiting-line.ts";
 import type { Message } from "../port/message.ts";
 import type { PublishControl, Purpose } from "../port/transport.ts";
-import { tooLarge } from "./hub.ts";
+import { tooLarge } from "./hub/hub.ts";
 import { type Packet, packetOf, weightOf } from "./packet.ts";
 import { bounds, type Refusal, type Wire } from "./protocol.ts";
 

@@ -2,7 +2,7 @@ import { WirepactError } from "../../contract/errors.ts";
 import { volatileQueues } from "../port/semantics.ts";
 import type { Transport } from "../port/transport.ts";
 import { Dealer } from "./dealer.ts";
-import { Host } from "./host.ts";
+import { Host } from "./hub/host.ts";
 import { ZeromqLink } from "./link.ts";
 import { settingsOf, type ZeromqClientOptions, type ZeromqServerOptions } from "./options.ts";
 

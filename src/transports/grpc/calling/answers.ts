@@ -1,0 +1,80 @@
+import type { StatusObject } from "@grpc/grpc-js";
+import type { Body } from "../../../codec/codec.ts";
+import { WirepactError } from "../../../contract/errors.ts";
+import type { Operation } from "../../../contract/service.ts";
+import { ItemQueue } from "../../kit/item-queue.ts";
+import type { ItemSource } from "../../port/calls.ts";
+import { fromWireError } from "../../port/wire-error.ts";
+import { errorIn, failureOf } from "../status.ts";
+import { readAnswer } from "../wire.ts";
+import type { CallListener, StartedCall } from "./invoker.ts";
+
+/** The client's side of one gRPC call. It asks for a message only when the one before has been taken. */
+export class Answers implements CallListener, ItemSource {
+  readonly #operation: Operation;
+  readonly #maxMessageBytes: number;
+  readonly #open: Set<Answers>;
+  readonly #items = new ItemQueue();
+  #call: StartedCall | undefined;
+  #isAsking = true;
+
+  /** It is a member of `open` for as long as its call runs. */
+  constructor(operation: Operation, maxMessageBytes: number, open: Set<Answers>) {
+    this.#operation = operation;
+    this.#maxMessageBytes = maxMessageBytes;
+    this.#open = open;
+  }
+
+  attach(call: StartedCall): void {
+    this.#call = call;
+    this.#open.add(this);
+  }
+
+  async read(): Promise<readonly Body[] | undefined> {
+    const items = await this.#items.read();
+    if (!this.#isAsking && !this.#items.isEnded) {
+      this.#isAsking = true;
+      this.#call?.read();
+    }
+    return items;
+  }
+
+  abandon(error: unknown): void {
+    if (this.#items.isEnded) return;
+    this.#finish(error);
+    this.#call?.cancel();
+  }
+
+  readonly onReceiveMetadata = (): void => {
+    if (this.#operation.kind === "stream") this.#items.push([]);
+  };
+
+  readonly onReceiveMessage = (message: Buffer): void => {
+    if (this.#items.isEnded) return;
+    this.#isAsking = false;
+    const { fullName } = this.#operation;
+    const limit = this.#maxMessageBytes;
+    const answer = readAnswer(message);
+    if (answer === undefined) {
+      this.abandon(new WirepactError("malformed", `The answer to "${fullName}" is not a Wirepact message.`));
+    } else if (message.length > limit && answer.items.some((item) => item.length > limit)) {
+      const text = `The output of "${fullName}" is larger than the client's maxMessageBytes, ${limit}.`;
+      this.abandon(new WirepactError("too_large", text));
+    } else {
+      if (answer.error === undefined || answer.items.length > 0) this.#items.push(answer.items);
+      if (answer.error !== undefined) this.abandon(fromWireError(answer.error, this.#operation));
+    }
+  };
+
+  readonly onReceiveStatus = (status: StatusObject): void => {
+    if (this.#items.isEnded) return;
+    const sent = status.code === 0 ? undefined : errorIn(status);
+    if (sent !== undefined) this.#finish(fromWireError(sent, this.#operation));
+    else this.#finish(status.code === 0 ? undefined : failureOf(status, this.#operation));
+  };
+
+  #finish(error: unknown): void {
+    this.#items.end(error);
+    this.#open.delete(this);
+  }
+}
