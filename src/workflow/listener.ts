@@ -1,7 +1,8 @@
 import type { Event } from "../contract/event.ts";
 import type { Host } from "../runtime/app/host.ts";
 import type { Context } from "../runtime/handler/context.ts";
-import { EventSubscriber, type SubscriberSettings } from "../runtime/subscribe/subscriber.ts";
+import type { SubscriberSettings } from "../runtime/subscribe/settings.ts";
+import { EventSubscriber } from "../runtime/subscribe/subscriber.ts";
 import type { Attempt } from "../transports/port/consumer.ts";
 
 type Listen = (data: unknown, attempt: Attempt) => Promise<void>;

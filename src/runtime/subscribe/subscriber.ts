@@ -1,10 +1,9 @@
 import { WirepactError } from "../../contract/errors.ts";
 import { checkName } from "../../contract/names.ts";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
-import { checkOptions, type KnownOptions } from "../../contract/options.ts";
 import { versionsIn } from "../../contract/versions.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
-import { andThen, isAsyncFunction, isThenable, type MaybePromise, step } from "../../flow/maybe.ts";
+import { andThen, isThenable, type MaybePromise, step } from "../../flow/maybe.ts";
 import type { Batching } from "../../transports/port/batch.ts";
 import {
   type Attempt,
@@ -15,7 +14,6 @@ import {
   handled,
   type Isolation,
   isSplit,
-  knownRetry,
   type Outcome,
   once,
   type RetryPolicy,
@@ -24,7 +22,6 @@ import {
 } from "../../transports/port/consumer.ts";
 import type { Limits } from "../../transports/port/limits.ts";
 import type { Transport } from "../../transports/port/transport.ts";
-import { Checks, type Demands, knownDemands } from "../app/checks.ts";
 import type { Host, Registration } from "../app/host.ts";
 import { currentAsyncContext } from "../handler/async-context.ts";
 import { type Guard, guardOf } from "../handler/authentication.ts";
@@ -36,46 +33,14 @@ import { checkMiddleware, type Middleware } from "../handler/middleware.ts";
 import { outwait } from "../handler/overrun.ts";
 import { Scope, scopes, unnamed } from "../handler/scope.ts";
 import { supervise } from "../handler/supervise.ts";
-import { checkIsolation, transactInScope } from "../handler/transaction-scope.ts";
+import { transactInScope } from "../handler/transaction-scope.ts";
 import { Trust } from "../handler/trust.ts";
 import { wrapHandler } from "../handler/wrapping.ts";
-import type { ServeSettings } from "../serve/types.ts";
-import { type BatchOptions, batchingOf, knownBatchOptions } from "./batches.ts";
-import { type Limit, limitsOf } from "./limits.ts";
+import { batchingOf } from "./batches.ts";
+import { limitsOf } from "./limits.ts";
 import { MessageReader } from "./reader.ts";
+import { checkSubscription, type Handler, type SubscriberSettings } from "./settings.ts";
 import type { Subscribable } from "./types.ts";
-
-export interface SubscriberSettings
-  extends Demands,
-    BatchOptions,
-    Pick<ServeSettings, "authenticate" | "trustContext"> {
-  readonly via: Transport;
-  readonly group?: string;
-  readonly transactional?: boolean;
-  readonly isolation?: Isolation;
-  readonly concurrency?: number;
-  readonly limit?: Limit | readonly Limit[];
-  readonly timeoutMs?: number;
-  readonly retry?: Partial<RetryPolicy>;
-  readonly middleware?: readonly Middleware[];
-}
-
-const knownSettings: KnownOptions<Omit<SubscriberSettings, keyof BatchOptions>> = {
-  via: true,
-  group: true,
-  transactional: true,
-  isolation: true,
-  concurrency: true,
-  limit: true,
-  timeoutMs: true,
-  retry: knownRetry,
-  authenticate: true,
-  trustContext: true,
-  middleware: true,
-  ...knownDemands,
-};
-
-export type Handler = (data: unknown, ctx: Context) => unknown;
 
 interface Run {
   readonly attempt: Attempt;
@@ -119,20 +84,8 @@ export class EventSubscriber implements Consumer {
 
   constructor(host: Host, event: Subscribable, handler: Handler, settings: SubscriberSettings, isMany = false) {
     const verb = isMany ? "subscribeMany" : "subscribe";
-    if ((event?.kind !== "event" && event?.kind !== "fault") || typeof handler !== "function") {
-      throw new WirepactError("invalid_config", `${verb}() takes an event or its faultOf(), a handler, and options.`);
-    }
-    checkOptions(
-      `${verb}("${event.name}")`,
-      settings,
-      isMany ? { ...knownSettings, ...knownBatchOptions } : knownSettings,
-    );
-    const checks = check(event, handler, settings);
+    const checks = checkSubscription(verb, event, handler, settings);
     const { via, group, concurrency, timeoutMs = defaultTimeoutMs } = settings;
-    if (typeof (settings.transactional ?? false) !== "boolean") {
-      throw new WirepactError("invalid_config", "transactional must be true or false.");
-    }
-    checkIsolation(settings.isolation, "invalid_config");
     this.channel = event.name;
     this.schema = event.schema;
     this.versions = versionsIn(event);
@@ -294,39 +247,4 @@ export class EventSubscriber implements Consumer {
       logger[failure.retryAfterMs === undefined ? "warn" : "debug"](fields, "A handler failed, and will be retried.");
     return failure;
   }
-}
-
-function check(event: Subscribable, handler: Handler, settings: SubscriberSettings): Checks {
-  const checks = new Checks("subscribe", event.name, settings?.via);
-  const { via, group, retry, transactional } = settings;
-  const { name, semantics, transactions } = via;
-  checks.demands(settings, [event]);
-  checks.concurrency(settings.concurrency, settings);
-  checks.refuse(group !== undefined && !semantics.competing, `${name} has no groups.`, "Remove group.");
-  checks.refuse(
-    retry !== undefined && semantics.delivery === "at-most-once",
-    `It has retry, but ${name} delivers at most once.`,
-    "Remove retry, or use an at-least-once transport.",
-  );
-  checks.refuse(
-    transactions === undefined && (transactional === true || event.kind === "fault"),
-    `${name} has no ${event.kind === "fault" ? "faults" : "transactions"}.`,
-    "Subscribe via durable().",
-  );
-  checks.refuse(
-    transactional === true && transactions?.isSync === true && isAsyncFunction(handler),
-    "Its transactional handler is async, but this store's transactions are synchronous: writes after an await would escape.",
-    "Remove async from the handler, or remove transactional.",
-  );
-  checks.refuse(
-    settings.limit !== undefined && transactions === undefined,
-    `${name} cannot keep a limit across replicas.`,
-    "Subscribe via durable(), or use concurrency, which bounds one process.",
-  );
-  checks.refuse(
-    settings.isolation !== undefined && transactional !== true,
-    "It has isolation, but no transaction.",
-    "Add transactional: true, or remove isolation.",
-  );
-  return checks;
 }

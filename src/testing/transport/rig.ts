@@ -9,7 +9,7 @@ import type { Client } from "../../runtime/call/types.ts";
 import type { HandlerContext } from "../../runtime/handler/context.ts";
 import type { Publisher } from "../../runtime/publish/types.ts";
 import type { Handlers, ServeSettings } from "../../runtime/serve/types.ts";
-import type { SubscriberSettings } from "../../runtime/subscribe/subscriber.ts";
+import type { SubscriberSettings } from "../../runtime/subscribe/settings.ts";
 import type { Semantics } from "../../transports/port/semantics.ts";
 import type { Transport } from "../../transports/port/transport.ts";
 import { until } from "../scenario.ts";

@@ -1,0 +1,98 @@
+import { WirepactError } from "../../contract/errors.ts";
+import { checkOptions, type KnownOptions } from "../../contract/options.ts";
+import { isAsyncFunction } from "../../flow/maybe.ts";
+import { type Isolation, knownRetry, type RetryPolicy } from "../../transports/port/consumer.ts";
+import type { Transport } from "../../transports/port/transport.ts";
+import { Checks, type Demands, knownDemands } from "../app/checks.ts";
+import type { Context } from "../handler/context.ts";
+import type { Middleware } from "../handler/middleware.ts";
+import { checkIsolation } from "../handler/transaction-scope.ts";
+import type { ServeSettings } from "../serve/types.ts";
+import { type BatchOptions, knownBatchOptions } from "./batches.ts";
+import type { Limit } from "./limits.ts";
+import type { Subscribable } from "./types.ts";
+
+export interface SubscriberSettings
+  extends Demands,
+    BatchOptions,
+    Pick<ServeSettings, "authenticate" | "trustContext"> {
+  readonly via: Transport;
+  readonly group?: string;
+  readonly transactional?: boolean;
+  readonly isolation?: Isolation;
+  readonly concurrency?: number;
+  readonly limit?: Limit | readonly Limit[];
+  readonly timeoutMs?: number;
+  readonly retry?: Partial<RetryPolicy>;
+  readonly middleware?: readonly Middleware[];
+}
+
+const knownSettings: KnownOptions<Omit<SubscriberSettings, keyof BatchOptions>> = {
+  via: true,
+  group: true,
+  transactional: true,
+  isolation: true,
+  concurrency: true,
+  limit: true,
+  timeoutMs: true,
+  retry: knownRetry,
+  authenticate: true,
+  trustContext: true,
+  middleware: true,
+  ...knownDemands,
+};
+
+export type Handler = (data: unknown, ctx: Context) => unknown;
+
+/** Throws for settings that are malformed, and gives the problems of those that the transport cannot honour. */
+export function checkSubscription(
+  verb: "subscribe" | "subscribeMany",
+  event: Subscribable,
+  handler: Handler,
+  settings: SubscriberSettings,
+): Checks {
+  if ((event?.kind !== "event" && event?.kind !== "fault") || typeof handler !== "function") {
+    throw new WirepactError("invalid_config", `${verb}() takes an event or its faultOf(), a handler, and options.`);
+  }
+  checkOptions(
+    `${verb}("${event.name}")`,
+    settings,
+    verb === "subscribeMany" ? { ...knownSettings, ...knownBatchOptions } : knownSettings,
+  );
+  const checks = new Checks("subscribe", event.name, settings?.via);
+  const { via, group, retry, transactional } = settings;
+  const { name, semantics, transactions } = via;
+  if (typeof (settings.transactional ?? false) !== "boolean") {
+    throw new WirepactError("invalid_config", "transactional must be true or false.");
+  }
+  checkIsolation(settings.isolation, "invalid_config");
+  checks.demands(settings, [event]);
+  checks.concurrency(settings.concurrency, settings);
+  checks.refuse(group !== undefined && !semantics.competing, `${name} has no groups.`, "Remove group.");
+  checks.refuse(
+    retry !== undefined && semantics.delivery === "at-most-once",
+    `It has retry, but ${name} delivers at most once.`,
+    "Remove retry, or use an at-least-once transport.",
+  );
+  checks.refuse(
+    transactions === undefined && (transactional === true || event.kind === "fault"),
+    `${name} has no ${event.kind === "fault" ? "faults" : "transactions"}.`,
+    "Subscribe via durable().",
+  );
+  checks.refuse(
+    transactional === true && transactions?.isSync === true && isAsyncFunction(handler),
+    "Its transactional handler is async, but this store's transactions are synchronous: writes after an await would escape.",
+    "Remove async from the handler, or remove transactional.",
+  );
+  checks.refuse(
+    settings.limit !== undefined && transactions === undefined,
+    `${name} cannot keep a limit across replicas.`,
+    "Subscribe via durable(), or use concurrency, which bounds one process.",
+  );
+  checks.refuse(
+    settings.isolation !== undefined && transactional !== true,
+    "It has isolation, but no transaction.",
+    "Add transactional: true, or remove isolation.",
+  );
+  return checks;
+}
