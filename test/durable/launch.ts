@@ -3,11 +3,11 @@ import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { onTestFinished } from "vitest";
 
-/** Runs child.ts as a replica of one of a system's apps. */
-export async function launch({ databaseOf, registryPath }, name, options) {
+/** Runs child.ts, or another program, as a replica of one of a system's apps. */
+export async function launch({ databaseOf, registryPath }, name, options, program = "test/durable/child.ts") {
   const { description } = await databaseOf(name);
   const settings = JSON.stringify({ name, description, registryPath, leaseMs: 500, ...options });
-  const child = spawn(process.execPath, ["--import", "tsx", "test/durable/child.ts", settings]);
+  const child = spawn(process.execPath, ["--import", "tsx", program, settings]);
   const lines = [];
   let errors = "";
   createInterface(child.stdout).on("line", (line) => lines.push(line));
