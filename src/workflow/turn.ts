@@ -30,7 +30,7 @@ type Verdict =
  *
  *   1. With a verdict, it waits for running steps, and stores the ending.
  *   2. It gives the function one stored outcome. Being stored first, an outcome is the same now as in a replay.
- *   3. It ends waits: by a cancel, then by an event, then by their time.
+ *   3. It ends waits: by a cancel once no step runs, then by an event, then by their time.
  *   4. It rests while steps run, or through a very short wait.
  *   5. It pauses the run. The function's promises then never settle, so no `catch` or `finally` runs.
  */
@@ -116,7 +116,7 @@ export class Turn {
       await (isBusy ? this.#rest() : this.#end(this.#verdict));
       return !isBusy;
     }
-    if (this.#giveNext() || (waits.isCancelling && (await waits.cancel()))) return false;
+    if (this.#giveNext() || (waits.isCancelling && !isBusy && (await waits.cancel()))) return false;
     if (this.#isReplayDue) this.#decide({ kind: "replayed" });
     else if (waits.mayHaveEvent || (isBusy && waits.hasUnstored)) await waits.look();
     else if (waits.wakeAt <= held.now()) await this.#takeDue();

@@ -45,7 +45,7 @@ export class Waits {
   }
 
   get wakeAt(): number {
-    return [...this.#calls].reduce((first, call) => Math.min(first, dueAt(call)), Number.POSITIVE_INFINITY);
+    return this.#active().reduce((first, call) => Math.min(first, dueAt(call)), Number.POSITIVE_INFINITY);
   }
 
   add(call: Call, isStored: boolean): void {
@@ -60,11 +60,15 @@ export class Waits {
     if (news.news > this.#latest.news) this.#latest = news;
   }
 
-  /** Resolves to whether there was any call to cancel. */
+  /**
+   * Resolves to whether it cancelled the calls. It is for when no step runs, and it lets shielded ones end first. Until
+   * then the function may be waiting for a step, and the cancel would be spent on waits that have lost their races.
+   */
   async cancel(): Promise<boolean> {
-    const calls = this.#where(({ isShielded }) => !isShielded);
-    if (calls.length > 0) await this.#end(calls, { state: "cancelled", error: cancelledError });
-    return calls.length > 0;
+    const calls = [...this.#calls];
+    if (calls.length === 0 || calls.some(({ isShielded }) => isShielded)) return false;
+    await this.#end(calls, { state: "cancelled", error: cancelledError });
+    return true;
   }
 
   /** Stores new waits, hears the news, and ends the earliest wait that wants the earliest event. */
@@ -82,7 +86,8 @@ export class Waits {
   /** Ends the sleeps and timeouts that are due, unless an event comes first. Gives the steps that are due. */
   async takeDue(): Promise<Call[]> {
     const now = this.#held.now();
-    const due = this.#where((call) => dueAt(call) <= now).sort((one, other) => dueAt(one) - dueAt(other));
+    const due = this.#active().filter((call) => dueAt(call) <= now);
+    due.sort((one, other) => dueAt(one) - dueAt(other));
     const timers = due.filter(({ work }) => work === undefined);
     if (timers.length === 0) {
       for (const call of due) this.#calls.delete(call);
@@ -90,7 +95,7 @@ export class Waits {
     }
     if (this.#awaiting().length > 0) {
       await this.#held.catchUp();
-      if (await this.look()) return [];
+      if ((await this.look()) || this.isCancelling) return [];
     }
     await this.#end(timers, { state: "done" });
     return [];
@@ -135,7 +140,13 @@ export class Waits {
   }
 
   #awaiting(): string[] {
-    return [...new Set([...this.#calls].flatMap(({ events = [] }) => events))];
+    return [...new Set(this.#active().flatMap(({ events = [] }) => events))];
+  }
+
+  /** Nothing else ends a call that a cancel is going to end. */
+  #active(): Call[] {
+    const { isCancelling } = this;
+    return this.#where(({ isShielded }) => isShielded || !isCancelling);
   }
 
   #where(test: (call: Call) => boolean): Call[] {

@@ -1,10 +1,10 @@
 import { setTimeout as delay } from "node:timers/promises";
 import fc from "fast-check";
-import { expect, test } from "vitest";
-import { system } from "../durable/system.ts";
+import { expect, test, vi } from "vitest";
+import { fail, quickly, system } from "../durable/system.ts";
 import { inTurn } from "../support/databases.ts";
 import { backends } from "../support/stores.ts";
-import { hour, Lost, replica, Shipped } from "./flows.ts";
+import { hour, Lost, once, outline, replica, Shipped, started } from "./flows.ts";
 
 /* Many runs at once, each with its own drawn times. The checks hold however the races turn out. */
 
@@ -151,4 +151,28 @@ test.each(backends)("on $name, events, timeouts and cancels may race in any way"
   const cases = runs.flatMap((run) => judge(plans[run.id], run, undone.filter((id) => id === run.id).length));
   expect(new Set(cases)).toEqual(new Set(["received", "timedOut", "isCancelled", "isReplayed"]));
   expect(await shop.dead()).toEqual([]);
+});
+
+test.each(backends)("on $name, a wait that has lost its race does not use up a cancel", async (backend) => {
+  const shop = await started(backend, async (_, run) => {
+    await Promise.race([run.waitFor("loser", Shipped), run.sleep("winner", 0)]);
+    // The end of the first step brings the news of the cancel while the second runs.
+    const cancelling = run.step("cancel", () => shop.flow.cancel("1"));
+    const isStored = async () => outline(await shop.flow.get("1")).includes("cancel done");
+    await Promise.all([cancelling, run.step("slow", () => vi.waitUntil(isStored, 30_000).then(() => delay(20)))]);
+    await run.step("next", () => {});
+  });
+  await expect.poll(async () => (await shop.flow.get("1"))?.endedAt).toBeDefined();
+  expect(outline(await shop.flow.get("1")).slice(-3)).toEqual(["cancel done", "slow done", "next cancelled"]);
+});
+
+test.each(backends)("on $name, a cancel outlasts the retry of a step that it spares", async (backend) => {
+  const shop = await started(backend, async (_, run) => {
+    await Promise.race([run.waitFor("loser", Shipped), run.sleep("winner", 0)]);
+    const fallBack = ({ attempt }) => attempt > 1 || shop.flow.cancel("1").then(fail);
+    await run.step("first choice", fail, once).catch(() => run.step("second choice", fallBack, { retry: quickly }));
+    await run.sleep("next", 20);
+  });
+  await expect.poll(async () => (await shop.flow.get("1"))?.endedAt).toBeDefined();
+  expect(outline(await shop.flow.get("1")).slice(-2)).toEqual(["second choice done", "next cancelled"]);
 });

@@ -13,8 +13,8 @@ import type { Held } from "../ports/rows.ts";
 import type { RunHold } from "../ports/runs.ts";
 import type { CatchingUp } from "./catching-up.ts";
 import { deathOf, timerOf } from "./messages.ts";
+import { persist, storeBackoff } from "./persist.ts";
 
-const storeBackoff = { initialDelayMs: 50, maxDelayMs: 1000 };
 const replayMsPerStep = 0.02;
 
 interface TurnFacts {
@@ -59,22 +59,6 @@ export async function holdRun(turn: TurnFacts): Promise<HeldRun | undefined> {
     transact: async (job) => ((await transact(turn, hold, job)) ? record({ steps: [] }) : undefined),
     catchUp: () => persist(turn, () => turn.catchingUp.wait()),
   };
-}
-
-/** A step that has run is not given up because the store is away. */
-async function persist<Result>({ pipeline, cancellation }: TurnFacts, work: () => Promise<Result>): Promise<Result> {
-  for (let failures = 0; ; failures++) {
-    if (cancellation.isCancelled) throw cancellation.reason;
-    try {
-      const result = await work();
-      pipeline.outage.recovered(persist);
-      return result;
-    } catch (error) {
-      if (hasCode(error, "cancelled")) throw error;
-      pipeline.outage.failed(persist, error);
-      await realPause(backoffMs(storeBackoff, failures + 1), cancellation.signal);
-    }
-  }
 }
 
 /** Resolves to whether the turn still holds the run. A failure that is not the step's own spends no attempt. */

@@ -6,9 +6,11 @@ import { headerNames } from "../../transports/port/message.ts";
 import type { Encoded, HeldRun, RunKeeper, RunKey, RunRecord, Started } from "../../transports/port/runs.ts";
 import { idleMs, type Pipeline } from "../pipeline.ts";
 import type { Held, Lane } from "../ports/rows.ts";
+import type { Runs } from "../ports/runs.ts";
 import { CatchingUp } from "./catching-up.ts";
 import { holdRun } from "./held-run.ts";
 import { newRunOf } from "./messages.ts";
+import { persist } from "./persist.ts";
 
 /** Keeps workflows' runs in the store. */
 export class DurableRuns implements RunKeeper {
@@ -37,12 +39,14 @@ export class DurableRuns implements RunKeeper {
   }
 
   start(run: RunKey, attempt: Attempt): Promise<Started> {
-    return this.#pipeline().store.runs.start(newRunOf(run, (attempt.claim as Held).row, attempt.message));
+    const started = newRunOf(run, (attempt.claim as Held).row, attempt.message);
+    return this.#persist(attempt, (runs) => runs.start(started));
   }
 
   deliver(run: RunKey, attempt: Attempt, data: Encoded, keepMs: number): Promise<boolean> {
     const { origin, event, id } = (attempt.claim as Held).row;
-    return this.#pipeline().store.runs.deliver(run, { receipt: `${id}\t${origin}\t${event}`, event, data }, keepMs);
+    const kept = { receipt: `${id}\t${origin}\t${event}`, event, data };
+    return this.#persist(attempt, (runs) => runs.deliver(run, kept, keepMs));
   }
 
   hold(run: RunKey, attempt: Attempt): Promise<HeldRun | undefined> {
@@ -63,6 +67,11 @@ export class DurableRuns implements RunKeeper {
 
   get(run: RunKey): Promise<RunRecord | undefined> {
     return this.#pipeline().store.runs.get(run);
+  }
+
+  #persist<Result>({ cancellation }: Attempt, write: (runs: Runs) => Promise<Result>): Promise<Result> {
+    const pipeline = this.#pipeline();
+    return persist({ pipeline, cancellation }, () => write(pipeline.store.runs));
   }
 }
 
