@@ -56,7 +56,10 @@ export class StepPromise implements Promise<unknown> {
 /** A request in one turn. */
 export interface Call extends Request {
   readonly promise: StepPromise;
-  /** It began after an error was thrown, so it may be compensating, and a cancel leaves it alone. */
+  /**
+   * A cancel leaves it alone. Either it began after an error was thrown, so it may be compensating, or a deploy added
+   * it behind the run, where an error would miss the `catch` that undoes the later steps.
+   */
   readonly isShielded: boolean;
   record: StepRecord;
 }

@@ -20,6 +20,8 @@ export class Journal {
   readonly #calls = new Map<string, Call>();
   /** By position. */
   readonly #line: Place[] = [];
+  /** The stored step that began last. Until the function asks for it, the turn is going over old ground. */
+  readonly #frontier: string | undefined;
   #lastNumber = 0;
   #lastPosition = 0;
   #lastGiven = 0;
@@ -29,6 +31,7 @@ export class Journal {
 
   constructor(stored: readonly StepRecord[]) {
     for (const record of stored) this.#note(record);
+    this.#frontier = stored.find(({ number }) => number === this.#lastNumber)?.name;
   }
 
   get size(): number {
@@ -40,11 +43,12 @@ export class Journal {
     const { name, kind } = request;
     if (this.#calls.has(name))
       throw misuse(name, "has a name that this run has used. Give each its own, such as with an index.");
+    const isBehind = !this.#records.has(name) && this.#frontier !== undefined && !this.#calls.has(this.#frontier);
     const record = this.#records.get(name) ?? this.#begin(request, now);
     if (record.kind !== kind) {
       throw misuse(name, `is stored as run.${record.kind}(), but is now run.${kind}(). Change it back, or rename it.`);
     }
-    const isShielded = this.hasThrown && request.work !== undefined;
+    const isShielded = (this.hasThrown || isBehind) && request.work !== undefined;
     const call: Call = { ...request, record, isShielded, promise: new StepPromise() };
     this.#calls.set(name, call);
     if (record.position !== undefined) this.#queue({ call, position: record.position, isStored: true });

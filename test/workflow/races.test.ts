@@ -176,3 +176,18 @@ test.each(backends)("on $name, a cancel outlasts the retry of a step that it spa
   await expect.poll(async () => (await shop.flow.get("1"))?.endedAt).toBeDefined();
   expect(outline(await shop.flow.get("1")).slice(-2)).toEqual(["second choice done", "next cancelled"]);
 });
+
+test.each(backends)("on $name, a cancel is not thrown at steps that a deploy added behind the run", async (backend) => {
+  const checkout = (added) => async (_, run) => {
+    for (const name of added) await run.step(name, () => {});
+    await run.step("charge", () => {});
+    await run.waitFor("outcome", Shipped).catch(() => run.step("refund", () => {}));
+  };
+  const old = await started(backend, checkout([]));
+  await old.reaches("waiting");
+  const shop = await old.deploy(checkout(["check", "log"]));
+  await shop.flow.cancel("1");
+  await expect.poll(async () => (await shop.flow.get("1")).endedAt).toBeDefined();
+  const steps = outline(await shop.flow.get("1"));
+  expect(steps).toEqual(["charge done", "outcome cancelled", "check done", "log done", "refund done"]);
+});
