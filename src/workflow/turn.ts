@@ -75,7 +75,7 @@ export class Turn {
       held.replaying?.asked(call.name, call.kind);
       const isStored = this.#stored.has(call.record);
       if (!isStored && this.#mayBegin(call)) this.#attempt(call);
-      else if (call.record.state === "waiting") this.#waits.add(call, isStored);
+      else if (call.record.state === "waiting" && !this.#isReplayDue) this.#waits.add(call, isStored);
       this.#stir();
       return call.promise;
     } catch (error) {
@@ -123,7 +123,7 @@ export class Turn {
     else if (!waits.isEmpty && !isBusy && this.#isWorthPausing) return this.#pause();
     else if (!waits.isEmpty) {
       const dueMs = waits.wakeAt - held.now();
-      if (!(await this.#rest(Math.min(lookMs, dueMs))) && dueMs > lookMs) await waits.look();
+      if (!(await this.#rest(Math.min(lookMs, dueMs))) && (isBusy || dueMs > lookMs)) await waits.look();
     } else if (!(await this.#rest(isBusy ? undefined : bounds.stalledMs))) {
       const message = `The workflow has awaited something that is not a step for ${bounds.stalledMs} ms. Move it into run.step().`;
       this.#decide({ kind: "misused", error: new WirepactError("timeout", message) });
@@ -172,6 +172,7 @@ export class Turn {
     return work !== undefined && !isHeldBack && !this.#isReplayDue;
   }
 
+  /** Only in the test harness. From then on the function's calls are compared, and left for the replay to begin. */
   get #isReplayDue(): boolean {
     return this.#around.held.replaying !== undefined && this.#hasAdvanced && this.#running.size === 0;
   }
@@ -198,7 +199,7 @@ export class Turn {
 
   async #end(verdict: Verdict): Promise<void> {
     if (verdict.kind === "given-up") throw this.#failure ?? snooze(againMs);
-    if (verdict.kind === "replayed") return;
+    if (verdict.kind === "replayed") return this.#waits.store();
     const { held, journal, key, logger } = this.#around;
     const { cause, ...ending } = this.#endingOf(verdict);
     if (verdict.kind !== "misused") {
@@ -207,7 +208,7 @@ export class Turn {
       } catch (error) {
         return this.#end({ kind: "misused", error });
       }
-      if (this.#isReplayDue) return;
+      if (this.#isReplayDue) return this.#waits.store();
     }
     const dropped = { state: "dropped", wakeAt: undefined, endedAt: held.now() } as const;
     const steps = ending.state === "failed" ? [] : journal.unfinished().map((record) => ({ ...record, ...dropped }));

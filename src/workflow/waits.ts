@@ -71,6 +71,10 @@ export class Waits {
     return true;
   }
 
+  async store(): Promise<void> {
+    if (this.hasUnstored) await this.#write({ steps: this.#takeUnstored() });
+  }
+
   /** Stores new waits, hears the news, and ends the earliest wait that wants the earliest event. */
   async look(): Promise<boolean> {
     const [peek, listeners] = [this.#awaiting(), this.#listeners];

@@ -1,3 +1,4 @@
+import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { currentContext, retryAfter, snooze } from "wirepact";
 import { aborted, fail } from "../durable/system.ts";
@@ -106,6 +107,18 @@ describe.each([true, false])("a workflow on a harness with replays: %s", (replay
     });
     await shop.order();
     expect([(await shop.after(hour)).result, ran]).toEqual(["quick", ["slow", "sibling", "undo"]]);
+  });
+
+  test("hears an event while a step runs, however near its wait's timeout", async () => {
+    const [began, heard] = [gate(), gate()];
+    const shop = await shopOf(async (_, run) => {
+      const long = run.step("long", () => began.open() ?? heard.opened);
+      heard.open((await run.waitFor("go", Shipped, { timeoutMs: 5 })).event);
+      return long;
+    });
+    await shop.ordered.publish({ id: "1" });
+    await began.opened;
+    expect((await shop.ship()).result).toBe("shipped");
   });
 
   test("cancels pending waits, and lets the run compensate", async () => {
@@ -250,6 +263,38 @@ describe("replay from each step", () => {
     });
     await shop.order("1", "hi");
     expect((await shop.after(week / 2)).result).toBe("hi!");
+  });
+
+  test("changes nothing in a run that keeps its effects in steps", async () => {
+    const kinds = {
+      step: (run, name, ran) => run.step(name, () => ran.push(name) && name),
+      transaction: (run, name, ran) => run.transaction(name, () => ran.push(name) && name),
+      failing: (run, name, ran) => run.step(name, () => ran.push(name) && fail(), once),
+      retried: (run, name) => run.step(name, ({ attempt }) => (attempt === 1 ? retryAfter(hour / 2) : name)),
+      sleep: (run, name) => run.sleep(name, hour),
+      waitFor: (run, name) => run.waitFor(name, Shipped, { timeoutMs: 2 * hour }),
+    };
+    const parts = fc.array(fc.constantFrom(...Object.keys(kinds)), { minLength: 1, maxLength: 3 });
+    const stages = fc.array(fc.tuple(fc.constantFrom("all", "allSettled"), parts), { maxLength: 4 });
+    const acts = fc.array(fc.constantFrom("ship", "wait", "cancel"), { maxLength: 4 });
+    async function play(stages, acts, replays) {
+      const ran = [];
+      const body = async (_, run) => {
+        for (const [n, [join, parts]] of stages.entries()) {
+          const steps = parts.map((kind, index) => kinds[kind](run, `${n}.${index}`, ran));
+          await Promise[join](steps).catch(({ message }) => run.step(`${n} undo`, () => message));
+        }
+      };
+      const shop = await shopOn(body, { via: harnessOn({ replays }) });
+      await shop.order();
+      const ways = { ship: () => shop.ship(), wait: () => shop.after(hour), cancel: () => shop.flow.cancel("1") };
+      for (const act of acts) await ways[act]().then(() => shop.via.settled());
+      return [await shop.after(week / 2), ran.sort()];
+    }
+    const property = fc.asyncProperty(stages, acts, async (stages, acts) => {
+      expect(await play(stages, acts, true)).toEqual(await play(stages, acts, false));
+    });
+    await fc.assert(property, { numRuns: 20 });
   });
 
   test("is true or false", () => {

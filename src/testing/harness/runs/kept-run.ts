@@ -2,7 +2,7 @@ import { turnNameOf } from "../../../contract/event.ts";
 import { toMessage } from "../../../durable/inbox/handling.ts";
 import type { NewRun } from "../../../durable/ports/runs.ts";
 import { deathOf, newRunOf } from "../../../durable/runs/messages.ts";
-import { byNumber, factsOf, fromFacts } from "../../../durable/stores/runs.ts";
+import { byNumber } from "../../../durable/stores/runs.ts";
 import { plainDispatch } from "../../../runtime/publish/dispatch-options.ts";
 import {
   type Ending,
@@ -157,7 +157,8 @@ export class KeptRun {
   }
 }
 
-/** What a store would give back, so that nothing which the function does to a result reaches the record. */
+/** A codec may give views of a result's bytes, and what the function does to those must not reach the record. */
 function copyOf<Whole extends StepRecord | Ending>(whole: Whole): Whole {
-  return fromFacts<Whole>(factsOf(whole), whole.result === undefined ? null : Buffer.from(whole.result.body));
+  const { result } = whole;
+  return { ...whole, result: result && { ...result, body: Buffer.from(result.body) } };
 }
