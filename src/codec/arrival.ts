@@ -11,8 +11,13 @@ import { isBytes, isDate, isOfSubclass, isPlainObject } from "./kinds.ts";
 type Members = Record<string, unknown>;
 type Parse = (value: unknown) => unknown;
 
-/** Browsers have none. */
-const nodeBuffer: BufferConstructor | undefined = globalThis.Buffer;
+interface NodeBuffer {
+  isBuffer(value: unknown): boolean;
+  from(bytes: ArrayBufferLike, offset: number, length: number): Uint8Array;
+}
+
+/** Browsers have none, and this file is also checked against their types. */
+const nodeBuffer = (globalThis as { Buffer?: NodeBuffer }).Buffer;
 
 /** Whether a schema could tell a value from the one that will arrive: by a class, or by an `undefined` member. */
 export function mayArriveChanged(value: unknown, depth = 0): boolean {
