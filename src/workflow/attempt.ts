@@ -38,6 +38,9 @@ export interface Surroundings {
 /** The attempt whose work the calling code belongs to. */
 export const attempts = processWide("stepAttempts", () => new AsyncLocalStorage<StepAttempt>());
 
+/** Only other code can mend these, so they are neither retried nor compensated for. */
+const mistakes = ["async_callback", "in_transaction"] as const;
+
 type Ended =
   { readonly error: unknown } | { readonly news: RunNews | undefined } | { readonly result?: Encoded | undefined };
 
@@ -69,8 +72,9 @@ export class StepAttempt {
       this.#supervise(this.call.kind === "step" ? this.#step() : this.#transact()),
     );
     if ("news" in ended) return ended.news;
-    if ("error" in ended && hasCode(ended.error, "async_callback")) {
-      this.misuse ??= misuse(this.call.name, `was called wrongly. ${messageOf(ended.error)}`, "async_callback");
+    for (const code of mistakes) {
+      if (!("error" in ended) || !hasCode(ended.error, code)) continue;
+      this.misuse ??= misuse(this.call.name, `was called wrongly. ${messageOf(ended.error)}`, code);
     }
     if (this.misuse !== undefined || (this.#cancellation.isCancelled && !this.#isTimedOut)) return undefined;
     const { held, journal } = this.around;

@@ -28,6 +28,11 @@ export class Journal {
   /** The highest `after` of any step that has begun. */
   #passed = 0;
   #bytes = 0;
+  #givenCount = 0;
+  /** An outcome was given while another call was open, so a race may since have been won before it began. */
+  #hasOverlapped = false;
+  /** The first step that was asked for since an outcome was last given. */
+  #fresh: Call | undefined;
 
   constructor(stored: readonly StepRecord[]) {
     for (const record of stored) this.#note(record);
@@ -51,6 +56,7 @@ export class Journal {
     const isShielded = (this.hasThrown || isBehind) && request.work !== undefined;
     const call: Call = { ...request, record, isShielded, promise: new StepPromise() };
     this.#calls.set(name, call);
+    if (call.work !== undefined) this.#fresh ??= call;
     if (record.position !== undefined) this.#queue({ call, position: record.position, isStored: true });
     return call;
   }
@@ -81,13 +87,17 @@ export class Journal {
     if (isError && !mayThrow()) return undefined;
     this.#line.shift();
     this.hasThrown ||= isError;
+    this.#fresh = undefined;
+    this.#givenCount++;
+    this.#hasOverlapped ||= this.#calls.size > this.#givenCount;
     this.#lastGiven = Math.max(this.#lastGiven, first.position);
     return first.call;
   }
 
+  /** A race's loser has seen another outcome given. A step that has not is awaited only by code that nothing awaits. */
   unawaited(): Call | undefined {
     for (const call of this.#calls.values()) if (call.work !== undefined && !call.promise.isAwaited) return call;
-    return undefined;
+    return this.#hasOverlapped ? undefined : this.#fresh;
   }
 
   /** The steps that have begun and not ended, in this turn or an earlier one. */

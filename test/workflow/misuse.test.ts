@@ -41,6 +41,7 @@ const misuses = {
   large: [`A result may take ${mebibyte} bytes`, (run) => run.step("a", () => "x".repeat(mebibyte))],
   returned: ["The workflow gave a result that cannot be stored", () => nothing],
   unawaited: ['Step "a" was not awaited', (run) => void run.step("a", nothing)],
+  forEach: ['Step "a" was not awaited', (run) => void ["a"].map(async (name) => await run.step(name, nothing))],
   unnamed: ['Step "" has a name that is not usable', (run) => run.step("", nothing)],
   called: ['Step "a" was called wrongly. Give it a function', (run) => run.step("a", Promise.resolve())],
   option: ['Did you mean "timeoutMs"?', (run) => run.step("a", nothing, { timeout: 5 })],
@@ -67,9 +68,24 @@ describe.each(backends)("a workflow on $name", (backend) => {
     await shop.bus.deadLetters.replay((await shop.deadLetters(ids.length)).map(({ id }) => id));
     for (const id of ids) {
       expect((await shop.reaches("done", id)).result, id).toBe(
-        ["twice", "unawaited"].includes(id) ? undefined : "mended",
+        ["twice", "unawaited", "forEach"].includes(id) ? undefined : "mended",
       );
     }
+  });
+
+  test("takes the loser of a race for awaited, even if the race was won before it began", async () => {
+    const shop = await started(backend, async (_, run) => {
+      const deadline = run.sleep("deadline", 0).then(() => "late");
+      await run.sleep("rest", 5);
+      return Promise.race([deadline, run.step("a", nothing)]);
+    });
+    expect((await shop.reaches("done")).result).toBe("late");
+  });
+
+  test("fails at once for a transaction that returns a publish", async () => {
+    const shop = await replica(system(backend), (_, run) => run.transaction("a", () => shop.lose("2")).catch(nothing));
+    await shop.order();
+    expect((await shop.reaches("failed")).error.message).toContain('Step "a" was called wrongly');
   });
 
   test("fails when a deploy changes a step's kind, and keeps its wait for the mended code", async () => {
