@@ -9,12 +9,14 @@ import { type RunKeeper, type RunKey, runIdOf } from "../transports/port/runs.ts
 import type { Transactions, Transport } from "../transports/port/transport.ts";
 import type { Awaiting } from "./awaits.ts";
 import { runIdFrom } from "./bounds.ts";
+import { logFailedRun, storedFormOf } from "./errors.ts";
 import { Journal } from "./journal.ts";
 import { runOf } from "./run.ts";
 import { statusOf } from "./status.ts";
 import { Turn } from "./turn.ts";
 import type { Run, RunStatus } from "./types.ts";
 import { Values } from "./values.ts";
+import { holdLost } from "./waits.ts";
 
 export interface Definition {
   readonly via: Transport;
@@ -50,9 +52,9 @@ export class Engine {
     this.#logDrop(key, awaiting.event, attempt, "An awaited event was dropped, since its run has ended.");
   }
 
-  async turn(data: unknown, attempt: Attempt): Promise<void> {
-    const { name, via, body, awaited, keepMs } = this.#definition;
-    const key = { workflow: name, id: runIdOf(attempt.message.key ?? "") };
+  readonly turn = async (data: unknown, attempt: Attempt): Promise<void> => {
+    const { via, body, awaited, keepMs } = this.#definition;
+    const key = this.#keyOfTurn(attempt);
     const held = await this.#keeper.hold(key, attempt);
     if (held === undefined) return;
     const transactions = via.transactions as Transactions;
@@ -72,7 +74,19 @@ export class Engine {
     );
     const run = runOf(key.id, { awaited, isSync: transactions.isSync }, turn.ask);
     await turn.play(() => body(data, run), attempt.cancellation);
-  }
+    if (turn.hasFailedRun) attempt.onDeadLetter?.();
+  };
+
+  readonly abandon = async (attempt: Attempt, reason: string): Promise<boolean> => {
+    const key = this.#keyOfTurn(attempt);
+    const held = await this.#keeper.hold(key, attempt);
+    if (held === undefined) return false;
+    const cause = new Error(`Its turn was given up. ${reason}`);
+    const ending = { state: "failed", error: storedFormOf(cause), keepMs: this.#definition.keepMs } as const;
+    if ((await held.record({ steps: [], ending })) === undefined) throw holdLost;
+    logFailedRun(this.#host.logger, key, cause);
+    return true;
+  };
 
   readonly get = async (id: unknown): Promise<RunStatus | undefined> => {
     const run = await this.#keeper.get(this.#keyOf(id, "get"));
@@ -86,6 +100,10 @@ export class Engine {
     const { runs } = this.#host.linkTo(via);
     if (runs !== undefined) return runs;
     throw new WirepactError("invalid_config", `${via.name} cannot keep a workflow's runs. Use durable().`);
+  }
+
+  #keyOfTurn({ message }: Attempt): RunKey {
+    return { workflow: this.#definition.name, id: runIdOf(message.key ?? "") };
   }
 
   #keyOf(id: unknown, method: string): RunKey {

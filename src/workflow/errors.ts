@@ -1,7 +1,9 @@
 import { type ErrorCode, messageOf, quote, WirepactError } from "../contract/errors.ts";
 import { isAnyError } from "../contract/kinds.ts";
 import { isVerdict } from "../contract/verdicts.ts";
-import type { StoredError } from "../transports/port/runs.ts";
+import type { Logger } from "../flow/logger.ts";
+import { loggable } from "../runtime/handler/failures.ts";
+import type { RunKey, StoredError } from "../transports/port/runs.ts";
 
 const maxTextLength = 2000;
 
@@ -30,4 +32,9 @@ export function errorFrom({ name, message, code }: StoredError): Error {
 /** A mistake in the workflow's code. It fails the run, and no `catch` sees it. */
 export function misuse(step: unknown, fault: string, code: ErrorCode = "invalid_argument"): WirepactError {
   return new WirepactError(code, `Step ${quote(step)} ${fault}`);
+}
+
+export function logFailedRun(logger: Logger, { workflow, id }: RunKey, cause: unknown): void {
+  const fields = { workflow, runId: id, err: loggable(cause) };
+  logger.error(fields, "A run failed, and its start became a dead letter. Replay that to go on with the run.");
 }

@@ -5,12 +5,11 @@ import { snooze } from "../contract/verdicts.ts";
 import { Cancellation } from "../flow/cancellation.ts";
 import { inMicrotask } from "../flow/microtask.ts";
 import { setImmediate } from "../flow/real-time.ts";
-import { loggable } from "../runtime/handler/failures.ts";
 import type { Ending, StepRecord } from "../transports/port/runs.ts";
 import { attempts, StepAttempt, type Surroundings } from "./attempt.ts";
 import { bounds } from "./bounds.ts";
 import { type Call, type Request, StepPromise } from "./call.ts";
-import { errorFrom, misuse, storedFormOf } from "./errors.ts";
+import { errorFrom, logFailedRun, misuse, storedFormOf } from "./errors.ts";
 import { holdLost, Waits } from "./waits.ts";
 
 /** A run's next turn waits behind this one, so while steps run beside waits, this one looks for news this often. */
@@ -35,6 +34,7 @@ type Verdict =
  *   5. It pauses the run. The function's promises then never settle, so no `catch` or `finally` runs.
  */
 export class Turn {
+  hasFailedRun = false;
   readonly #around: Surroundings;
   readonly #waits: Waits;
   readonly #keepMs: number;
@@ -214,8 +214,8 @@ export class Turn {
     const steps = ending.state === "failed" ? [] : journal.unfinished().map((record) => ({ ...record, ...dropped }));
     if ((await held.record({ steps, ending: { ...ending, keepMs: this.#keepMs } })) === undefined) throw holdLost;
     if (ending.state !== "failed") return;
-    const fields = { workflow: key.workflow, runId: key.id, err: loggable(cause) };
-    logger.error(fields, "A run failed, and its start became a dead letter. Replay that to go on with the run.");
+    this.hasFailedRun = true;
+    logFailedRun(logger, key, cause);
   }
 
   #endingOf(
@@ -226,7 +226,9 @@ export class Turn {
     try {
       if (verdict.kind !== "returned") throw verdict.error;
       const unawaited = journal.unawaited();
-      if (unawaited !== undefined) throw misuse(unawaited.name, "was not awaited. Await each step before returning.");
+      if (unawaited !== undefined) {
+        throw misuse(unawaited.name, "was not awaited. Await each step before returning, and use no forEach for them.");
+      }
       return { state: "done", result: values.encodeResult(verdict.value, "The workflow") };
     } catch (error) {
       cause = error;

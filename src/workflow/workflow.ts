@@ -70,7 +70,7 @@ export function workflow(
   const listeners = [
     new Listener(host, event, intake, (data, attempt) => engine.start({ event, id }, data, attempt)),
     ...awaits.map((each) => new Listener(host, each.event, intake, (data, at) => engine.deliver(each, data, at))),
-    new Listener(host, { ...event, name: turnNameOf(name) }, turns, (data, attempt) => engine.turn(data, attempt)),
+    new Listener(host, { ...event, name: turnNameOf(name) }, turns, engine.turn, engine.abandon),
   ];
   for (const { registration } of listeners) register(registration);
   return handle;

@@ -21,6 +21,7 @@ import { type Body, type TransactedOutcome, Transacting } from "./transacting.ts
 const maxCrashesAlone = 3;
 /** A blocked process looks dead until it wakes, so the verdict waits this many leases: a minute, by default. */
 const verdictLeases = 12;
+const abandonAgainMs = 1000;
 
 /** Takes one claimed row through one attempt, and decides how it is settled. */
 export class Handling {
@@ -39,8 +40,11 @@ export class Handling {
   /** Resolves to `undefined` when the handler's own transaction has settled the row. It never rejects. */
   run(held: Held, cancellation: Cancellation): Promise<Settlement | undefined> {
     const attempt = this.attemptOf(held, cancellation);
-    if ("then" in attempt) return attempt;
-    return this.attempt(held, attempt).then((ended) => this.settlementOf(held.row, ended));
+    const settling =
+      "then" in attempt ? attempt : this.attempt(held, attempt).then((ended) => this.settlementOf(held.row, ended));
+    const { abandon } = this.#consumer;
+    if (abandon === undefined) return settling;
+    return settling.then((end) => (end?.kind === "dead" ? abandoned(abandon, held, cancellation, end) : end));
   }
 
   get deadlockedAt(): number {
@@ -131,6 +135,26 @@ export class Handling {
     });
     return { kind: "dead", seq: row.seq, letter };
   }
+}
+
+/** A turn that is given up fails its run, whose dead letter stands for its own. */
+async function abandoned(
+  abandon: NonNullable<Consumer["abandon"]>,
+  held: Held,
+  cancellation: Cancellation,
+  dead: Extract<Settlement, { kind: "dead" }>,
+): Promise<Settlement> {
+  const { seq, letter } = dead;
+  let message: Message;
+  try {
+    message = toMessage(held.row);
+  } catch {
+    return dead;
+  }
+  return abandon({ message, number: letter.attempts, cancellation, claim: held }, letter.reason).then(
+    (hasFailed) => (hasFailed ? { kind: "handled", seq } : dead),
+    () => ({ kind: "released", seq, delayMs: abandonAgainMs }),
+  );
 }
 
 export function toMessage({

@@ -1,6 +1,6 @@
 import { quote } from "../../contract/errors.ts";
 import type { Pipeline } from "../pipeline.ts";
-import type { Hold } from "../ports/reports.ts";
+import type { Hold, HoldKind } from "../ports/reports.ts";
 import type { HoldRow } from "../ports/rows.ts";
 import { everyGroup } from "../ports/target.ts";
 
@@ -17,6 +17,8 @@ export const holdLimits = {
   /** `blockedKeys` looks at no more keys than this. */
   keys: 10_000,
 } as const;
+
+const runDrops: readonly HoldKind[] = ["second-start", "late-event", "unclaimed-event"];
 
 const lookMs = 750;
 /** A shorter wait is a restart or a subscriber that is starting, and is not logged. */
@@ -36,7 +38,9 @@ export class HoldLog {
   async look(): Promise<number> {
     const { store, logger } = this.#pipeline;
     const now = performance.now();
-    const rows = new Map((await store.holds.list(1)).map((row) => [`${row.kind} ${row.lane} ${row.event}`, row]));
+    // A workflow logs each of its drops itself.
+    const listed = (await store.holds.list(1)).filter(({ kind }) => !runDrops.includes(kind));
+    const rows = new Map(listed.map((row) => [`${row.kind} ${row.lane} ${row.event}`, row]));
     for (const [name, { row, isLogged }] of this.#known) {
       if (rows.has(name)) continue;
       this.#known.delete(name);
@@ -57,7 +61,7 @@ export class HoldLog {
 }
 
 export function isDrop({ kind }: HoldRow): boolean {
-  return kind === "dropped" || kind === "reused-id";
+  return kind === "dropped" || kind === "reused-id" || runDrops.includes(kind);
 }
 
 function placeOf({ kind, lane, event }: HoldRow): Record<string, unknown> {
@@ -126,6 +130,21 @@ function wordsOf({ kind, lane, event, detail }: HoldRow): [cause: string, remedy
       return [
         `Messages of ${event} repeated an id with other data, and were not handled. The latest is ${detail}.`,
         "Publish them again under new ids, and use ids that a restored database cannot give out twice.",
+      ];
+    case "second-start":
+      return [
+        `Messages of ${event} started nothing, since their ids had runs. The latest is for run ${detail}.`,
+        "If they are not repeats, give each run its own id.",
+      ];
+    case "late-event":
+      return [
+        `Messages of ${event} came after their runs had ended. The latest is for run ${detail}.`,
+        "To act on such messages, also subscribe to the event.",
+      ];
+    case "unclaimed-event":
+      return [
+        `Messages of ${event} found no run within keepEventsMs. The latest is for run ${detail}.`,
+        "Check the id that on() gives, or raise keepEventsMs.",
       ];
   }
 }

@@ -60,7 +60,11 @@ export type HoldKind =
   /** Discarded under `unrouted: "drop"`. */
   | "dropped"
   /** Discarded as repeats of an id, though their data differs from the first's. */
-  | "reused-id";
+  | "reused-id"
+  | RunDropKind;
+
+/** Discarded by a workflow: a start whose id has a run, an event whose run has ended, and one whose run never began. */
+export type RunDropKind = "second-start" | "late-event" | "unclaimed-event";
 
 export interface Capped {
   /** Counting stopped early, so the counts and the oldest age here are lower bounds. */

@@ -31,6 +31,7 @@ export type {
 } from "../../transports/port/runs.ts";
 
 export interface NewRun extends RunKey {
+  readonly event: string;
   readonly messageId: string;
   /** The rest of what tells the start message from others. The store only compares it, and gives it back. */
   readonly source: string;
@@ -98,6 +99,7 @@ export interface Forgotten {
 
 /**
  * Workflows' runs, their steps, and the events that are kept for them. Calls that are made together should share a commit.
+ * A start or an event that is dropped is counted among the holds, in the same transaction.
  *
  * To give a run a turn is to make it `running`, and to put a message straight in the inbox, past dedup: from this app, of
  * the event `turnNameOf(workflow)`, with the key `turnKeyOf(id)` and the run's message id, priority and envelope.

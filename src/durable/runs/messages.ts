@@ -18,7 +18,7 @@ export function newRunOf({ workflow, id }: RunKey, row: Row, { headers }: Messag
   const { [headerNames.dueAt]: _, ...carried } = headers;
   const own = { [headerNames.correlationId]: correlationOf(row.id, headers), [headerNames.run]: row.id };
   return {
-    ...{ workflow, id, messageId: row.id, source: JSON.stringify(source), priority: row.priority },
+    ...{ workflow, id, event: row.event, messageId: row.id, source: JSON.stringify(source), priority: row.priority },
     envelope: seal({ priority: label.priority, contentType: label.contentType, headers: { ...carried, ...own } }, body),
   };
 }

@@ -87,6 +87,7 @@ export function tracedConsumer(instruments: Instruments, via: Transport, consume
     ...attributesOf(via, "process", channel),
     ...(group && { "messaging.consumer.group.name": group }),
   };
+  const onDeadLetter = (): void => counters.deadLetters.add(1, attributes);
 
   async function attempt(given: Attempt): Promise<Outcome> {
     const { message, number, batch, onRead, isAhead } = given;
@@ -110,7 +111,7 @@ export function tracedConsumer(instruments: Instruments, via: Transport, consume
       headers: message.headers,
       duration: durations.process,
     });
-    const inner: Attempt = { ...given, message: { ...message, headers: traced.headers } };
+    const inner: Attempt = { ...given, onDeadLetter, message: { ...message, headers: traced.headers } };
     return counted(given, startedAt, await spanning(traced, () => consumer.attempt(inner), errorTypeIn));
   }
 

@@ -34,7 +34,7 @@ function step(name: string, changes: Partial<StepRecord> = {}): StepRecord {
 }
 
 function start({ view }: Replica, messageId = "start", key = run): Promise<string> {
-  return view.runs.start({ ...key, messageId, source: "shop", priority: 1, envelope });
+  return view.runs.start({ ...key, event: "ordered", messageId, source: "shop", priority: 1, envelope });
 }
 
 /** Settles the run's turns, and counts them. */

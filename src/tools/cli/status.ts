@@ -1,7 +1,7 @@
 import { isTurnName } from "../../contract/event.ts";
 import { limitName } from "../../durable/operator/limits.ts";
 import type { Status } from "../../durable/ports/reports.ts";
-import { concernsOf, queuesOf, sentenceOf } from "../system/reading.ts";
+import { concernsOf, isRoutine, queuesOf, sentenceOf } from "../system/reading.ts";
 import { counted, oneLine, span } from "../system/words.ts";
 import { type Command, jsonOption } from "./command.ts";
 import { appOptions, withApps } from "./databases.ts";
@@ -62,8 +62,7 @@ function describe(report: Report): string[] {
     ),
     ...scheduleLines(report.schedules),
     ...runCountLines(report.runs),
-    // These drops were asked for, so they need no attention.
-    ...report.holds.filter(({ kind }) => kind === "dropped").map((hold) => `  ${oneLine(sentenceOf(hold))}`),
+    ...report.holds.filter(isRoutine).map((hold) => `  ${oneLine(sentenceOf(hold))}`),
     "",
   ];
 }

@@ -122,7 +122,7 @@ export function concernsOf(status: Status): string[] {
     ...groups
       .filter(({ retrying }) => retrying > 0)
       .map(({ group, retrying }) => `Group ${group} is retrying ${counted(retrying, "message")}.`),
-    ...holds.filter(({ kind }) => kind !== "dropped").map(sentenceOf),
+    ...holds.filter((hold) => !isRoutine(hold)).map(sentenceOf),
     ...queuesOf(status)
       .filter(({ needsAttention, oldestAgeMs = 0 }) => !needsAttention && oldestAgeMs >= slowMs)
       .map((queue) => `Messages are slow (${queue.place}): ${backlog(queue)}.`),
@@ -136,10 +136,15 @@ export function concernsOf(status: Status): string[] {
   ];
 }
 
+/** These drops were asked for, or come of ordinary races, so they need no attention. */
+export function isRoutine({ kind }: Pick<Hold, "kind">): boolean {
+  return kind === "dropped" || kind === "second-start" || kind === "late-event";
+}
+
 /** A hold's cause and remedy, with its figures in the first sentence. */
 export function sentenceOf({ kind, count, blockedKeys = 0, ageMs, cause, remedy, ...cap }: Hold): string {
   const extent =
-    kind === "dropped" || kind === "reused-id"
+    isRoutine({ kind }) || kind === "reused-id" || kind === "unclaimed-event"
       ? `${figure(count)} dropped, the last ${span(ageMs)} ago`
       : `${atLeast(cap)}${figure(count)} waiting, ${kind === "paused" ? "paused" : "the oldest"} for ${span(ageMs)}`;
   const keys = blockedKeys > 0 ? `, with ${counted(blockedKeys, "key")} blocked` : "";

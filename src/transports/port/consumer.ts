@@ -71,6 +71,11 @@ export interface Consumer {
   /** Of a `reply` consumer: ends the calls and streams under way, for a transport that knows their frames are lost. */
   cutOff?(error: WirepactError): void;
   /**
+   * Of a workflow's turns: fails the run of one that is given up. If it resolves to true, the run's dead letter stands
+   * for the turn's, and the turn is handled. If it rejects, the turn must come again.
+   */
+  readonly abandon?: ((attempt: Attempt, reason: string) => Promise<boolean>) | undefined;
+  /**
    * Runs the handler once and logs a failure. It never rejects, and resolves promptly once cancelled. After a timeout
    * it waits for the handler to end: for up to a minute more, or `timeoutMs` if that is longer.
    */
@@ -92,6 +97,8 @@ export interface Attempt extends BatchParts {
   readonly onTimeout?: ((failure: Failure) => void) | undefined;
   /** Called just before a cancelled attempt resolves with its handler still running. `ended` never rejects. */
   readonly onOverrun?: ((ended: Promise<void>) => void) | undefined;
+  /** Called by a turn that has stored its run's dead letter, and so is itself handled. */
+  readonly onDeadLetter?: (() => void) | undefined;
   /** Shown the decoded body before it is parsed. If this throws, the handler is not run. */
   readonly onDecoded?: ((value: unknown) => void) | undefined;
   /**

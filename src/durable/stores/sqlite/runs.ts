@@ -2,6 +2,7 @@ import { WirepactError } from "../../../contract/errors.ts";
 import { turnNameOf } from "../../../contract/event.ts";
 import { turnKeyOf } from "../../../transports/port/runs.ts";
 import { plainOutgoing } from "../../outbox/envelope.ts";
+import type { RunDropKind } from "../../ports/reports.ts";
 import type {
   Ending,
   Forgotten,
@@ -20,6 +21,7 @@ import type {
 import { byNumber, factsOf, fromFacts, runColumns, runUpkeep, toListedRun } from "../runs.ts";
 import { insertInto, messageValues, type Session } from "./connection/session.ts";
 import { commitFailure, synchronous } from "./connection/shared-commit.ts";
+import { countDrops } from "./inbox/drops.ts";
 import { instanceOf } from "./inbox/inbox.ts";
 import { distribute, holdUnrouted } from "./inbox/ingress.ts";
 import { append } from "./outbox.ts";
@@ -68,7 +70,10 @@ export function runsOf(session: Session): Runs {
     deliver: (key, { receipt, event, data }, keepMs) =>
       commits.write(() => {
         const run = find(session, key);
-        if (run?.state === "done" || run?.state === "cancelled") return false;
+        if (run?.state === "done" || run?.state === "cancelled") {
+          countDrop(session, "late-event", key, event);
+          return false;
+        }
         const values = [receipt, event, run ? null : Date.now() + keepMs, data.contentType, data.body];
         if (sql.run(keepSql, key.id, key.workflow, app, ...values) === 0 || run === undefined) return true;
         sql.run(newsSql, 0, run.seq);
@@ -120,6 +125,10 @@ export function runsOf(session: Session): Runs {
   };
 }
 
+function countDrop(session: Session, kind: RunDropKind, { workflow, id }: RunKey, event: string): void {
+  countDrops(session, kind, [{ origin: workflow, event, id }], Date.now());
+}
+
 function isLive(state: RunState): boolean {
   return state === "running" || state === "waiting";
 }
@@ -144,7 +153,10 @@ function start(session: Session, run: NewRun): Started {
     return "started";
   }
   const known = find(session, run);
-  if (known?.messageId !== messageId || known.source !== source) return "dropped";
+  if (known?.messageId !== messageId || known.source !== source) {
+    countDrop(session, "second-start", run, run.event);
+    return "dropped";
+  }
   const ending = sql.value<string>(replayedSql, known.seq);
   if (ending === undefined) return "repeated";
   for (const name of fromFacts<Ending>(ending, null).clears ?? []) sql.run(clearSql, known.seq, name);
@@ -158,7 +170,10 @@ function wake(session: Session, { id, workflow }: RunKey, seq: number): void {
   }
 }
 
-function giveTurn(session: Session, { workflow, id, messageId, priority, envelope }: Omit<NewRun, "source">): void {
+function giveTurn(
+  session: Session,
+  { workflow, id, messageId, priority, envelope }: Omit<NewRun, "source" | "event">,
+): void {
   const [origin, event, key] = [session.app, turnNameOf(workflow), turnKeyOf(id)];
   const turn = { ...plainOutgoing, origin, event, id: messageId, key, priority, envelope };
   if (!distribute(session, turn, Date.now())) holdUnrouted(session, turn, Date.now());
@@ -236,5 +251,6 @@ function forget(session: Session): Forgotten {
     else sql.run("DELETE FROM wirepact_run_events WHERE seq = ?", seq);
     return hasRun ? [] : { workflow, id, event };
   });
+  for (const each of unclaimed) countDrop(session, "unclaimed-event", each, each.event);
   return { hasMore: Math.max(runs.length, events.length) === runUpkeep.batch, unclaimed };
 }

@@ -4,6 +4,7 @@ import { isTurnName } from "../../../contract/event.ts";
 import { logUnclaimed } from "../../../durable/runs/keeper.ts";
 import { realPause } from "../../../flow/real-time.ts";
 import type { Attempt, Consumer, Outcome } from "../../../transports/port/consumer.ts";
+import { retryDelayMs } from "../../../transports/port/consumer.ts";
 import { headerNames } from "../../../transports/port/message.ts";
 import type {
   Encoded,
@@ -126,6 +127,10 @@ export class HarnessRuns implements RunKeeper {
       const outcome = await consumer.attempt({ ...attempt, claim: pass });
       // The next app takes the run over without the clock being moved.
       if (outcome.kind === "failed" && outcome.isSnooze && this.#isDraining) return { ...outcome, retryAfterMs: 0 };
+      if (outcome.kind === "failed" && retryDelayMs(outcome, attempt.number, consumer.retry) === undefined) {
+        const hasFailed = await consumer.abandon?.({ ...attempt, claim: pass }, outcome.reason).catch(() => false);
+        if (hasFailed) return { kind: "handled" };
+      }
       if (outcome.kind !== "handled" || !pass.hasAdvanced || pass.run?.holder !== pass) return outcome;
       if (this.#courses.get(pass.run)?.wantsNewTime) await realPause(newTimeMs);
       if (attempt.cancellation.isCancelled) return { kind: "interrupted" };

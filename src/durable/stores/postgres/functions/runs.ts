@@ -29,6 +29,15 @@ BEGIN
     NULL, r.envelope, '{}', false)::message;
 END $$;
 
+-- What count_drops needs of a message that a workflow drops.
+CREATE FUNCTION dropped_by(p_workflow text, p_id text, p_event text) RETURNS message LANGUAGE plpgsql AS $$
+DECLARE
+  m message;
+BEGIN
+  m.origin := p_workflow; m.id := p_id; m.event := p_event;
+  RETURN m;
+END $$;
+
 CREATE FUNCTION start_run(p_app integer, p_order jsonb, OUT o_reply json, OUT o_turn message) LANGUAGE plpgsql AS $$
 DECLARE
   ${named}
@@ -167,6 +176,8 @@ DECLARE
   v_done record;
   v_turn message;
   v_turns message[] := '{}';
+  v_starts message[] := '{}';
+  v_late message[] := '{}';
   v_replies json[] := '{}';
 BEGIN
   FOR v_order IN SELECT jsonb_array_elements(p_orders) LOOP
@@ -174,7 +185,13 @@ BEGIN
       WHEN 'record' THEN v_replies := array_append(v_replies, record_run(p_app, v_order)); CONTINUE;
       WHEN 'hold' THEN v_replies := array_append(v_replies, hold_run(p_app, v_order)); CONTINUE;
       WHEN 'start' THEN v_done := start_run(p_app, v_order);
+        IF v_done.o_reply::text = '"dropped"' THEN
+          v_starts := array_append(v_starts, dropped_by(v_order->>'workflow', v_order->>'id', v_order->>'event'));
+        END IF;
       WHEN 'deliver' THEN v_done := deliver_to_run(p_app, v_order);
+        IF v_done.o_reply::text = 'false' THEN
+          v_late := array_append(v_late, dropped_by(v_order->>'workflow', v_order->>'id', v_order->>'event'));
+        END IF;
       WHEN 'cancel' THEN v_done := cancel_run(p_app, v_order);
     END CASE;
     v_replies := array_append(v_replies, v_done.o_reply);
@@ -186,6 +203,10 @@ BEGIN
   IF cardinality(v_turns) > 0 THEN
     PERFORM lock_app(p_app);
     PERFORM distribute(p_app, v_turns, false);
+  END IF;
+  IF cardinality(v_starts) + cardinality(v_late) > 0 THEN
+    PERFORM lock_app(p_app);
+    PERFORM count_drops(p_app, 'second-start', v_starts), count_drops(p_app, 'late-event', v_late);
   END IF;
   PERFORM expect_reader();
   o_replies := to_json(v_replies);
@@ -206,6 +227,7 @@ DECLARE
   v_runs integer := 0;
   v_events integer := 0;
   v_unclaimed json[] := '{}';
+  v_drops message[] := '{}';
   v_id text;
   v_workflow text;
   r record;
@@ -231,8 +253,13 @@ BEGIN
     ELSE
       DELETE FROM run_events WHERE ctid = r.tuple;
       v_unclaimed := array_append(v_unclaimed, json_build_object('workflow', v_workflow, 'id', v_id, 'event', r.event));
+      v_drops := array_append(v_drops, dropped_by(v_workflow, v_id, r.event));
     END IF;
   END LOOP;
+  IF cardinality(v_drops) > 0 THEN
+    PERFORM lock_app(p_app);
+    PERFORM count_drops(p_app, 'unclaimed-event', v_drops);
+  END IF;
   o_has_more := greatest(v_runs, v_events) = ${runUpkeep.batch};
   o_unclaimed := to_json(v_unclaimed);
 END $$;

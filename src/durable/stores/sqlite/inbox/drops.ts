@@ -1,4 +1,5 @@
 import { holdLimits } from "../../../operator/holds.ts";
+import type { RunDropKind } from "../../../ports/reports.ts";
 import type { StoredMessage } from "../../../ports/rows.ts";
 import type { Session } from "../connection/session.ts";
 
@@ -9,7 +10,7 @@ const countSql = `INSERT INTO wirepact_drops (app, kind, event, count, last_at, 
 /** Counts messages in the transaction that drops them. */
 export function countDrops(
   { app, sql }: Session,
-  kind: "dropped" | "reused-id",
+  kind: "dropped" | "reused-id" | RunDropKind,
   messages: readonly Pick<StoredMessage, "origin" | "event" | "id">[],
   now: number,
 ): void {
