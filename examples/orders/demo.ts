@@ -9,12 +9,23 @@ import { Processes } from "./demo/processes.ts";
 import { Stage } from "./demo/stage.ts";
 import { play } from "./demo/story.ts";
 
-function print({ agrees, outOfOrder, unexplained, ...counts }: Audit, replayed: number): void {
+function print(
+  { agrees, outOfOrder, unexplained, effects, repeats, wrongSteps, ...counts }: Audit,
+  replayed: number,
+): void {
   console.log();
-  for (const [label, count] of Object.entries({ ...counts, "out of order": outOfOrder, unexplained })) {
+  for (const [label, count] of Object.entries({
+    ...counts,
+    "out of order": outOfOrder,
+    unexplained,
+    "wrong steps": wrongSteps,
+  })) {
     console.log(`  ${label.padEnd(13)}${figure(count).padStart(7)}`);
   }
-  console.log(`\nOrder ${replayed} was replayed, so it alone may follow its customer's later orders.`);
+  const steps = Object.entries(effects).map(([kind, count]) => `${kind} ${figure(count)}`);
+  console.log(`\nThe checkouts' steps took effect: ${steps.join(", ")}.`);
+  console.log(`Payment requests that were repeated, and known by their key: ${figure(repeats)}.`);
+  console.log(`Order ${replayed} was replayed, so it alone may follow its customer's later orders.`);
   console.log(agrees ? "The three databases agree." : "THE DATABASES DISAGREE.");
 }
 

@@ -10,9 +10,10 @@ export interface Shop {
 }
 
 const tables = (id: string): string => `
-  CREATE TABLE IF NOT EXISTS orders (${id}, customer_id TEXT, country TEXT, net_cents INTEGER);
+  CREATE TABLE IF NOT EXISTS orders (${id}, customer_id TEXT, country TEXT, net_cents INTEGER, payment TEXT);
   CREATE TABLE IF NOT EXISTS reviews (${id}, order_id INTEGER, app TEXT, reason TEXT);`;
-const insertOrder = "INSERT INTO orders (customer_id, country, net_cents) VALUES ($1, $2, $3) RETURNING id";
+const insertOrder =
+  "INSERT INTO orders (customer_id, country, net_cents, payment) VALUES ($1, $2, $3, $4) RETURNING id";
 const insertReview = "INSERT INTO reviews (order_id, app, reason) VALUES ($1, $2, $3)";
 
 /** Takes orders, and flags for review any that another service gives up on. */
@@ -30,7 +31,7 @@ export async function createShop({ db, bus }: Infrastructure): Promise<Shop> {
 
   function placeOrder(order: NewOrder): Promise<number> {
     return db.transaction((tx) =>
-      after(db.insert(tx, insertOrder, order.customerId, order.country, order.netCents), (id) =>
+      after(db.insert(tx, insertOrder, order.customerId, order.country, order.netCents, order.payment), (id) =>
         after(placed.publishIn(tx, { ...order, id }), () => id),
       ),
     );

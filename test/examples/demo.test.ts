@@ -41,6 +41,8 @@ test("the demo survives a crash and a failed order, and its databases agree", { 
   expect(output).toContain("Dead letters replayed: 1.");
   expect(output).toMatch(/orders +10,000\s+invoices +10,000\s+shipments +10,000\s+faults +1\n/);
   expect(output).toMatch(/lost +0\s+duplicated +0\s+out of order +0\n/);
+  expect(output).toMatch(/wrong steps +0\n/);
+  expect(output).toContain("sale 1,000, charge 1,000, revenue 900, refund 100, write-off 100.");
   expect(output).not.toContain("\u001b");
   expect(demo.leftovers()).toEqual([]);
 });
@@ -50,6 +52,7 @@ async function expectReplicasToAgree(args) {
   expect(await demo.exitCode(), demo.output()).toBe(0);
   expect(demo.output()).toMatch(/Killed a billing replica.*Dead letters replayed: 1\./s);
   expect(demo.output()).toMatch(/orders +500\s+invoices +500\s+shipments +500\s+faults +1\n/);
+  expect(demo.output()).toContain("sale 50, charge 50, revenue 45, refund 5, write-off 5.");
   expect(demo.leftovers()).toEqual([]);
 }
 

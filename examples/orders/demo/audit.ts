@@ -1,6 +1,7 @@
 import type { Ledgers } from "./ledgers.ts";
+import { auditSteps, type StepAudit } from "./steps.ts";
 
-export interface Audit {
+export interface Audit extends StepAudit {
   readonly orders: number;
   readonly invoices: number;
   readonly shipments: number;
@@ -48,6 +49,7 @@ export async function audit(ledgers: Ledgers, { accepted, replayed }: History): 
     ({ orderId, customerId }) => !known.has(orderId) || customers.get(orderId) !== customerId,
   ).length;
   const cameHome = faults.length === 1 && faults[0]?.orderId === replayed;
+  const steps = await auditSteps(ledgers);
 
   return {
     orders: orders.length,
@@ -58,7 +60,8 @@ export async function audit(ledgers: Ledgers, { accepted, replayed }: History): 
     duplicated,
     outOfOrder,
     unexplained,
-    agrees: cameHome && lost + duplicated + outOfOrder + unexplained === 0,
+    ...steps,
+    agrees: cameHome && lost + duplicated + outOfOrder + unexplained + steps.wrongSteps === 0,
   };
 }
 

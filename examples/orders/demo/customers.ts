@@ -21,7 +21,13 @@ export class Customers {
   /** Resolves to the order's id. */
   place(country: string): Promise<number> {
     const serial = this.#sent++;
-    const order: NewOrder = { customerId: `customer-${serial % this.#count}`, country, netCents: 500 + serial };
+    const payment = serial % 10 === 0 ? "card" : "account";
+    const order: NewOrder = {
+      customerId: `customer-${serial % this.#count}`,
+      country,
+      netCents: 500 + serial,
+      payment,
+    };
     // Each round moves a customer to the next replica.
     const shop = this.#shops[((serial % this.#count) + Math.floor(serial / this.#count)) % this.#shops.length] as Pool;
     const placed = Promise.resolve(this.#latest.get(order.customerId)).then(() => this.#post(shop, order));

@@ -1,7 +1,14 @@
 import Database from "better-sqlite3";
 import pg from "pg";
 
-const owners = { orders: "shop", reviews: "shop", invoices: "billing", shipments: "shipping" } as const;
+const owners = {
+  orders: "shop",
+  reviews: "shop",
+  invoices: "billing",
+  bookings: "billing",
+  payments: "billing",
+  shipments: "shipping",
+} as const;
 export type Table = keyof typeof owners;
 export type Service = (typeof owners)[Table];
 
@@ -26,8 +33,8 @@ export class Ledgers {
     return this.#reader(table).all(`SELECT ${columns} FROM ${table} ORDER BY id`) as Promise<Row[]>;
   }
 
-  async count(table: Table): Promise<number> {
-    const [row] = await this.#reader(table).all(`SELECT count(*) AS count FROM ${table}`);
+  async count(table: Table, where = "true"): Promise<number> {
+    const [row] = await this.#reader(table).all(`SELECT count(*) AS count FROM ${table} WHERE ${where}`);
     return Number((row as { count: unknown }).count);
   }
 

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import type { History } from "./audit.ts";
 import { Customers } from "./customers.ts";
 import { Display, figure } from "./display.ts";
@@ -25,17 +26,20 @@ export async function play(
   const urls = shops.map(({ greeting }) => greeting.slice(greeting.indexOf("http")));
   const customers = new Customers(urls, total);
 
-  let counts = { placed: 0, invoiced: 0, shipped: 0 };
+  const countSettled = (): Promise<number> => ledgers.count("bookings", "kind <> 'sale'");
+  let counts = { placed: 0, invoiced: 0, shipped: 0, settled: 0 };
   let movedAt = performance.now();
   async function refresh(): Promise<void> {
-    const [placed, invoiced, shipped] = await Promise.all([
+    const [placed, invoiced, shipped, settled] = await Promise.all([
       ledgers.count("orders"),
       ledgers.count("invoices"),
       ledgers.count("shipments"),
+      countSettled(),
     ]);
-    if (placed + invoiced + shipped !== counts.placed + counts.invoiced + counts.shipped) movedAt = performance.now();
-    counts = { placed, invoiced, shipped };
-    display.progress(counts);
+    const latest = { placed, invoiced, shipped, settled };
+    if (!isDeepStrictEqual(latest, counts)) movedAt = performance.now();
+    counts = latest;
+    display.progress({ placed, invoiced, shipped });
   }
 
   /** Shows progress meanwhile. It gives up on a stall, and leaves it to the audit to say what is missing. */
@@ -52,7 +56,9 @@ export async function play(
   const restart = crash.then(async () => {
     signal.throwIfAborted();
     const [victim, rest] = replicas === 1 ? ["billing", "The shop carries"] : ["a billing replica", "The others carry"];
-    display.say(`Killed ${victim} with SIGKILL, at ${figure(await ledgers.count("invoices"))} invoices. ${rest} on.`);
+    const open = (await ledgers.count("bookings", "kind = 'sale'")) - (await countSettled());
+    const when = `at ${figure(await ledgers.count("invoices"))} invoices, with ${figure(open)} checkouts under way`;
+    display.say(`Killed ${victim} with SIGKILL, ${when}. ${rest} on.`);
     await processes.service("billing");
     display.say("Restarted billing. The dead process's work is taken over when its lease runs out.");
   });
@@ -72,7 +78,8 @@ export async function play(
   const { greeting } = await processes.script("billing", "add-tax-rate.ts", "NO", "25");
   display.say(`Added the rate. ${greeting}.`);
 
-  await until(() => counts.shipped >= total);
+  const checkouts = await ledgers.count("orders", "payment = 'card'");
+  await until(() => counts.shipped >= total && counts.settled >= checkouts);
   // A late duplicate must not escape the audit.
   await until(() => performance.now() - movedAt >= 500);
   display.say("Reading the three databases.");
