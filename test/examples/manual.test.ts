@@ -17,6 +17,7 @@ test("every TypeScript block in the manual compiles against the source", () => {
 test.each([
   ["greeter.ts", "Hello, world"],
   ["shop.ts", "Packing order 1: teapot"],
+  ["trial.ts", "Welcome, Ada"],
 ])("the README's %s prints what the README says, and exits", async (file, line) => {
   const example = runProgram(projectOf(blocksOf("README.md")), `README.md/${file}`);
   expect(await example.ended, example.output()).toEqual([0, null]);
