@@ -80,7 +80,7 @@ export class StepAttempt {
     const { held, journal } = this.around;
     const outcome = "error" in ended ? this.#failure(ended.error) : this.#success(ended.result);
     const place = outcome.state === "waiting" ? undefined : journal.reserve(this.call);
-    const record = { ...outcome, position: place?.position };
+    const record = { position: place?.position, ...outcome };
     const news = await held.record({ steps: [record] });
     if (news !== undefined) journal.confirm(this.call, record, place);
     return news;
@@ -123,7 +123,7 @@ export class StepAttempt {
     };
     const end = (): StepRecord => {
       place = journal.reserve(this.call);
-      record = { ...this.#success(result), position: place.position };
+      record = { position: place.position, ...this.#success(result) };
       return record;
     };
     // A store runs the work from a queue, in someone else's async context.
@@ -201,8 +201,9 @@ export class StepAttempt {
   }
 
   #success(result: Encoded | undefined): StepRecord {
-    const { error: _, wakeAt: __, ...record } = this.call.record;
-    return { ...record, state: "done", attempts: this.#number, endedAt: this.around.held.now(), result };
+    const { name, kind, number, after, startedAt } = this.call.record;
+    const [attempts, endedAt] = [this.#number, this.around.held.now()];
+    return { name, kind, state: "done", number, after, attempts, startedAt, endedAt, result };
   }
 
   #failure(thrown: unknown): StepRecord {

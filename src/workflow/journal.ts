@@ -54,7 +54,7 @@ export class Journal {
       throw misuse(name, `is stored as run.${record.kind}(), but is now run.${kind}(). Change it back, or rename it.`);
     }
     const isShielded = (this.hasThrown || isBehind) && request.work !== undefined;
-    const call: Call = { ...request, record, isShielded, promise: new StepPromise() };
+    const call: Call = { record, isShielded, promise: new StepPromise(), ...request };
     this.#calls.set(name, call);
     if (call.work !== undefined) this.#fresh ??= call;
     if (record.position !== undefined) this.#queue({ call, position: record.position, isStored: true });
@@ -121,7 +121,12 @@ export class Journal {
       throw misuse(name, `${fault} ${remedy}`, "too_large");
     }
     const record: StepRecord = {
-      ...{ name, kind, state: "waiting", number: this.#lastNumber + 1, after: this.#lastGiven, attempts: 0 },
+      name,
+      kind,
+      state: "waiting",
+      number: this.#lastNumber + 1,
+      after: this.#lastGiven,
+      attempts: 0,
       startedAt: now,
       wakeAt: waitMs === undefined ? undefined : now + waitMs,
     };

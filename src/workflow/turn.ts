@@ -212,7 +212,7 @@ export class Turn {
     }
     const dropped = { state: "dropped", wakeAt: undefined, endedAt: held.now() } as const;
     const steps = ending.state === "failed" ? [] : journal.unfinished().map((record) => ({ ...record, ...dropped }));
-    if ((await held.record({ steps, ending: { ...ending, keepMs: this.#keepMs } })) === undefined) throw holdLost;
+    if ((await held.record({ steps, ending: { keepMs: this.#keepMs, ...ending } })) === undefined) throw holdLost;
     if (ending.state !== "failed") return;
     this.hasFailedRun = true;
     logFailedRun(logger, key, cause);

@@ -42,14 +42,19 @@ export async function holdRun(turn: TurnFacts): Promise<HeldRun | undefined> {
     const timer = pause?.wakeAt === undefined ? undefined : timerOf(run, held.row, pause.wakeAt);
     const death = ending?.state === "failed" ? deathOf(run, held.row, source, ending.error) : undefined;
     // If a write commits and its answer is lost, the repeat is refused, and the next turn finds it done.
-    const reply = await persist(turn, () => runs.record(hold, { ...change, timer, death }));
+    const reply = await persist(turn, () => runs.record(hold, { timer, death, ...change }));
     if (reply !== undefined) skewMs = reply.now - performance.now();
     return reply;
   }
 
   const { source, steps, news, isCancelRequested } = open;
   return {
-    ...{ steps, news, isCancelRequested, isDraining, record, replayMsPerStep },
+    steps,
+    news,
+    isCancelRequested,
+    isDraining,
+    record,
+    replayMsPerStep,
     identity: `${pipeline.app}\t${messageId}\t${source}`,
     now: () => Math.floor(performance.now() + skewMs),
     after(ms, callback) {

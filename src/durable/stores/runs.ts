@@ -8,8 +8,8 @@ export const runUpkeep = {
   reprieveMs: 60 * 60_000,
 } as const;
 
-export function factsOf({ result, ...facts }: StepRecord | Ending): string {
-  return JSON.stringify({ ...facts, contentType: result?.contentType });
+export function factsOf(whole: StepRecord | Ending): string {
+  return JSON.stringify({ contentType: whole.result?.contentType, ...whole, result: undefined });
 }
 
 export function fromFacts<Whole extends { readonly result?: Encoded | undefined }>(

@@ -11,7 +11,7 @@ export function wrapHandler(
   scope: Scope,
   handle: () => MaybePromise<unknown>,
 ): Promise<unknown> {
-  return through(middleware, { ...facts, side: "handler", messageId, headers, attempt }, () =>
+  return through(middleware, { side: "handler", messageId, headers, attempt, ...facts }, () =>
     scopes.run(scope.isRootOf(currentScope()) ? currentScope() : scope, () => started(handle())),
   );
 }

@@ -29,7 +29,7 @@ export function runsOf(session: Session, transact: (job: HandlerJob) => Promise<
     ({ text }) => Math.max(text.length, maxWriteBytes / maxOrders),
   );
   function order<Reply>(verb: string, { workflow, id }: RunKey, rest: object = {}): Promise<Reply> {
-    const text = JSON.stringify({ ...rest, verb, workflow, id });
+    const text = JSON.stringify({ verb, workflow, id, ...rest });
     return writes.add({ run: `${workflow}\t${id}`, text }, undefined) as Promise<Reply>;
   }
   return {
@@ -42,7 +42,7 @@ export function runsOf(session: Session, transact: (job: HandlerJob) => Promise<
 
     async hold(hold, messageId) {
       type Reply = "ended" | "lost" | (Omit<OpenRun, "steps"> & { steps: PackedSteps });
-      const reply = await order<Reply>("hold", hold, { ...hold, messageId });
+      const reply = await order<Reply>("hold", hold, { messageId, ...hold });
       return typeof reply === "string" ? reply : { ...reply, steps: unpackSteps(reply.steps) };
     },
 
@@ -93,10 +93,10 @@ async function writeAll(session: Session, orders: readonly Order[]): Promise<unk
 
 function packWrite(hold: RunHold, { steps, taken, peek, pause, ending, timer, death }: RunWrite): object {
   return {
-    ...hold,
     taken,
     peek,
     pause,
+    ...hold,
     steps: steps.map((step) => ({ name: step.name, isOver: step.state !== "waiting", ...packFacts(step) })),
     ending: ending && { state: ending.state, keepMs: ending.keepMs, ...packFacts(ending) },
     timer: timer && fillOrders([timer], "replace"),

@@ -175,7 +175,7 @@ function giveTurn(
   { workflow, id, messageId, priority, envelope }: Omit<NewRun, "source" | "event">,
 ): void {
   const [origin, event, key] = [session.app, turnNameOf(workflow), turnKeyOf(id)];
-  const turn = { ...plainOutgoing, origin, event, id: messageId, key, priority, envelope };
+  const turn = { origin, event, id: messageId, envelope, ...plainOutgoing, key, priority };
   if (!distribute(session, turn, Date.now())) holdUnrouted(session, turn, Date.now());
 }
 
