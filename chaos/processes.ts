@@ -16,7 +16,7 @@ export interface Stage {
   onCrash(what: string): void;
 }
 
-/** Each process takes the next of the libraries. */
+/** Each process takes the next of the libraries, and the next release. */
 type Place = Omit<ReplicaSettings, "library"> & { readonly libraries: readonly LibraryName[] };
 
 /** A place for a process of an app, and the process that fills it at the moment. */
@@ -116,8 +116,9 @@ export class Replica {
     const { program, log, onCrash } = this.#stage;
     const { libraries, ...settings } = this.#settings;
     const library = libraries[this.#starts % libraries.length];
+    const release = settings.release + this.#starts;
     const name = `${this.name}.${++this.#starts}`;
-    const child = fork(program, [JSON.stringify({ ...settings, name, library })], {
+    const child = fork(program, [JSON.stringify({ ...settings, name, library, release })], {
       execArgv: ["--expose-gc"],
       stdio: ["ignore", log, log, "ipc"],
     });

@@ -82,7 +82,9 @@ export class System {
         // Each place begins one library further on, so that six of them use all five from the start.
         const libraries = rotated(order, peers.length);
         const [remote, clock] = [await remoteOf(place.name), this.clocks.addressOf(app, host)];
-        peers.push(new Replica({ ...common, ...place, ...files, app, store, libraries, remote, clock }, stage));
+        // An app's replicas begin on different releases, as in the middle of a deploy.
+        const own = { app, store, libraries, remote, clock, release: peers.length };
+        peers.push(new Replica({ ...common, ...place, ...files, ...own }, stage));
       }
     }
     await Promise.all(this.replicas.map((replica) => replica.start()));

@@ -1,10 +1,11 @@
 import type { Note } from "../violations.ts";
 import type { Cases, Circumstances, Evidence, Job } from "./job.ts";
 import { limits } from "./limits.ts";
+import { runs } from "./runs.ts";
 import { slots } from "./slots.ts";
 import { ticks } from "./ticks.ts";
 
-const jobs: Readonly<Record<string, Job<unknown>>> = { ticks, slots, limits };
+const jobs: Readonly<Record<string, Job<unknown>>> = { ticks, slots, limits, runs };
 
 export const jobTables: string = Object.values(jobs)
   .map(({ tables }) => tables)

@@ -28,6 +28,8 @@ export interface ReplicaSettings extends Conditions {
   readonly seed: number;
   readonly store: StoreAddress;
   readonly library: LibraryName;
+  /** It rises at each start, and decides which steps the workflow has. */
+  readonly release: number;
   /** The file in which the app's handlers note their misdeeds. */
   readonly journal: string;
   /** The file in which the app's jobs note what no table can hold. */

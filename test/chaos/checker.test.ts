@@ -98,7 +98,8 @@ function checkJobsAfter(change) {
   const jobs = soundJobs();
   change(jobs);
   const { circumstances, ticks, acts, delivered, committed, entries } = jobs;
-  const facts = { ticks, slots: { acts, delivered }, limits: { committed, entries } };
+  const runs = { orders: [], writes: [], charges: [], lapses: [] };
+  const facts = { ticks, slots: { acts, delivered }, limits: { committed, entries }, runs };
   const { violations, jobs: cases } = check(soundHistory(), "sqlite", {}, [{ circumstances, facts }]);
   return { cases, kinds: violationKinds.filter((kind) => violations[kind].length > 0) };
 }
@@ -112,6 +113,8 @@ test("sound jobs pass, and each case that they met is counted", () => {
     cases: {
       ...{ ticks: 3, slotsDelivered: 2, filled: 3, replaced: 1, kept: 1 },
       ...{ cancelled: 1, cancelledTooLate: 1, cancelledNothing: 1, limitedStarts: 6, fullWindows: 1, fullValues: 1 },
+      ...{ earlyRuns: 0, silentRuns: 0, racingRuns: 0, declinedRuns: 0, cancelledRuns: 0 },
+      ...{ runsRedeployed: 0, stepsRepeated: 0 },
     },
   });
 });

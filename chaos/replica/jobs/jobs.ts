@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { limits } from "./limits.ts";
+import { runs } from "./runs.ts";
 import { slots } from "./slots.ts";
 import { ticks } from "./ticks.ts";
 import type { Work, Workplace } from "./work.ts";
@@ -15,7 +16,7 @@ export class Jobs {
 
   constructor(place: Workplace) {
     this.#place = place;
-    this.#works = [ticks, slots, limits].map((declare) => declare(place));
+    this.#works = [ticks, slots, limits, runs].map((declare) => declare(place));
   }
 
   start(): void {
