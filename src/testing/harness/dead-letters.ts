@@ -4,7 +4,8 @@ import { toMessage } from "../../durable/inbox/handling.ts";
 import { plainOutgoing, seal } from "../../durable/outbox/envelope.ts";
 import type { Row } from "../../durable/ports/rows.ts";
 import { plainDispatch } from "../../runtime/publish/dispatch-options.ts";
-import type { Death, Sent } from "./exchange.ts";
+import type { Sent } from "./delivery.ts";
+import type { Death } from "./exchange.ts";
 
 /** A message that a subscriber gave up on. */
 export interface GivenUp {

@@ -6,7 +6,6 @@ import { rankOf } from "../../durable/outbox/envelope.ts";
 import type { RetryFilter } from "../../durable/ports/groups.ts";
 import { inMicrotask } from "../../flow/microtask.ts";
 import { type Again, runBatch } from "../../transports/kit/many/run.ts";
-import type { Running } from "../../transports/kit/running.ts";
 import {
   type Attempt,
   attemptsSpent,
@@ -14,30 +13,12 @@ import {
   type Outcome,
   retryDelayMs,
 } from "../../transports/port/consumer.ts";
-import type { Dispatch, Message } from "../../transports/port/message.ts";
 import type { Semantics } from "../../transports/port/semantics.ts";
-import type { Purpose } from "../../transports/port/transport.ts";
 import { batchOf, isInTheWay } from "./batches.ts";
-import { HarnessLimits, type Pass, type Sorted, sort } from "./limits.ts";
+import { type Delivery, deliveryOf, lineOf, type Sent } from "./delivery.ts";
+import { HarnessLimits, type Pass, sort } from "./limits.ts";
+import { type Participant, Pools } from "./pools.ts";
 import { attemptIn, type TransactingStore } from "./transacting.ts";
-
-export interface Sent {
-  readonly origin: string;
-  readonly purpose: Purpose;
-  readonly message: Message;
-  readonly dispatch: Dispatch;
-  /** The one pool that may have it, for a fault or a replay. */
-  readonly pool?: string;
-  readonly onUnrouted?: () => void;
-  /** For a message in a slot that has come due: frees the slot, and resolves to whether the message was still there. */
-  readonly take?: () => Promise<boolean>;
-}
-
-export interface Participant {
-  readonly app: string;
-  readonly consumer: Consumer;
-  readonly running: Running;
-}
 
 export interface Death {
   readonly sent: Sent;
@@ -55,41 +36,11 @@ export interface Rules {
   bury(death: Death): void;
 }
 
-/** The consumers that compete for one copy of each message. */
-interface Pool {
-  readonly app: string;
-  readonly name: string | undefined;
-  readonly group: string | undefined;
-  readonly members: Participant[];
-}
-
-interface Delivery {
-  readonly sent: Sent;
-  readonly pool: Pool;
-  readonly expiresAt: number;
-  /** Deliveries with the same one run in order. */
-  readonly line: string | Pool | undefined;
-  dueAt: number;
-  attempts: number;
-  isRunning: boolean;
-  isDuplicate: boolean;
-  /** An attempt was cut short, and may have taken effect. */
-  isUnknown: boolean;
-  lastError?: string;
-  /** Only a member that knows this version may take it. */
-  awaitsVersion?: number;
-  sorted?: Sorted;
-  /** The largest batch that it may be in. */
-  cap?: number | undefined;
-  /** When its batch stops waiting to fill. */
-  startsAt?: number;
-}
-
 /** Delivers messages by a transport's semantics, on a clock that moves only when it is told to. */
 export class Exchange {
   readonly #rules: Rules;
   readonly #startAt: number;
-  readonly #pools = new Map<string, Pool[]>();
+  readonly #pools = new Pools();
   readonly #deliveries = new Set<Delivery>();
   #delayed: { readonly sent: Sent; readonly dueAt: number; readonly expiresAt: number }[] = [];
   readonly #limits = new HarnessLimits();
@@ -118,32 +69,19 @@ export class Exchange {
     return next - this.#now;
   }
 
-  /** Returns what makes the member leave. A durable group goes on collecting messages without members. */
+  /** Returns what makes the member leave. */
   join(member: Participant): () => void {
-    const { channel, pool: name, purpose } = member.consumer;
-    const pools = this.#pools.get(channel) ?? [];
-    const pool = pools.find((known) => name !== undefined && known.name === name) ?? {
-      app: member.app,
-      name,
-      group: member.consumer.group,
-      members: [],
-    };
-    if (!pools.includes(pool)) pools.push(pool);
-    this.#pools.set(channel, pools);
-    pool.members.push(member);
+    const pool = this.#pools.join(member);
     this.#wake();
     return () => {
-      pool.members.splice(pool.members.indexOf(member), 1);
-      const isKept = purpose === "event" && name !== undefined && this.#rules.semantics.durability === "durable";
-      if (pool.members.length > 0 || isKept) return;
-      pools.splice(pools.indexOf(pool), 1);
+      if (this.#pools.leave(member, pool, this.#rules.semantics.durability === "durable")) return;
       for (const delivery of this.#deliveries) if (delivery.pool === pool) this.#deliveries.delete(delivery);
     };
   }
 
   send(sent: Sent): void {
     const { message, purpose, dispatch } = sent;
-    if (purpose !== "event" && !this.#pools.get(message.channel)?.length) {
+    if (purpose !== "event" && !this.#pools.of(message.channel).length) {
       throw new WirepactError(
         "unavailable",
         `Nobody is listening on "${message.channel}". Start its server on this harness.`,
@@ -158,7 +96,7 @@ export class Exchange {
   }
 
   hasGroup(group: string): boolean {
-    return this.#paused.has(group) || [...this.#pools.values()].flat().some((pool) => pool.group === group);
+    return this.#paused.has(group) || this.#pools.hasGroup(group);
   }
 
   setPaused(group: string, isPaused: boolean): void {
@@ -224,28 +162,12 @@ export class Exchange {
   }
 
   #fanOut(sent: Sent, expiresAt: number): void {
-    const { ordering, partitioning } = this.#rules.semantics;
-    const { channel, key } = sent.message;
-    const pools = (this.#pools.get(channel) ?? []).filter((pool) => isTarget(pool, sent.dispatch));
+    const { semantics, store } = this.#rules;
+    const pools = this.#pools.of(sent.message.channel, sent.dispatch.to);
     if (pools.length === 0) sent.onUnrouted?.();
     for (const pool of pools) {
       if (sent.pool !== undefined && sent.pool !== pool.name) continue;
-      const isOrdered = pool.members[0]?.consumer.isOrdered && (ordering === "per-channel" || sent.purpose === "reply");
-      // Only a store keeps a key's order across events.
-      const scope = this.#rules.store === undefined ? channel : sent.origin;
-      const byKey = partitioning && key !== undefined ? JSON.stringify([pool.name, scope, key]) : undefined;
-      const line = isOrdered ? pool : byKey;
-      this.#deliveries.add({
-        sent,
-        pool,
-        line,
-        expiresAt,
-        dueAt: 0,
-        attempts: 0,
-        isRunning: false,
-        isDuplicate: false,
-        isUnknown: false,
-      });
+      this.#deliveries.add(deliveryOf(sent, pool, lineOf(sent, pool, semantics, store !== undefined), expiresAt));
     }
     this.#wake();
   }
@@ -375,8 +297,4 @@ export class Exchange {
     this.#rules.bury({ sent, member, reason, attempts, isUnknown });
     this.#wake();
   }
-}
-
-function isTarget({ app, name }: Pool, { to }: Dispatch): boolean {
-  return to === undefined || (to.app === app && (to.group === undefined || name === `${app}.${to.group}`));
 }

@@ -1,6 +1,7 @@
 import type { KeptEvent, RunKey, Started } from "../../../transports/port/runs.ts";
 import type { HarnessDeadLetters } from "../dead-letters.ts";
-import type { Exchange, Sent } from "../exchange.ts";
+import type { Sent } from "../delivery.ts";
+import type { Exchange } from "../exchange.ts";
 import { KeptRun, type Mail, type Place } from "./kept-run.ts";
 
 /** All that is kept under one run's id. Its events may come before the run does. */

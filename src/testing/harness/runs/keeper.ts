@@ -18,7 +18,8 @@ import type {
 } from "../../../transports/port/runs.ts";
 import type { Plan } from "../../../transports/port/transport.ts";
 import type { CommitMarkers } from "../commit-markers.ts";
-import type { Exchange, Sent } from "../exchange.ts";
+import type { Sent } from "../delivery.ts";
+import type { Exchange } from "../exchange.ts";
 import { type TransactingStore, transactOn } from "../transacting.ts";
 import type { RunBook } from "./book.ts";
 import { Course } from "./course.ts";

@@ -18,7 +18,8 @@ import {
   turnKeyOf,
 } from "../../../transports/port/runs.ts";
 import { type GivenUp, type HarnessDeadLetters, rowOf } from "../dead-letters.ts";
-import type { Exchange, Sent } from "../exchange.ts";
+import type { Sent } from "../delivery.ts";
+import type { Exchange } from "../exchange.ts";
 
 /** An awaited event. It stays once it is taken, so that a repeat is known. */
 export interface Mail {
