@@ -3,23 +3,23 @@ import { stderrLogger } from "../flow/logger.ts";
 import { type Scenario, scenariosOf } from "./scenario.ts";
 import { deadLetterScenarios } from "./store/dead-letters.ts";
 import { deliveryScenarios } from "./store/deliveries.ts";
-import { followerScenarios } from "./store/followers.ts";
-import { groupScenarios } from "./store/groups.ts";
 import { holdScenarios } from "./store/holds.ts";
 import { inboxScenarios } from "./store/inbox.ts";
-import { limitScenarios } from "./store/limits.ts";
+import { followerScenarios } from "./store/jobs/followers.ts";
+import { groupScenarios } from "./store/jobs/groups.ts";
+import { limitScenarios } from "./store/jobs/limits.ts";
+import { runScenarios } from "./store/jobs/runs.ts";
+import { scheduleScenarios } from "./store/jobs/schedules.ts";
+import { slotScenarios } from "./store/jobs/slots.ts";
+import { targetScenarios } from "./store/jobs/targets.ts";
+import { versionScenarios } from "./store/jobs/versions.ts";
+import { workflowScenarios } from "./store/jobs/workflows.ts";
 import { outboxScenarios } from "./store/outbox.ts";
 import { Replica, type StoreFixture, type StoreScenarios } from "./store/replica.ts";
 import { reportScenarios } from "./store/reports.ts";
 import { reroutingScenarios } from "./store/rerouting.ts";
 import { routeScenarios } from "./store/routes.ts";
-import { runScenarios } from "./store/runs.ts";
 import { plainReach } from "./store/samples.ts";
-import { scheduleScenarios } from "./store/schedules.ts";
-import { slotScenarios } from "./store/slots.ts";
-import { targetScenarios } from "./store/targets.ts";
-import { versionScenarios } from "./store/versions.ts";
-import { workflowScenarios } from "./store/workflows.ts";
 
 const roles = {
   outbox: outboxScenarios,

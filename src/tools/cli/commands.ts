@@ -1,22 +1,22 @@
 import manifest from "../../../package.json" with { type: "json" };
 import { hasCode, messageOf } from "../../contract/errors.ts";
 import { quoteArgument } from "../system/address.ts";
-import { check } from "./check.ts";
 import { type Command, CommandLine, helpOf } from "./command.ts";
-import { dashboard } from "./dashboard.ts";
-import { deadDiscard, deadReplay } from "./dead-changing.ts";
-import { deadList, deadShow } from "./dead-reading.ts";
-import { exportContracts } from "./export.ts";
 import { exitCodes, Failure, isFailure, suggestion } from "./failure.ts";
-import { inspect } from "./inspect.ts";
-import { keygen } from "./keygen.ts";
-import { migrate } from "./migrate.ts";
-import { retireDestination, retireGroup, retireRemote, retireSchedule } from "./retire.ts";
-import { runsCancel, runsList, runsShow } from "./runs.ts";
-import { status } from "./status.ts";
-import { pause, resume, retry } from "./steering.ts";
 import { columns } from "./table.ts";
 import { print, tell } from "./terminal.ts";
+import { check } from "./verbs/check.ts";
+import { dashboard } from "./verbs/dashboard.ts";
+import { deadDiscard, deadReplay } from "./verbs/dead-changing.ts";
+import { deadList, deadShow } from "./verbs/dead-reading.ts";
+import { exportContracts } from "./verbs/export.ts";
+import { inspect } from "./verbs/inspect.ts";
+import { keygen } from "./verbs/keygen.ts";
+import { migrate } from "./verbs/migrate.ts";
+import { retireDestination, retireGroup, retireRemote, retireSchedule } from "./verbs/retire.ts";
+import { runsCancel, runsList, runsShow } from "./verbs/runs.ts";
+import { status } from "./verbs/status.ts";
+import { pause, resume, retry } from "./verbs/steering.ts";
 
 const commands = new Map<string, Command>([
   ["status", status],

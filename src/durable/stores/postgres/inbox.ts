@@ -4,7 +4,7 @@ import type { Inbox } from "../../ports/store.ts";
 import { queues } from "../states.ts";
 import type { Values } from "./connection/connections.ts";
 import type { Session } from "./connection/session.ts";
-import { limitingOf } from "./limits.ts";
+import { limitingOf } from "./jobs/limits.ts";
 import { LowWater, type Scan } from "./low-water.ts";
 import { bundleBytes, packDeadLetter, seqArray, toRow, unpack } from "./packing.ts";
 

@@ -16,23 +16,23 @@ import { checkSettings } from "./connection/settings.ts";
 import { Wakes } from "./connection/wakes.ts";
 import { deadLettersOf } from "./dead-letters.ts";
 import { deliveriesOf } from "./deliveries.ts";
-import { groupsOf } from "./groups.ts";
 import { holdsOf } from "./holds.ts";
 import { inboxOf } from "./inbox.ts";
 import { instancesOf } from "./instances.ts";
+import { groupsOf } from "./jobs/groups.ts";
+import { runsOf } from "./jobs/runs.ts";
+import { schedulesOf } from "./jobs/schedules.ts";
+import { slotsOf } from "./jobs/slots.ts";
+import { versionsOf } from "./jobs/versions.ts";
 import { joinOf } from "./joining.ts";
 import { outboxOf } from "./outbox.ts";
 import { reportsOf } from "./reports.ts";
 import { routesOf } from "./routes.ts";
-import { runsOf } from "./runs.ts";
-import { schedulesOf } from "./schedules.ts";
-import { slotsOf } from "./slots.ts";
 import { defaultSchema, migrate, schemaSql } from "./tables/migrations.ts";
 import { Handlers } from "./transactions/handlers.ts";
 import { Nesting } from "./transactions/nesting.ts";
 import { PoolShares } from "./transactions/pool-shares.ts";
 import { Transactor } from "./transactions/transactor.ts";
-import { versionsOf } from "./versions.ts";
 
 export interface PostgresOptions<Tx = PoolClient> {
   /** The library whose transactions `publishIn` takes and `ctx.tx` gives. Default: pg. */

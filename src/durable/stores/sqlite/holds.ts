@@ -6,9 +6,9 @@ import { insertInto, messageValues, type Session } from "./connection/session.ts
 import { countDrops } from "./inbox/drops.ts";
 import { noteArrival } from "./inbox/ingress.ts";
 import { liveLanes } from "./instances.ts";
+import { versionHolds } from "./jobs/versions.ts";
 import { is } from "./states.ts";
 import { takenUp } from "./unrouted.ts";
-import { versionHolds } from "./versions.ts";
 
 /** The distinct values of a column, by one step through its index for each. */
 export const distinct = (column: string, table: string): string => `WITH RECURSIVE names (name) AS (

@@ -18,7 +18,7 @@ import { distinct } from "./holds.ts";
 import { scanBundles } from "./inbox/bundle-search.ts";
 import { receivedEvent } from "./inbox/ingress.ts";
 import { liveLanes } from "./instances.ts";
-import { slotStatus } from "./slots.ts";
+import { slotStatus } from "./jobs/slots.ts";
 import { is } from "./states.ts";
 
 const outboxSql = `SELECT count(*), (SELECT count(*) FROM (SELECT 1 FROM wirepact_outbox INDEXED BY wirepact_outbox_unslotted

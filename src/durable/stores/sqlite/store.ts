@@ -14,19 +14,19 @@ import { asyncRefusal } from "./connection/shared-commit.ts";
 import { Wakes } from "./connection/wakes.ts";
 import { deadLettersOf } from "./dead-letters.ts";
 import { deliveriesOf } from "./deliveries.ts";
-import { groupsOf } from "./groups.ts";
 import { holdsOf } from "./holds.ts";
 import { inboxOf } from "./inbox/inbox.ts";
 import { instancesOf } from "./instances.ts";
+import { groupsOf } from "./jobs/groups.ts";
+import { runsOf } from "./jobs/runs.ts";
+import { schedulesOf } from "./jobs/schedules.ts";
+import { slotsOf } from "./jobs/slots.ts";
+import { versionsOf } from "./jobs/versions.ts";
 import { limitingOf } from "./limits/limits.ts";
 import { outboxOf } from "./outbox.ts";
 import { reportsOf } from "./reports.ts";
 import { routesOf } from "./routes.ts";
-import { runsOf } from "./runs.ts";
-import { schedulesOf } from "./schedules.ts";
-import { slotsOf } from "./slots.ts";
 import { migrate } from "./tables/migrations.ts";
-import { versionsOf } from "./versions.ts";
 
 export interface SqliteOptions {
   /** False only verifies the schema at start. Default: true. */

@@ -2,7 +2,7 @@ import { claimableQueues, queues } from "../../states.ts";
 import { seqStep } from "../tables/version-1.ts";
 import { batchOf, entry } from "./basics.ts";
 import { lineOf } from "./bundles.ts";
-import { appBundles } from "./inbox-bundles.ts";
+import { appBundles } from "./inbox/inbox-bundles.ts";
 import { firstGap } from "./unrouted.ts";
 
 const lane = "app = p_app AND destination = p_destination";

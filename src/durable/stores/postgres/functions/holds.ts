@@ -1,10 +1,10 @@
 import { holdLimits } from "../../../operator/holds.ts";
 import { blockedIn, is, outboxQueues } from "../states.ts";
 import { entry, messageColumns } from "./basics.ts";
-import { laneBundles } from "./inbox-bundles.ts";
-import { fingerprintOf, ingressName } from "./ingress.ts";
+import { laneBundles } from "./inbox/inbox-bundles.ts";
+import { fingerprintOf, ingressName } from "./inbox/ingress.ts";
+import { versionHolds } from "./jobs/versions.ts";
 import { isTakenUp } from "./unrouted.ts";
-import { versionHolds } from "./versions.ts";
 
 /** The count and age of some rows, as the columns of `w`. It reads no more of them than the limit. */
 const tally = (rows: string, limit = "p_limit"): string =>

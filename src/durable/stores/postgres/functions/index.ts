@@ -1,27 +1,27 @@
 import { createHash } from "node:crypto";
 import { basics } from "./basics.ts";
 import { bundles } from "./bundles.ts";
-import { claim } from "./claim.ts";
 import { clock } from "./clock.ts";
 import { deadLetters } from "./dead-letters.ts";
 import { deliveries } from "./deliveries.ts";
-import { followers } from "./followers.ts";
-import { groups } from "./groups.ts";
 import { holds } from "./holds.ts";
-import { inboxBundles } from "./inbox-bundles.ts";
-import { ingress } from "./ingress.ts";
+import { claim } from "./inbox/claim.ts";
+import { inboxBundles } from "./inbox/inbox-bundles.ts";
+import { ingress } from "./inbox/ingress.ts";
+import { settle } from "./inbox/settle.ts";
 import { instances } from "./instances.ts";
-import { limits } from "./limits.ts";
+import { followers } from "./jobs/followers.ts";
+import { groups } from "./jobs/groups.ts";
+import { limits } from "./jobs/limits.ts";
+import { runs } from "./jobs/runs.ts";
+import { schedules } from "./jobs/schedules.ts";
+import { slots } from "./jobs/slots.ts";
+import { versions } from "./jobs/versions.ts";
 import { outbox } from "./outbox.ts";
 import { routes } from "./routes.ts";
 import { runReports } from "./run-reports.ts";
-import { runs } from "./runs.ts";
-import { schedules } from "./schedules.ts";
-import { settle } from "./settle.ts";
-import { slots } from "./slots.ts";
 import { tallies } from "./tallies.ts";
 import { unrouted } from "./unrouted.ts";
-import { versions } from "./versions.ts";
 
 /*
  * Functions are installed beside the tables, with their version at the end of each name. So a change to them needs no

@@ -2,7 +2,7 @@ import { suspectCrashes } from "../../../ports/rows.ts";
 import { asReleased, queueAfter, queues, readyQueues } from "../../states.ts";
 import { is } from "../states.ts";
 import { entry, within } from "./basics.ts";
-import { appBundles, opening } from "./inbox-bundles.ts";
+import { appBundles, opening } from "./inbox/inbox-bundles.ts";
 
 const appClaims = `inbox WHERE lane = ANY (ARRAY(SELECT id FROM lanes WHERE app = p_app)) AND ${is.claimed}`;
 

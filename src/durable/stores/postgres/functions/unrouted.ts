@@ -2,8 +2,8 @@ import { everyGroup } from "../../../ports/target.ts";
 import { queues, readyQueues } from "../../states.ts";
 import { seqStep } from "../tables/version-1.ts";
 import { asBatchRow, chainOf, entry, messageColumns, within } from "./basics.ts";
-import { opening } from "./inbox-bundles.ts";
-import { fingerprintOf, ingressName, wanting } from "./ingress.ts";
+import { opening } from "./inbox/inbox-bundles.ts";
+import { fingerprintOf, ingressName, wanting } from "./inbox/ingress.ts";
 
 const informed = "SELECT FROM instances WHERE app = p_app AND expires_at >= now_ms() AND informed_until";
 export const hasRemote = `EXISTS (${informed} > 0)`;
