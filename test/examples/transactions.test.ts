@@ -73,11 +73,17 @@ const onSqlite = (steps) => async (block) => {
   return { orders: idsIn("orders"), invoices: idsIn("invoices"), events: events.toSorted(), receipts, delayed };
 };
 
-/** The blocks name the database `shop` on localhost and no port, so the environment leads them to this test's server. */
+/** The blocks name a database on localhost and no port, so the environment leads them to this test's server. */
+async function emptyDatabase(name) {
+  const url = new URL(name, server.url).href;
+  await query(server.url, `DROP DATABASE IF EXISTS ${name} WITH (FORCE)`);
+  await query(server.url, `CREATE DATABASE ${name}`);
+  vi.stubEnv("DATABASE_URL", url).stubEnv("PGPORT", String(server.port)).stubEnv("PGUSER", "postgres");
+  return url;
+}
+
 async function onPostgres(block, namesOf = async (_url) => ({})) {
-  const url = new URL("shop", server.url).href;
-  await query(server.url, "DROP DATABASE IF EXISTS shop WITH (FORCE)");
-  await query(server.url, "CREATE DATABASE shop");
+  const url = await emptyDatabase("shop");
   // No table has a key, so that a repeated statement shows as a row. An update does too.
   await query(
     url,
@@ -87,7 +93,6 @@ async function onPostgres(block, namesOf = async (_url) => ({})) {
      CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO updates VALUES (NEW.id); RETURN NEW; END';
      CREATE TRIGGER note AFTER UPDATE ON orders FOR EACH ROW EXECUTE FUNCTION note()`,
   );
-  vi.stubEnv("DATABASE_URL", url).stubEnv("PGPORT", String(server.port)).stubEnv("PGUSER", "postgres");
   const app = testApp("shop");
   const subscribe = vi.spyOn(app, "subscribe");
   const busOf = () => subscribe.mock.calls[0][2].via;
@@ -106,6 +111,22 @@ async function onPostgres(block, namesOf = async (_url) => ({})) {
     updates: await column("SELECT id FROM updates"),
     events,
   };
+}
+
+/** The block only registers, so the run goes on from its last line. */
+async function pageViews(block) {
+  const url = await emptyDatabase("analytics");
+  await query(url, "CREATE TABLE views (page text)");
+  const { analytics, via, Viewed } = await evaluate({
+    ...block,
+    code: `${block.code}\nexport { analytics, via, Viewed };`,
+  });
+  const viewed = analytics.publisher(Viewed, { via });
+  onTestFinished(() => analytics.stop());
+  await analytics.start();
+  await viewed.publishMany([{ page: "/a" }, { page: "/a" }, { page: "/b" }]);
+  await via.flush();
+  return (await query(url, "SELECT page FROM views ORDER BY page")).map(({ page }) => page);
 }
 
 async function prismaOn(connectionString) {
@@ -182,6 +203,17 @@ const runs = [
     }),
     { ...quiet, orders: [1], events: [1] },
   ],
+  [
+    "docs/slots.md",
+    ["Slots"],
+    onSqlite(async (block, app, bus) => {
+      const placed = app.publisher(OrderPlaced, { via: bus });
+      await app.start();
+      await block({ placed });
+    }),
+    { ...quiet, orders: [1], events: [] },
+  ],
+  ["docs/batches.md", ["Batches"], pageViews, ["/a", "/a", "/b"]],
   ...["pg", "Kysely", "Drizzle", "Knex"].map((name) => ["docs/transactions.md", [name], onPostgres, invoicedOnce]),
   [
     "docs/transactions.md",

@@ -5,10 +5,10 @@ import { restClient, restServer } from "wirepact/rest";
 import { gate, testApp } from "../support/apps.ts";
 import { Placed, post } from "./shop.ts";
 
-async function pair(handler, options = {}) {
+async function pair(handler, options = {}, verb = "subscribe") {
   const via = restServer({ listen: {} });
   const server = testApp("billing");
-  server.subscribe(Placed, handler, { via, ...options });
+  server[verb](Placed, handler, { via, ...options });
   await server.start();
   const app = testApp("shop");
   const placed = app.publisher(Placed, { via: restClient({ url: via.url }) });
@@ -36,6 +36,23 @@ test("the sender sees a refusal and its own bad input, and nothing of any other 
   const masked = await placed.publish({ id: 2 }).catch((error) => error);
   expect([masked.code, masked.message.includes("secret")]).toEqual(["internal", false]);
   expect((await post(url, '{"id":"x"}')).body).toMatchObject({ status: 400, issues: [{ path: "id" }] });
+});
+
+test("posted events fill a batch, which is not split if it fails, and each sender hears how it ended", async () => {
+  const runs = [];
+  const handler = (orders) => {
+    runs.push(orders.map(({ id }) => id).sort());
+    if (runs.length > 1) throw new Error("No.");
+  };
+  const { placed } = await pair(handler, { size: 2, waitMs: 600_000 }, "subscribeMany");
+  const send = async (ids) =>
+    (await Promise.allSettled(ids.map((id) => placed.publish({ id })))).map((one) => one.status);
+  expect(await send([1, 2])).toEqual(["fulfilled", "fulfilled"]);
+  expect(await send([3, 4])).toEqual(["rejected", "rejected"]);
+  expect(runs).toEqual([
+    [1, 2],
+    [3, 4],
+  ]);
 });
 
 test("events past the concurrency wait their turn", async () => {

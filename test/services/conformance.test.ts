@@ -38,7 +38,7 @@ describe("the suite fails a transport that", () => {
       () => claiming(broker(), { delivery: "at-most-once" }),
     ],
     "charges for an interruption": [
-      "spent no attempt",
+      "is interrupted comes again",
       () => withConsumers(broker(), (own) => ({ attempt: (given) => own.attempt({ ...given, number: 2 }) })),
     ],
     "ignores the cap on retries": [

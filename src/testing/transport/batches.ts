@@ -39,7 +39,8 @@ async function publish(rig: Rig, count: number, key?: string): Promise<void> {
 }
 
 export const batchScenarios: Topic = (semantics) => {
-  const { delivery, ordering } = semantics;
+  const { delivery, ordering, pubSub } = semantics;
+  if (!pubSub) return {};
   const gathered: Plays = {
     async "a full batch starts at once, and tells of each message"(rig) {
       const ids = new Set<string>();
