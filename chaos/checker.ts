@@ -127,11 +127,14 @@ function checkRoute(
 
   // A map keeps the order in which its keys first appeared, so a rerun does not count against the order.
   const latest = new Map<string, number>();
+  const reissued = new Set(gaps.flatMap(({ app, sent }) => sent.map(({ key, seq }) => `${app}/${key} ${seq}`)));
   for (const uid of handled.keys()) {
     const message = sent.get(uid);
     // A restored app gives out the numbers of its undone messages again.
     if (message === undefined || message.seq === null || undone.has(uid)) continue;
     const { key, seq } = message;
+    // A receipt has its order's number, so it may come twice too.
+    if (reissued.has(`${key} ${seq}`)) continue;
     const before = latest.get(key) ?? 0;
     if (seq < before) note("reordered", `${subscriber} handled ${uid}, number ${seq} of ${key}, after ${before}.`);
     else latest.set(key, seq);

@@ -14,8 +14,8 @@ const drop = (rows, uid) =>
     1,
   );
 
-function kindsIn({ north, hub, ...upsets }) {
-  const history = { north: { ...empty(), ...north }, south: empty(), hub: { ...empty(), ...hub } };
+function kindsIn({ north, south = {}, hub, ...upsets }) {
+  const history = { north: { ...empty(), ...north }, south: { ...empty(), ...south }, hub: { ...empty(), ...hub } };
   const { violations } = check(history, "sqlite", upsets);
   return violationKinds.filter((kind) => violations[kind].length > 0);
 }
@@ -107,6 +107,18 @@ test.each([
   [["ghosts"], "a message arrives that it never committed", ({ hub }) => hub.handled.push(row("rolled back"))],
 ])("after a publisher's restore the checker reports %j when %s", (kinds, _, change) => {
   expect(kindsAfter(restoredNorth(), change)).toEqual(kinds);
+});
+
+test.each([
+  [[], "a number that north gave out again", 4],
+  [["reordered"], "any other number", 2],
+])("after north's restore the checker reports %j when a receipt goes back to %s", (kinds, _, seq) => {
+  const { north, hub, gaps } = restoredNorth();
+  const receipts = [6, seq].map((number) => ({ ...sent(`r${number}`, number), key: "north/k" }));
+  const handled = receipts.map(({ uid }) => ({ ...row(uid), origin: "hub" }));
+  expect(kindsIn({ north: { ...north, handled }, south: { handled }, hub: { ...hub, sent: receipts }, gaps })).toEqual(
+    kinds,
+  );
 });
 
 test.each([
