@@ -324,8 +324,8 @@ describe("intake", () => {
     const plan = { app: "billing", logger: recordingLogger(), workers: true, channels: [], consumers: [] };
     const whole = { pool: "billing", channels: ["a", "b"], retired: [], ...intake };
     const link = via.link({ ...plan, served: [], called: [], codecs: [], intake: whole });
-    const stop = () => link.drain(AbortSignal.timeout(500)).then(() => link.close(AbortSignal.timeout(500)));
-    onTestFinished(stop);
+    const stop = (ms) => link.drain(AbortSignal.timeout(ms)).then(() => link.close(AbortSignal.timeout(ms)));
+    onTestFinished(() => stop(500));
     await link.open();
     await link.listen();
     const control = { purpose: "event", timeoutMs: 30_000 };
@@ -346,7 +346,8 @@ describe("intake", () => {
     const [first, second] = [await intakeOf(via(), { take }), await intakeOf(via(), { take })];
     const sent = Promise.all(range(2000).map((n) => second.send("ab"[n % 2], n)));
     await expect.poll(() => taken.length).toBeGreaterThan(0);
-    await first.stop();
+    // A stop that runs out of time may repeat messages.
+    await first.stop(30_000);
     await sent;
     await expect.poll(() => taken).toEqual(range(2000).map((n) => `${"ab"[n % 2]} ${n} Zoë`));
     await expect.poll(lengthOf(`${exchange}:dead:billing`)).toBe(1);
