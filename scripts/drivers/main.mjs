@@ -57,7 +57,12 @@ function copyProject(to) {
   }
   for (const entry of readdirSync(root)) if (!leftOut.has(entry)) copy(join(root, entry), join(to, entry));
   mkdirSync(join(root, ".cache"), { recursive: true });
-  for (const shared of [".cache", ".git"]) symlinkSync(join(root, shared), join(to, shared));
+  mkdirSync(join(to, ".cache"));
+  // The released library is built again, since a link to it would load the original's drivers.
+  const cached = readdirSync(join(root, ".cache")).filter((name) => !name.startsWith("released-"));
+  for (const shared of [".git", ...cached.map((name) => join(".cache", name))]) {
+    symlinkSync(join(root, shared), join(to, shared));
+  }
 }
 
 async function test(project, name, version, row) {
