@@ -9,6 +9,7 @@ import type { BatchRows } from "../ports/followers.ts";
 import type { Held, Lane } from "../ports/rows.ts";
 import type { TransactionalJob } from "../ports/store.ts";
 import { isSetback, Setbacks } from "./setbacks.ts";
+import { WatchedWork } from "./watched-work.ts";
 
 /** A row whose transaction the store failed is claimed again as soon as it is released, so it rests first. */
 const storeFailureRestMs = 250;
@@ -80,21 +81,18 @@ export class Transacting {
     progress: Progress,
   ): Promise<unknown> {
     const { timeoutMs, isolation } = this.#consumer;
-    let hasThrown = false;
-    const blame = (error: unknown): never => {
-      hasThrown = true;
-      throw error;
-    };
-    const watched: TransactionalJob["work"] = (tx, handOver) => {
-      try {
-        const result = work(tx, handOver);
-        return this.#pipeline.settings.store.transactions.isSync ? result : Promise.resolve(result).catch(blame);
-      } catch (error) {
-        return blame(error);
-      }
-    };
+    const watched = new WatchedWork(work, this.#pipeline.settings.store.transactions.isSync);
     try {
-      const job = { lane: this.#lane, owner, seq: row.seq, batch, timeoutMs, isolation, cancellation, work: watched };
+      const job = {
+        lane: this.#lane,
+        owner,
+        seq: row.seq,
+        batch,
+        timeoutMs,
+        isolation,
+        cancellation,
+        work: watched.run,
+      };
       const result = await this.#pipeline.store.inbox.transact(job);
       progress.isCommitted = true;
       this.#outage.recovered(this);
@@ -103,7 +101,7 @@ export class Transacting {
       if (hasCode(error, "transaction_ended")) progress.endedBy = error;
       if (cancellation.isCancelled) throw error;
       const setback = isSetback(error) ? error : undefined;
-      const isHandlers = hasThrown || isHandlersFault(error);
+      const isHandlers = watched.hasThrown || isHandlersFault(error);
       if (setback === undefined && isHandlers) throw error;
       const cause = setback === undefined ? error : setback.cause;
       const restMs = setback === undefined ? storeFailureRestMs : this.#setbacks.excuse(row.seq, setback);

@@ -8,6 +8,7 @@ import { realPause } from "../../flow/real-time.ts";
 import type { HeldRun, RunChange, RunKey, RunNews, StepTransaction } from "../../transports/port/runs.ts";
 import { isSetback, Setbacks } from "../inbox/setbacks.ts";
 import { isHandlersFault } from "../inbox/transacting.ts";
+import { WatchedWork } from "../inbox/watched-work.ts";
 import type { Pipeline } from "../pipeline.ts";
 import type { Held } from "../ports/rows.ts";
 import type { RunHold } from "../ports/runs.ts";
@@ -73,21 +74,9 @@ async function transact({ pipeline, held }: TurnFacts, hold: RunHold, job: StepT
   const lane = { group: hold.workflow, event: held.row.event };
   const setbacks = new Setbacks();
   for (let failures = 1; ; failures++) {
-    let hasThrown = false;
-    const blame = (error: unknown): never => {
-      hasThrown = true;
-      throw error;
-    };
-    const work = (tx: unknown): unknown => {
-      try {
-        const result = job.work(tx);
-        return settings.store.transactions.isSync ? result : Promise.resolve(result).catch(blame);
-      } catch (error) {
-        return blame(error);
-      }
-    };
+    const watched = new WatchedWork(job.work, settings.store.transactions.isSync);
     try {
-      await store.runs.transact({ ...job, lane, hold, work });
+      await store.runs.transact({ ...job, lane, hold, work: watched.run });
       return true;
     } catch (error) {
       if (cancellation.isCancelled) throw error;
@@ -95,7 +84,7 @@ async function transact({ pipeline, held }: TurnFacts, hold: RunHold, job: StepT
         const restMs = setbacks.excuse(0, error);
         if (restMs === undefined) throw error.cause;
         await realPause(restMs);
-      } else if (hasThrown || isHandlersFault(error)) throw error;
+      } else if (watched.hasThrown || isHandlersFault(error)) throw error;
       else if (hasCode(error, "conflict")) return false;
       else {
         outage.failed(persist, error);
