@@ -2,10 +2,10 @@ import { quote, WirepactError } from "../../contract/errors.ts";
 import { isUrl } from "../../contract/kinds.ts";
 import { wholeNumber } from "../../contract/numbers.ts";
 import { hasMediaType, mediaTypeOf } from "../../http/media-type.ts";
+import { canonicalSegment, pathOf, segmentsOf } from "../../http/mounting/spelling.ts";
 import type { Reply } from "../port/calls.ts";
 import { type Content, limits } from "../port/message.ts";
 import { problemType, readProblem } from "./problem.ts";
-import { canonicalSegment, pathOf, segmentsOf } from "./routing/spelling.ts";
 
 /* What the server and both clients agree on. Browsers load this file, so nothing behind it imports Node. */
 

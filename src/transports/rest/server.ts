@@ -3,11 +3,11 @@ import { WirepactError } from "../../contract/errors.ts";
 import { checkOptions, type KnownOptions } from "../../contract/options.ts";
 import { knownListen } from "../../http/binding.ts";
 import type { ListenOptions } from "../../http/listener.ts";
+import { handlerOf, type MountHandler } from "../../http/mounting/mounts.ts";
 import { type UnreadOptions, unreadLimitsOf } from "../../http/unread.ts";
 import { type AdvertiseOptions, checkAdvertiseOptions } from "../port/discovery.ts";
 import { directCalls } from "../port/semantics.ts";
 import type { Transport } from "../port/transport.ts";
-import { handlerOf, type RestHandler } from "./mounts.ts";
 import { messageBytesOf } from "./protocol.ts";
 import { basePathOf } from "./routing/base-path.ts";
 import { Cors, type CorsOptions } from "./routing/cors.ts";
@@ -46,7 +46,7 @@ export interface RestServer extends Transport<typeof directCalls, typeof facets>
   /** Where it listens, with its base path. It throws until the app has started. */
   readonly url: string;
   /** Mounts in node:http, Express, Fastify or Hono. A server with no `listen` is not ready until this is taken. */
-  readonly handler: RestHandler;
+  readonly handler: MountHandler;
 }
 
 /** Serves calls at `POST /<service>/<operation>` and their `http:` routes, and events at `POST /<event>`. */
@@ -64,7 +64,7 @@ export function restServer(options: RestServerOptions = {}): RestServer {
   const basePath = basePathOf(options.basePath ?? "");
   const maxMessageBytes = messageBytesOf(options.maxMessageBytes);
   const reception = new Reception(basePath, options.cors === undefined ? undefined : new Cors(options.cors));
-  let handler: RestHandler | undefined;
+  let handler: MountHandler | undefined;
   const owner: Owner = {
     listen,
     discovery,
@@ -96,7 +96,7 @@ export function restServer(options: RestServerOptions = {}): RestServer {
       if (listen === undefined) throw new WirepactError("invalid_config", "restServer has no listen, and so no url.");
       throw new WirepactError("not_running", "restServer is not listening. Await the app's start() first.");
     },
-    get handler(): RestHandler {
+    get handler(): MountHandler {
       handler ??= handlerOf(owner.accept);
       return handler;
     },

@@ -1,9 +1,9 @@
 import { isSameValue } from "../../../codec/values.ts";
 import { quote, WirepactError } from "../../../contract/errors.ts";
 import { recover } from "../../../flow/maybe.ts";
+import { decoded } from "../../../http/mounting/spelling.ts";
 import type { Assemble } from "../../port/calls.ts";
 import type { Endpoint } from "../routing/router.ts";
-import { decoded } from "../routing/spelling.ts";
 import { isEventGate } from "../serving/event-gate.ts";
 import { hasDates, isRecord, reviveDates } from "./dates.ts";
 import { shapeOf } from "./declared.ts";

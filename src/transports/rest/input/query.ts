@@ -1,5 +1,5 @@
 import { quote, WirepactError } from "../../../contract/errors.ts";
-import { decoded } from "../routing/spelling.ts";
+import { decoded } from "../../../http/mounting/spelling.ts";
 
 /** What a URL gives for one name: its texts in order, or the parameters nested in it. */
 export class Parameter {

@@ -1,5 +1,5 @@
 import { quote, WirepactError } from "../../../contract/errors.ts";
-import { canonicalSegment, isDotSegment, pathOf, segmentsOf } from "./spelling.ts";
+import { canonicalSegment, isDotSegment, pathOf, segmentsOf } from "../../../http/mounting/spelling.ts";
 
 /** Reads a `basePath` option. The result has no trailing slash. */
 export function basePathOf(text: string): string {

@@ -1,15 +1,15 @@
 import { quote } from "../../../contract/errors.ts";
+import type { Mount } from "../../../http/mounting/mounts.ts";
+import type { Prefix } from "../../../http/mounting/prefix.ts";
+import { canonicalSegment, foldSegment, pathOf, segmentsOf } from "../../../http/mounting/spelling.ts";
 import { batchHeader } from "../../kit/batching/protocol.ts";
 import { addresseeHeader, misdirected } from "../../port/discovery.ts";
 import type { Headers } from "../../port/message.ts";
-import type { Mount } from "../mounts.ts";
 import { notRunHeader } from "../protocol.ts";
 import { Exchange, sendProblem } from "../serving/exchange.ts";
 import type { ServerLink } from "../serving/server-link.ts";
 import { type Cors, preflightHeaders } from "./cors.ts";
-import type { Prefix } from "./prefix.ts";
 import type { Endpoint } from "./router.ts";
-import { canonicalSegment, foldSegment, pathOf, segmentsOf } from "./spelling.ts";
 import { readTarget } from "./target.ts";
 
 const notRun: Headers = { [notRunHeader]: "1" };

@@ -1,9 +1,9 @@
 import { type Problem, quote } from "../../../contract/errors.ts";
+import { canonicalSegment, foldSegment, isDotSegment, pathOf, segmentsOf } from "../../../http/mounting/spelling.ts";
 import { operationPath, type Route } from "../../port/calls.ts";
 import type { Plan } from "../../port/transport.ts";
 import { eventPath } from "../protocol.ts";
 import { EventGate, isEventGate } from "../serving/event-gate.ts";
-import { canonicalSegment, foldSegment, isDotSegment, pathOf, segmentsOf } from "./spelling.ts";
 
 /** One method and path. */
 export interface Endpoint {

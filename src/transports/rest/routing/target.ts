@@ -1,4 +1,4 @@
-import { decoded, escapesOf, isDotSegment, segmentsOf } from "./spelling.ts";
+import { decoded, escapesOf, isDotSegment, segmentsOf } from "../../../http/mounting/spelling.ts";
 
 export interface Target {
   /** All that came before the query, as it was sent. */

@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import { WirepactError } from "../../../contract/errors.ts";
 import type { Arrivals, Evict } from "../../../http/arrivals.ts";
-import type { Mount } from "../mounts.ts";
+import type { Mount } from "../../../http/mounting/mounts.ts";
 
 /** Node's objects for a request, its headers at their longest, and the start of its body. */
 const waitingRequestBytes = 32 * 1024;

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from "node:http";
-import { type Body, maxDepth } from "../../../codec/codec.ts";
-import { WirepactError } from "../../../contract/errors.ts";
-import { isBytes, isDate } from "../../../contract/kinds.ts";
+import { type Body, maxDepth } from "../../codec/codec.ts";
+import { WirepactError } from "../../contract/errors.ts";
+import { isBytes, isDate } from "../../contract/kinds.ts";
 
 /** Turns what a framework's parser left back into a body, so that it meets the same codec and checks as any other. */
 export function bodyFromParser({ headers }: IncomingMessage, parsed: unknown): Body {

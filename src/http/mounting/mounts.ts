@@ -4,9 +4,10 @@ import type { Body } from "../../codec/codec.ts";
 import { WirepactError } from "../../contract/errors.ts";
 import { bufferOf } from "../../flow/bytes.ts";
 import type { MaybePromise } from "../../flow/maybe.ts";
-import type { Headers } from "../port/message.ts";
-import { declaredPrefix, matchedPrefix, type Prefix } from "./routing/prefix.ts";
-import { bodyFromParser } from "./serving/parsed-body.ts";
+import { bodyFromParser } from "./parsed-body.ts";
+import { declaredPrefix, matchedPrefix, type Prefix } from "./prefix.ts";
+
+type Headers = Readonly<Record<string, string>>;
 
 /** A request, as the server that it came through presents it. */
 export interface Mount {
@@ -52,19 +53,19 @@ interface HonoContext {
 }
 
 /** A request listener for node:http, a middleware for Express and Hono, and a route handler for Fastify. */
-export interface RestHandler {
+export interface MountHandler {
   (context: HonoContext, next: () => Promise<void>): Promise<Response | undefined>;
   (request: FastifyRequest, reply: FastifyReply): void;
   (request: IncomingMessage, response: ServerResponse, next?: () => void): void;
 }
 
-export function handlerOf(accept: (mount: Mount) => void): RestHandler {
+export function handlerOf(accept: (mount: Mount) => void): MountHandler {
   const handler = (first: unknown, second: unknown, next?: () => void): unknown => {
     if (typeof second === "function") return throughHono(first as HonoContext, second as () => Promise<void>, accept);
     if ("raw" in (second as object)) return accept(fastifyMount(first as FastifyRequest, second as FastifyReply));
     return accept(new NodeMount(first as ExpressRequest, second as ServerResponse, next));
   };
-  return handler as RestHandler;
+  return handler as MountHandler;
 }
 
 /** node:http, and Express, which extends its objects. */
@@ -127,7 +128,7 @@ function throughHono(
 ): Promise<Response | undefined> {
   const { incoming, outgoing } = (env ?? {}) as { incoming?: IncomingMessage; outgoing?: ServerResponse };
   if (incoming === undefined || outgoing === undefined) {
-    throw new WirepactError("invalid_config", "restServer's handler needs Hono to be served by @hono/node-server.");
+    throw new WirepactError("invalid_config", "Wirepact's handler needs Hono to be served by @hono/node-server.");
   }
   return new Promise((resolve) =>
     accept({
