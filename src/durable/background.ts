@@ -5,9 +5,10 @@ import type { Consumer } from "../transports/port/consumer.ts";
 import type { Plan, Readiness } from "../transports/port/transport.ts";
 import { Courier } from "./delivery/courier.ts";
 import { announceBy, announceForReplicas, untilAnnounced } from "./inbox/announcing.ts";
+import { OwnCopies } from "./inbox/copies.ts";
 import { receive } from "./inbox/ingress.ts";
 import { Quarantine } from "./inbox/quarantine.ts";
-import { declaredLaneOf, laneOf, Worker } from "./inbox/worker.ts";
+import { declaredLaneOf, Worker } from "./inbox/worker.ts";
 import { Lease } from "./lease.ts";
 import { HoldLog } from "./operator/holds.ts";
 import { maxLabelBytes } from "./outbox/envelope.ts";
@@ -15,6 +16,7 @@ import { OwedMap } from "./outbox/owed-map.ts";
 import { Rerouter } from "./outbox/rerouter.ts";
 import { idleMs, type Pipeline } from "./pipeline.ts";
 import type { Carrier, CarrierLink } from "./ports/carrier.ts";
+import { isCopies } from "./ports/copies.ts";
 import type { Owed, RemoteHost } from "./ports/remote.ts";
 import type { Lane } from "./ports/rows.ts";
 import type { WorkStage } from "./ports/store.ts";
@@ -27,6 +29,7 @@ export class Background {
   readonly lanes: readonly Lane[];
   readonly #pipeline: Pipeline;
   readonly #lease: Lease;
+  readonly #copies: OwnCopies;
   readonly #holds: HoldLog;
   readonly #remote: CarrierLink | undefined;
   readonly #couriers = new Map<string, Courier>();
@@ -40,12 +43,21 @@ export class Background {
 
   constructor(pipeline: Pipeline, plan: Plan, carrier: Carrier | undefined) {
     const { consumers } = plan;
-    this.lanes = consumers.map(laneOf);
+    const copies = new OwnCopies(pipeline, consumers, () => this.owner);
+    this.#copies = copies;
+    this.lanes = consumers.map((consumer) => copies.laneOf(consumer));
     this.#pipeline = pipeline;
     this.#unstarted = consumers;
     this.#holds = new HoldLog(pipeline);
-    this.#lease = new Lease(pipeline, consumers.map(declaredLaneOf), (change) => {
-      for (const worker of this.#workers) worker.onLease(change);
+    const named = consumers
+      .filter(({ group }) => group !== undefined)
+      .map((consumer) => declaredLaneOf(consumer, copies.laneOf(consumer)));
+    this.#lease = new Lease(pipeline, {
+      lanes: () => [...named, ...copies.declared],
+      onRejoin: (silentMs) => copies.resume(silentMs),
+      onChange: (change): void => {
+        for (const worker of this.#workers) worker.onLease(change);
+      },
     });
     this.#rerouter = new Rerouter(pipeline, (unready) => this.#startWorkers(unready));
     this.#owed = new OwedMap(
@@ -66,7 +78,8 @@ export class Background {
     const pipeline = this.#pipeline;
     const { store, outage } = pipeline;
     await this.#lease.start();
-    await store.routes.record(this.lanes);
+    await store.routes.record(this.lanes.filter(({ group }) => !isCopies(group)));
+    await this.#copies.start(stopping);
     if (this.#remote !== undefined) await announceBy(pipeline, () => this.#remote?.start());
     await this.#rerouter.start();
     this.#loops = {
@@ -119,6 +132,7 @@ export class Background {
     const left = Promise.all([settled, sent]).then(async () => {
       await this.#lease.stop();
       await this.#pipeline.store.instances.leave(this.#lease.owner);
+      await this.#copies.clear(deadline);
     });
     // Leaving spares replicas the wait for the lease, so it gets a moment past the deadline.
     await farewell(left, deadline);
@@ -136,9 +150,11 @@ export class Background {
 
   /** A group starts once it has all its unrouted messages, so that none of a key's later ones runs first. */
   #startWorkers(unready: readonly string[]): void {
-    const mustWait = (consumer: Consumer): boolean => unready.includes(laneOf(consumer).group);
+    const mustWait = (consumer: Consumer): boolean => unready.includes(this.#copies.laneOf(consumer).group);
     for (const consumer of this.#unstarted) {
-      if (!mustWait(consumer)) this.#workers.push(new Worker(this.#pipeline, consumer, this.#lease, this.#quarantine));
+      if (mustWait(consumer)) continue;
+      const lane = this.#copies.laneOf(consumer);
+      this.#workers.push(new Worker(this.#pipeline, consumer, lane, this.#lease, this.#quarantine));
     }
     this.#unstarted = this.#unstarted.filter(mustWait);
   }

@@ -89,17 +89,10 @@ function codecProblems({ codecs }: Plan): Problem[] {
 
 function groupProblems({ consumers }: Plan): Problem[] {
   return consumers.flatMap(({ channel, group }, index) => {
-    const subject = `subscribe(${quote(channel)}) via durable`;
-    if (group === undefined) {
-      return {
-        subject,
-        message: "It has no group, which is its inbox's identity.",
-        remedy: "Give it a group name that will not change.",
-      };
-    }
+    if (group === undefined) return [];
     if (consumers.findIndex((other) => other.channel === channel && other.group === group) === index) return [];
     return {
-      subject,
+      subject: `subscribe(${quote(channel)}) via durable`,
       message: `Group "${group}" already has a handler for it.`,
       remedy: "Give each handler its own group.",
     };

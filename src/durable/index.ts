@@ -14,6 +14,7 @@ export type {
 } from "./operator/runs.ts";
 export type { Contents, Findings, WaitingMessage } from "./operator/search.ts";
 export type { StatusOptions } from "./operator/status.ts";
+export type * from "./ports/copies.ts";
 export type * from "./ports/groups.ts";
 export type * from "./ports/limits.ts";
 export type * from "./ports/remote.ts";

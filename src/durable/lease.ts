@@ -10,6 +10,14 @@ import type { Lane, Pardon } from "./ports/rows.ts";
  */
 export type LeaseChange = "doubtful" | "lost" | "confirmed";
 
+export interface LeaseHolder {
+  /** What the instance joins with, under its present name. */
+  lanes(): readonly Lane[];
+  /** It has joined under a new name. The lease is confirmed only after this, which is called again if it rejects. */
+  onRejoin(silentMs: number): Promise<void>;
+  onChange(change: LeaseChange): void;
+}
+
 /** After a blocked event loop, a renewal that is merely late gets this many ticks to land. A further block takes one. */
 const grace = { ticks: 10, tickMs: 50 };
 /** A process that was blocked for longer than this counts as having crashed, so that its messages come to an end. */
@@ -20,6 +28,8 @@ export class Lease {
   #owner = newId();
   #validUntil = 0;
   #hasJoined = false;
+  /** When the last good renewal was asked for. */
+  #renewedAt: number | undefined;
   /** How long the event loop had been busy, in all, when the last good renewal was asked for. */
   #busyMs = 0;
   /** The pardon that this process still owes the rows of its last name. */
@@ -27,13 +37,11 @@ export class Lease {
   #loop: Loop | undefined;
   #doubt: NodeJS.Timeout | undefined;
   readonly #pipeline: Pipeline;
-  readonly #lanes: readonly Lane[];
-  readonly #onChange: (change: LeaseChange) => void;
+  readonly #holder: LeaseHolder;
 
-  constructor(pipeline: Pipeline, lanes: readonly Lane[], onChange: (change: LeaseChange) => void) {
+  constructor(pipeline: Pipeline, holder: LeaseHolder) {
     this.#pipeline = pipeline;
-    this.#lanes = lanes;
-    this.#onChange = onChange;
+    this.#holder = holder;
   }
 
   /** The name that claims are made in, and that settlements are fenced by. */
@@ -67,7 +75,8 @@ export class Lease {
     const busyMs = realPerformance.eventLoopUtilization().active;
     const wasValid = this.isValid;
     if (!this.#hasJoined) {
-      await store.instances.join(this.#owner, this.#lanes, leaseMs);
+      await store.instances.join(this.#owner, this.#holder.lanes(), leaseMs);
+      if (this.#renewedAt !== undefined) await this.#holder.onRejoin(Math.ceil(askedAt - this.#renewedAt));
       this.#hasJoined = true;
     } else if (!(await store.instances.renew(this.#owner, leaseMs))) {
       const blockedMs = Math.ceil(realPerformance.eventLoopUtilization().active - this.#busyMs);
@@ -79,20 +88,21 @@ export class Lease {
       this.#owner = newId();
       this.#validUntil = 0;
       this.#hasJoined = false;
-      this.#onChange("lost");
+      this.#holder.onChange("lost");
       return 0;
     }
     const hadLapsed = !wasValid || !this.isValid;
     this.#validUntil = askedAt + leaseMs;
+    this.#renewedAt = askedAt;
     this.#busyMs = busyMs;
     clearTimeout(this.#doubt);
     this.#doubt = setTimeout(() => this.#countDown(grace.ticks), leaseMs).unref();
-    if (hadLapsed) this.#onChange("confirmed");
+    if (hadLapsed) this.#holder.onChange("confirmed");
     return this.isValid ? leaseMs / 4 : 0;
   }
 
   #countDown(ticks: number): void {
-    if (ticks === 0) this.#onChange("doubtful");
+    if (ticks === 0) this.#holder.onChange("doubtful");
     else this.#doubt = setTimeout(() => this.#countDown(ticks - 1), grace.tickMs).unref();
   }
 }

@@ -1,5 +1,6 @@
 import { deadLetterOf, expiredReason, withLastError } from "./dead-letter.ts";
 import { idleMs, type Pipeline } from "./pipeline.ts";
+import { isCopies } from "./ports/copies.ts";
 import type { Search } from "./ports/store.ts";
 
 /** Makes dead letters of one batch of rows that cannot go on. Resolves to whether there were any. */
@@ -11,7 +12,8 @@ export async function sweep(pipeline: Pipeline, search: Search): Promise<boolean
   await store.deadLetters.bury(
     rows.map((row) => deadLetterOf(app, row, { ...row, reason: withLastError(reason, row) })),
   );
-  logger.error({ count: rows.length, reason }, "Messages became dead letters.");
+  const count = rows.filter(({ lane }) => !isCopies(lane)).length;
+  if (count > 0) logger.error({ count, reason }, "Messages became dead letters.");
   return true;
 }
 
@@ -37,6 +39,7 @@ export async function upkeep(pipeline: Pipeline): Promise<number> {
     sweep(pipeline, { kind: "retired" }),
     pipeline.store.inbox.forget(dedupWindowMs + marginMs),
     pipeline.store.inbox.tidyLimits(),
+    pipeline.store.copies.clear(unroutedTtlMs),
   ]);
   return found.includes(true) ? 1 : idleMs;
 }

@@ -55,8 +55,9 @@ export function rivalsOf(own: readonly Subscription[], said: readonly Subscripti
 /** Keeps the highest revision of each event, and the later entry of two that tie. Equal sets give equal JSON. */
 export function merge(subscriptions: readonly Subscription[]): Subscription[] {
   const latest = new Map<string, Subscription>();
-  for (const { event, isActive, revision } of subscriptions) {
-    if (revision >= (latest.get(event)?.revision ?? 0)) latest.set(event, { event, isActive, revision });
+  for (const { event, isActive, revision, copiesSince } of subscriptions) {
+    const entry = { event, isActive, revision, ...(copiesSince !== undefined && { copiesSince }) };
+    if (revision >= (latest.get(event)?.revision ?? 0)) latest.set(event, entry);
   }
   return [...latest.values()].sort((one, other) => (one.event < other.event ? -1 : 1));
 }
@@ -75,7 +76,9 @@ export function supersede(replaced: readonly Subscription[], own: readonly Subsc
 }
 
 function isSubscription(entry: Partial<Subscription> | null): boolean {
-  const { event, isActive, revision = -1 } = entry ?? {};
-  const hasRevision = Number.isInteger(revision) && revision >= 0 && revision <= maxRevision;
+  const { event, isActive, revision = -1, copiesSince = 0 } = entry ?? {};
+  const hasRevision = [revision, copiesSince].every(
+    (each) => Number.isInteger(each) && each >= 0 && each <= maxRevision,
+  );
   return hasRevision && typeof event === "string" && eventName.test(event) && typeof isActive === "boolean";
 }

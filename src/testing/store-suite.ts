@@ -5,6 +5,7 @@ import { deadLetterScenarios } from "./store/dead-letters.ts";
 import { deliveryScenarios } from "./store/deliveries.ts";
 import { holdScenarios } from "./store/holds.ts";
 import { inboxScenarios } from "./store/inbox.ts";
+import { copyScenarios } from "./store/jobs/copies.ts";
 import { followerScenarios } from "./store/jobs/followers.ts";
 import { groupScenarios } from "./store/jobs/groups.ts";
 import { limitScenarios } from "./store/jobs/limits.ts";
@@ -33,6 +34,7 @@ const roles = {
   followers: followerScenarios,
   routes: routeScenarios,
   groups: groupScenarios,
+  copies: copyScenarios,
   rerouting: reroutingScenarios,
   "dead letters": deadLetterScenarios,
   holds: holdScenarios,

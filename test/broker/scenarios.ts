@@ -50,6 +50,17 @@ export function scenarios(remote, backend = sqliteBackend) {
     for (const seen of lists) await expect.poll(() => perKey(seen)).toEqual(perKey(values));
   });
 
+  test("each replica with no group gets its own copy", async () => {
+    const { node, Placed } = cluster(remote(), backend);
+    const [shop, one, two] = [await node("shop"), await node("web"), await node("web")];
+    const placed = shop.publisher(Placed);
+    const lists = [one.on(Placed), two.on(Placed)];
+    await started(shop, one, two);
+    const updates = range(160).map(numbered);
+    await placed.publishMany(updates);
+    for (const seen of lists) await expect.poll(() => perKey(seen)).toEqual(perKey(updates));
+  });
+
   test("a message with a target reaches that alone, though its id has been seen", async () => {
     const { node, Noted } = cluster(remote(), backend);
     const [shop, billing] = [await node("shop"), await node("billing")];

@@ -31,7 +31,7 @@ describe("start-up checks", () => {
       require: { ordering: "per-partition" },
     });
     app.subscribe(Said, ignore, { via, group: "g" });
-    app.subscribe(Keyed, ignore, { via });
+    app.subscribe(Keyed, ignore, { via, transactional: true });
     const error = await app.start().catch((thrown) => thrown);
     const expected = [
       'requires durability "durable"',

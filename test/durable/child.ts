@@ -102,6 +102,10 @@ const roles = {
     app.subscribe(Noted, (text) => new Promise(() => say(text)), { via, group: "work", limit: { concurrency: 2 } });
     say("up");
   },
+  stuckCopy() {
+    app.subscribe(Placed, ({ n }) => new Promise(() => say(n)), { via });
+    return () => say("up");
+  },
   stuck() {
     app.subscribe(Noted, (text) => new Promise(() => say(text)), { via, group: "work" });
   },

@@ -95,8 +95,14 @@ placed.publishIn(store, { id: 1 });
 // A registration must fit its transport.
 app.subscribe(Placed, ignore, { via, group, require: { ordering: "per-partition", durability: "durable" } });
 app.publisher(Placed, { via: weak, ignorePartitionKey: true });
-// @ts-expect-error durable needs a group.
 app.subscribe(Placed, ignore, { via });
+app.subscribeMany(Placed, ignore, { via, size: 10 });
+// @ts-expect-error A transaction needs a group.
+app.subscribe(Placed, ignore, { via, transactional: true });
+// @ts-expect-error So does a limit.
+app.subscribe(Placed, ignore, { via, limit: { concurrency: 1 } });
+// @ts-expect-error So do faults.
+app.subscribe(faultOf(Placed), ignore, { via });
 // @ts-expect-error The event has no key.
 app.subscribe(Said, ignore, { via, group, require: { ordering: "per-partition" } });
 // @ts-expect-error Ordering matches exactly.

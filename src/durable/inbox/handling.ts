@@ -78,7 +78,9 @@ export class Handling {
   }
 
   async #giveUp(row: InboxRow, reason: string): Promise<Settlement> {
-    this.#pipeline.logger.error({ ...this.#lane, messageId: row.id, reason }, "A message became a dead letter.");
+    const fate =
+      this.#consumer.group === undefined ? "was dropped by a subscription with no group" : "became a dead letter";
+    this.#pipeline.logger.error({ ...this.#lane, messageId: row.id, reason }, `A message ${fate}.`);
     return this.#dead(row, reason, row.attempts, false);
   }
 

@@ -63,8 +63,8 @@ export class Worker {
   #mode: Mode = { name: "ordinary" };
   #round: Round = "answered";
 
-  constructor(pipeline: Pipeline, consumer: Consumer, lease: Lease, quarantine: Quarantine) {
-    this.lane = laneOf(consumer);
+  constructor(pipeline: Pipeline, consumer: Consumer, lane: Lane, lease: Lease, quarantine: Quarantine) {
+    this.lane = lane;
     this.#pipeline = pipeline;
     this.#isForTransact = consumer.isTransactional;
     this.#lease = lease;
@@ -238,13 +238,7 @@ function modeAfter(mode: Mode, suspect: Held | undefined, hasSuspects: boolean):
   return mode.name === "ordinary" ? { name: "suspectsWaiting", since: performance.now() } : mode;
 }
 
-/** `durable` refuses to start a consumer that has no group. */
-export function laneOf({ group, channel }: Consumer): Lane {
-  return { group: group as string, event: channel };
-}
-
 /** The lane as an instance declares it, which tells the store whose limits are in force. */
-export function declaredLaneOf(consumer: Consumer): LimitedLane {
-  const { limits } = consumer;
-  return { ...laneOf(consumer), ...(limits && { limits: { signature: limits.signature, rules: limits.rules } }) };
+export function declaredLaneOf({ limits }: Consumer, lane: Lane): LimitedLane {
+  return { ...lane, ...(limits && { limits: { signature: limits.signature, rules: limits.rules } }) };
 }

@@ -3,6 +3,7 @@ import type { Pipeline } from "../pipeline.ts";
 import type { Hold, HoldKind } from "../ports/reports.ts";
 import type { HoldRow } from "../ports/rows.ts";
 import { everyGroup } from "../ports/target.ts";
+import { withCopyHoldsAsOne } from "./copies.ts";
 
 /*
  * Whatever is held or dropped is one list, which the store derives from its rows, so it is the same whichever process
@@ -39,7 +40,7 @@ export class HoldLog {
     const { store, logger } = this.#pipeline;
     const now = performance.now();
     // A workflow logs each of its drops itself.
-    const listed = (await store.holds.list(1)).filter(({ kind }) => !runDrops.includes(kind));
+    const listed = withCopyHoldsAsOne(await store.holds.list(1)).filter(({ kind }) => !runDrops.includes(kind));
     const rows = new Map(listed.map((row) => [`${row.kind} ${row.lane} ${row.event}`, row]));
     for (const [name, { row, isLogged }] of this.#known) {
       if (rows.has(name)) continue;
@@ -61,7 +62,7 @@ export class HoldLog {
 }
 
 export function isDrop({ kind }: HoldRow): boolean {
-  return kind === "dropped" || kind === "reused-id" || runDrops.includes(kind);
+  return kind === "dropped" || kind === "reused-id" || kind === "failed-copy" || runDrops.includes(kind);
 }
 
 function placeOf({ kind, lane, event }: HoldRow): Record<string, unknown> {
@@ -130,6 +131,11 @@ function wordsOf({ kind, lane, event, detail }: HoldRow): [cause: string, remedy
       return [
         `Messages of ${event} repeated an id with other data, and were not handled. The latest is ${detail}.`,
         "Publish them again under new ids, and use ids that a restored database cannot give out twice.",
+      ];
+    case "failed-copy":
+      return [
+        `Messages of ${event} failed for good or expired in a subscription with no group, which keeps no dead letters. The latest is ${detail}.`,
+        "Mend the handler, whose errors are in the log. To keep such messages, give the subscription a group.",
       ];
     case "second-start":
       return [

@@ -1,10 +1,12 @@
 import { quote, WirepactError } from "../../contract/errors.ts";
 import { checkOptions } from "../../contract/options.ts";
+import { relayBacklog } from "../outbox/backlog.ts";
 import type { Pipeline } from "../pipeline.ts";
 import type { Moved, MoveRefusal } from "../ports/groups.ts";
 import type { Search } from "../ports/store.ts";
 import { declaredIn, keyOf } from "../schedule/timetable.ts";
 import { sweep } from "../upkeep.ts";
+import { refuseCopies } from "./copies.ts";
 import { checkGroup, eventsByGroup, noSuchGroup } from "./steering.ts";
 import { argument, type Subject } from "./subject.ts";
 
@@ -25,6 +27,10 @@ export async function retire(
   const { store, logger } = pipeline;
   checkGroup("retire()", group);
   if (moveTo !== undefined) checkGroup("moveTo", moveTo);
+  if (moveTo !== undefined) {
+    for (const each of [group, moveTo])
+      refuseCopies("retire() with moveTo", each, "Their messages end with their processes.");
+  }
   if (moveTo === group) throw new WirepactError(argument.code, `moveTo must name another group than ${quote(group)}.`);
   const result = await (moveTo === undefined
     ? store.routes.retireGroup(group, event)
@@ -109,8 +115,7 @@ export async function retireSchedule(
 
 export async function retireRemote({ pipeline }: Subject): Promise<void> {
   const { app, store, settings } = pipeline;
-  const through = await store.reports.lastSeq("outbox");
-  while (!settings.hasRemote && (await store.reports.isPending("outbox", [], through))) await store.outbox.relay();
+  if (!settings.hasRemote) await relayBacklog(store);
   if (settings.hasRemote || !(await store.routes.retireReach())) {
     throw new WirepactError(
       "conflict",

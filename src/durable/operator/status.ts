@@ -4,6 +4,7 @@ import { runStates } from "../../transports/port/runs.ts";
 import type { Pipeline } from "../pipeline.ts";
 import type { Capped, RunCount, Status } from "../ports/reports.ts";
 import { scheduleStatus } from "../schedule/timetable.ts";
+import { withCopiesAsOne, withCopyHoldsAsOne } from "./copies.ts";
 import { explained, isDrop } from "./holds.ts";
 import { withLimits } from "./limits.ts";
 import { argument } from "./subject.ts";
@@ -39,7 +40,7 @@ async function runCounts({ store }: Pipeline, limit: number): Promise<RunCount[]
 async function messageStatus({ store }: Pipeline, limit: number): Promise<Omit<Status, "runs">> {
   const counts = await store.reports.status(limit);
   const limits = await store.inbox.limits();
-  const holds = (await store.holds.list(limit)).map(explained);
+  const holds = withCopyHoldsAsOne(await store.holds.list(limit)).map(explained);
   const cap = (count: number): Capped => (count >= limit ? { isCapped: true } : {});
   const marked = <Place extends { readonly waiting: number }>(place: Place): Place => ({
     ...place,
@@ -54,7 +55,7 @@ async function messageStatus({ store }: Pipeline, limit: number): Promise<Omit<S
     outbox: { ...marked(outbox), ...cap(unslotted) },
     unrouted: counts.unrouted.map(marked),
     destinations: counts.destinations.map(marked),
-    groups: counts.groups.map((group) => {
+    groups: withCopiesAsOne(counts.groups).map((group) => {
       const pause = holds.find(({ kind, lane }) => kind === "paused" && lane === group.group);
       return { ...marked(withLimits(group, limits)), ...(pause && { pausedForMs: pause.ageMs }) };
     }),

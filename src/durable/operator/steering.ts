@@ -2,12 +2,15 @@ import { quote, WirepactError } from "../../contract/errors.ts";
 import { checkOptions } from "../../contract/options.ts";
 import type { Pipeline } from "../pipeline.ts";
 import type { RetryFilter } from "../ports/groups.ts";
+import { refuseCopies } from "./copies.ts";
 import { checkFilter } from "./dead-letters.ts";
 import { argument, type Subject } from "./subject.ts";
 
 export async function setPaused(subject: Subject, group: string, isPaused: boolean): Promise<void> {
   const { app, store, logger } = subject.pipeline;
-  checkGroup(isPaused ? "pause()" : "resume()", group);
+  const verb = isPaused ? "pause()" : "resume()";
+  checkGroup(verb, group);
+  refuseCopies(verb, group, "Only a subscription with a group can be paused.");
   const result = await store.groups.setPaused(group, isPaused);
   if (result === "unknown") throw noSuchGroup(app, group);
   if (isPaused) subject.handBack(group);
@@ -19,6 +22,7 @@ export async function retryNow({ pipeline }: Subject, filter: RetryFilter): Prom
   const { app, store, logger } = pipeline;
   checkRetryFilter(filter);
   const { group } = filter;
+  refuseCopies("retryNow()", group, "Choose their messages by event.");
   if (group !== undefined && !(await eventsByGroup(pipeline)).has(group)) throw noSuchGroup(app, group);
   const through = await store.reports.lastSeq("inbox");
   let total = 0;

@@ -39,6 +39,11 @@ export interface Subscription {
   /** False makes it a tombstone. */
   readonly isActive: boolean;
   readonly revision: number;
+  /**
+   * Only if no group of the app wants the event, but its processes take copies: the revision at which those last began
+   * from none. Such an app is owed no unrouted backlog, nor what still waited for it when this changed.
+   */
+  readonly copiesSince?: number;
 }
 
 export interface Owed extends Subscription {

@@ -61,6 +61,8 @@ export type HoldKind =
   | "dropped"
   /** Discarded as repeats of an id, though their data differs from the first's. */
   | "reused-id"
+  /** Given up by a subscription that has no group. */
+  | "failed-copy"
   | RunDropKind;
 
 /** Discarded by a workflow: a start whose id has a run, an event whose run has ended, and one whose run never began. */

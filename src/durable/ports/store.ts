@@ -2,6 +2,7 @@ import type { Cancellation } from "../../flow/cancellation.ts";
 import type { Logger } from "../../flow/logger.ts";
 import type { Isolation } from "../../transports/port/consumer.ts";
 import type { Transactions } from "../../transports/port/transport.ts";
+import type { Copies } from "./copies.ts";
 import type { BatchRows, Followers } from "./followers.ts";
 import type { Groups } from "./groups.ts";
 import type { Limiting } from "./limits.ts";
@@ -54,6 +55,7 @@ export interface AppStore {
   readonly inbox: Inbox;
   readonly routes: Routes;
   readonly groups: Groups;
+  readonly copies: Copies;
   readonly schedules: StoredSchedules;
   readonly runs: Runs;
   readonly instances: Instances;
@@ -196,7 +198,10 @@ export interface Routes {
   record(lanes: readonly Lane[]): Promise<void>;
   /** One entry for each event ever recorded. Its revision rises with every change, and is at least the clock. */
   subscriptions(): Promise<readonly Subscription[]>;
-  /** Keeps the entries whose revision is higher than the stored one. */
+  /**
+   * Keeps the entries whose revision is higher than the stored one. Where one replaces a `copiesSince` with another, it
+   * deletes that destination's deliveries of the event, other than those with a group.
+   */
   learn(owed: readonly Owed[]): Promise<void>;
   /** Raises the revision of the event's subscription above the given one and its own. Nothing else changes. */
   outbid(event: string, revision: number): Promise<void>;

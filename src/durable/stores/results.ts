@@ -73,8 +73,13 @@ export function toDeadLetter(row: Row, rest: readonly unknown[]): DeadLetterRow 
   };
 }
 
-export function toSubscription([event, isActive, revision]: readonly unknown[]): Subscription {
-  return { event: event as string, isActive: isActive === 1 || isActive === "t", revision: Number(revision) };
+export function toSubscription([event, isActive, revision, copiesSince = null]: readonly unknown[]): Subscription {
+  return {
+    event: event as string,
+    isActive: isActive === 1 || isActive === "t",
+    revision: Number(revision),
+    ...(copiesSince !== null && { copiesSince: Number(copiesSince) }),
+  };
 }
 
 export function toOwed([destination, ...subscription]: readonly unknown[]): Owed {

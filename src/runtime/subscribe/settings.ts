@@ -94,5 +94,25 @@ export function checkSubscription(
     "It has isolation, but no transaction.",
     "Add transactional: true, or remove isolation.",
   );
+  if (group === undefined && transactions !== undefined) refuseWithoutGroup(checks, event, settings);
   return checks;
+}
+
+/** With no group each process has a copy of its own, which ends with it. */
+function refuseWithoutGroup(checks: Checks, event: Subscribable, { transactional, limit }: SubscriberSettings): void {
+  checks.refuse(
+    transactional === true,
+    "It is transactional but has no group, so every replica would make its writes, and none while the app is down.",
+    "Give it a group, or remove transactional.",
+  );
+  checks.refuse(
+    limit !== undefined,
+    "It has a limit but no group, and a limit is kept across a group's replicas.",
+    "Give it a group, or use concurrency, which bounds one process.",
+  );
+  checks.refuse(
+    event.kind === "fault",
+    "It has no group, and a fault goes only to the group that its publisher names.",
+    "Give it the group in the publisher's faultsTo.",
+  );
 }

@@ -27,7 +27,7 @@ export type DataOf<E extends Subscribable> =
 
 export type FaultCheck<E extends Subscribable, T> = [E] extends [FaultEvent]
   ? T extends HasTransactions
-    ? unknown
+    ? { readonly group: string }
     : { readonly via: Refused<"Only durable() carries faults."> }
   : unknown;
 
@@ -83,4 +83,6 @@ export type SubscribeOptions<
 } & FacetCheck<T, "subscribe"> &
   RequireOption<T, Keyed> &
   PartitionKeyOption<T, Keyed> &
-  (T extends HasTransactions ? { readonly group: string } : unknown);
+  ([Transactional] extends [true]
+    ? { readonly group: string }
+    : { readonly group: string } | { readonly limit?: undefined });

@@ -68,8 +68,9 @@ export function rowOf({ origin, dispatch, message }: Sent, attempts = 0): Row {
   return { ...plainOutgoing, seq: 0, origin, event, id, key, attempts, envelope };
 }
 
-/** The fault that `durable` would send for a dead letter, if its publisher has `faultsTo`. */
+/** The fault that `durable` would send for a dead letter, if its publisher has `faultsTo`. A copy makes none. */
 function faultFor({ sent, member, reason, attempts, isUnknown }: Death): Sent | undefined {
+  if (member.consumer.group === undefined) return undefined;
   const death = { stage: "inbox", lane: member.consumer.group, reason, attempts, isUnknown } as const;
   const { fault } = deadLetterOf(member.app, rowOf(sent, attempts), death);
   if (fault === undefined) return undefined;

@@ -49,5 +49,5 @@ export function lineOf(sent: Sent, pool: Pool, semantics: Semantics, hasStore: b
     return pool;
   // Only a store keeps a key's order across events.
   const scope = hasStore ? sent.origin : channel;
-  return semantics.partitioning && key !== undefined ? JSON.stringify([pool.name, scope, key]) : undefined;
+  return semantics.partitioning && key !== undefined ? JSON.stringify([pool.name ?? pool.id, scope, key]) : undefined;
 }

@@ -10,6 +10,8 @@ export interface Participant {
 
 /** The consumers that compete for one copy of each message. */
 export interface Pool {
+  /** Tells it from any other pool that has no name. */
+  readonly id: number;
   readonly app: string;
   readonly name: string | undefined;
   readonly group: string | undefined;
@@ -19,6 +21,7 @@ export interface Pool {
 /** Who subscribes to each channel. */
 export class Pools {
   readonly #byChannel = new Map<string, Pool[]>();
+  #made = 0;
 
   of(channel: string, to?: Dispatch["to"]): Pool[] {
     const isTarget = ({ app, name }: Pool): boolean =>
@@ -34,7 +37,7 @@ export class Pools {
     const { channel, pool: name, group } = member.consumer;
     const pools = this.of(channel);
     const known = pools.find((pool) => name !== undefined && pool.name === name);
-    const pool = known ?? { app: member.app, name, group, members: [] };
+    const pool = known ?? { id: ++this.#made, app: member.app, name, group, members: [] };
     if (known === undefined) this.#byChannel.set(channel, [...pools, pool]);
     pool.members.push(member);
     return pool;

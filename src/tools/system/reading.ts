@@ -1,3 +1,4 @@
+import { isCopies } from "../../durable/ports/copies.ts";
 import type { Capped, Hold, Sighting, Stage, Status } from "../../durable/ports/reports.ts";
 import { counted, figure, span } from "./words.ts";
 
@@ -98,7 +99,8 @@ function placesOf({ outbox, unrouted, destinations, groups, holds }: Status): Qu
         ...(instances === 0 ? ["no live instance"] : []),
         ...counts({ running, retrying, blocked }),
       ].join(", "),
-      needsAttention: instances === 0 || retrying > 0 || isHeld(group, "unhandled", "silent", "paused"),
+      needsAttention:
+        (instances === 0 && !isCopies(group)) || retrying > 0 || isHeld(group, "unhandled", "silent", "paused"),
     })),
   ];
 }
@@ -117,7 +119,7 @@ export function concernsOf(status: Status): string[] {
   return [
     ...(instances === 0 ? ["No instance is running."] : []),
     ...groups
-      .filter((group) => group.instances === 0 && instances > 0 && group.waiting === 0)
+      .filter((group) => group.instances === 0 && instances > 0 && group.waiting === 0 && !isCopies(group.group))
       .map((group) => `Group ${group.group} has no live instance: ${backlog(group)}.`),
     ...groups
       .filter(({ retrying }) => retrying > 0)
@@ -144,7 +146,7 @@ export function isRoutine({ kind }: Pick<Hold, "kind">): boolean {
 /** A hold's cause and remedy, with its figures in the first sentence. */
 export function sentenceOf({ kind, count, blockedKeys = 0, ageMs, cause, remedy, ...cap }: Hold): string {
   const extent =
-    isRoutine({ kind }) || kind === "reused-id" || kind === "unclaimed-event"
+    isRoutine({ kind }) || kind === "reused-id" || kind === "failed-copy" || kind === "unclaimed-event"
       ? `${figure(count)} dropped, the last ${span(ageMs)} ago`
       : `${atLeast(cap)}${figure(count)} waiting, ${kind === "paused" ? "paused" : "the oldest"} for ${span(ageMs)}`;
   const keys = blockedKeys > 0 ? `, with ${counted(blockedKeys, "key")} blocked` : "";

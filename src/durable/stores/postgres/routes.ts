@@ -1,11 +1,12 @@
 import { rerouteBatch } from "../../outbox/rerouter.ts";
 import type { Announcing, Rerouting, Routes } from "../../ports/store.ts";
+import { groupIs, subscriptionColumns } from "../copies.ts";
 import { toOwed, toSubscription } from "../results.ts";
 import type { Session } from "./connection/session.ts";
 
-const subscriptionsSql =
-  "SELECT event, bool_or(is_active), max(revision) FROM wirepact.lanes WHERE app = $1 GROUP BY event ORDER BY event";
-const owedSql = "SELECT destination, event, is_active, revision FROM wirepact.owed WHERE app = $1";
+const subscriptionsSql = `SELECT event, bool_or(is_active), ${subscriptionColumns("is_active")} FROM wirepact.lanes
+  WHERE app = $1 AND NOT ${groupIs.private("grp")} GROUP BY event ORDER BY event`;
+const owedSql = "SELECT destination, event, is_active, revision, copies_since FROM wirepact.owed WHERE app = $1";
 const vouchSql = "UPDATE wirepact.instances SET informed_until = wirepact.now_ms() + $3 WHERE app = $1 AND owner = $2";
 const announcedSql = "UPDATE wirepact.reaches SET announced = $2 WHERE app = $1 AND announced < $2";
 const endpointsSql = "SELECT endpoints FROM wirepact.destinations WHERE app = $1 AND destination = $2";

@@ -19,6 +19,7 @@ import { deliveriesOf } from "./deliveries.ts";
 import { holdsOf } from "./holds.ts";
 import { inboxOf } from "./inbox.ts";
 import { instancesOf } from "./instances.ts";
+import { copiesOf } from "./jobs/copies.ts";
 import { groupsOf } from "./jobs/groups.ts";
 import { runsOf } from "./jobs/runs.ts";
 import { schedulesOf } from "./jobs/schedules.ts";
@@ -170,6 +171,7 @@ class Postgres<Tx> implements PostgresStore<Tx> {
       inbox: inboxOf(session, handlers.transact),
       routes: routesOf(session),
       groups: groupsOf(session),
+      copies: copiesOf(session),
       runs: runsOf(session, handlers.transact),
       schedules: schedulesOf(session, commits),
       instances: instancesOf(session, renewals),

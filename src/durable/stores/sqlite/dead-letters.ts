@@ -4,9 +4,11 @@ import { maxBatch } from "../../ports/remote.ts";
 import type { DeadLetterRow, Fragments, RowFilter, Stage } from "../../ports/reports.ts";
 import { maxClaimBytes, type NewDeadLetter, type Stranded } from "../../ports/rows.ts";
 import type { DeadLetters, Search } from "../../ports/store.ts";
+import { groupIs } from "../copies.ts";
 import { commonFilterSql, firstWithin, toDeadLetter } from "../results.ts";
 import { type RowValues, rowColumns, rowsWithin, type Session, splitNames, toRow } from "./connection/session.ts";
 import { deliveriesIn, deliveryError, single } from "./delivery-rows.ts";
+import { countDrops } from "./inbox/drops.ts";
 import { distribute, holdUnrouted } from "./inbox/ingress.ts";
 import { append } from "./outbox.ts";
 import { is } from "./states.ts";
@@ -52,7 +54,9 @@ const filterSql: Record<keyof RowFilter, string> = {
 const chosen = "wirepact_dead_letters WHERE dead_id IN (SELECT value FROM json_each(?)) AND +app = ?";
 const sizesSql = `SELECT seq, length(envelope) FROM ${chosen} ORDER BY seq`;
 const oneSql = `SELECT ${rowColumns}, destinations, is_directed, outcome FROM wirepact_dead_letters WHERE seq = ?`;
-const retiredLanesSql = "SELECT id FROM wirepact_lanes WHERE app = ? AND NOT is_subscribed";
+const retiredLanesSql = `SELECT id FROM wirepact_lanes WHERE app = ? AND NOT is_subscribed AND ${groupIs.named("grp")}`;
+const dropCopySql = `DELETE FROM wirepact_inbox WHERE seq = ? AND +app = ? AND owner IS NULL AND ${groupIs.private("grp")}
+  RETURNING origin, event, id`;
 
 export function deadLettersOf(session: Session): DeadLetters {
   const { app, sql, commits } = session;
@@ -73,6 +77,7 @@ export function bury(session: Session, letter: NewDeadLetter): void {
   const { id, stage, seq, reason, attempts, outcome, correlationId, fault } = letter;
   const { table, route, isFree } = stages[stage];
   if (stage === "delivery") single(session, seq);
+  if (stage === "inbox" && dropCopy(session, seq)) return;
   const moved = sql.run(
     `INSERT INTO wirepact_dead_letters (app, origin, event, id, key, priority, grp, envelope, destinations, is_directed,
       created_at, dead_id, stage, reason, attempts, outcome, correlation_id)
@@ -84,6 +89,16 @@ export function bury(session: Session, letter: NewDeadLetter): void {
   sql.run(`DELETE FROM ${table} WHERE seq = ?`, seq);
   if (stage === "inbox") wakes.note("inbox");
   if (fault !== undefined) append(session, [fault]);
+}
+
+/** Returns false if the row is not a private lane's. */
+function dropCopy(session: Session, seq: number): boolean {
+  const [gone] = session.sql.rows<[string, string, string]>(dropCopySql, seq, session.app);
+  if (gone === undefined) return false;
+  const [origin, event, id] = gone;
+  countDrops(session, "failed-copy", [{ origin, event, id }], Date.now());
+  session.wakes.note("inbox");
+  return true;
 }
 
 /** It stops after the dead letter that takes it past a claim's bytes. */

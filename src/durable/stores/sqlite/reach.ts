@@ -10,7 +10,8 @@ const forgetOwedSql = `DELETE FROM wirepact_owed WHERE app = :app
   AND NOT EXISTS (SELECT 1 FROM wirepact_unrouted WHERE app = :app AND is_held)`;
 const isSetSql = "SELECT 1 FROM wirepact_reaches WHERE app = ? AND destinations = ? AND has_registry = ?";
 const setSql = "INSERT OR REPLACE INTO wirepact_reaches VALUES (?, ?, ?, 0)";
-const owedSql = "SELECT destination FROM wirepact_owed WHERE app = ? AND event = ? AND is_active";
+const owedSql =
+  "SELECT destination FROM wirepact_owed WHERE app = ? AND event = ? AND is_active AND (copies_since IS NULL OR NOT ?)";
 const vouchSql = "UPDATE wirepact_instances SET informed_until = ? WHERE owner = ?";
 
 function reachRow(session: Session): [destinations: string, isStale: number] | undefined {
@@ -23,11 +24,19 @@ export function isStale(session: Session): boolean {
   return reachRow(session)?.[1] === 1;
 }
 
-/** The other apps that a message is owed to, given those that it names. */
-export function destinationsOf(session: Session, event: string, named: readonly string[]): readonly string[] {
+/** The other apps that a message is owed to, given those that it names. An app that only takes copies gets no history. */
+export function destinationsOf(
+  session: Session,
+  event: string,
+  named: readonly string[],
+  isHistory = false,
+): readonly string[] {
   const { app, sql } = session;
-  const owed = remember(session, `owed ${app} ${event}`, () => [
-    ...new Set([...sql.rows<[string]>(owedSql, app, event).flat(), ...splitNames(reachRow(session)?.[0] ?? "")]),
+  const owed = remember(session, `owed ${app} ${event} ${isHistory}`, () => [
+    ...new Set([
+      ...sql.rows<[string]>(owedSql, app, event, Number(isHistory)).flat(),
+      ...splitNames(reachRow(session)?.[0] ?? ""),
+    ]),
   ]);
   return named.length === 0 ? owed : [...new Set([...owed, ...named])].filter((name) => name !== app);
 }

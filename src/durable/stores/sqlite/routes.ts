@@ -1,6 +1,7 @@
 import type { Owed } from "../../ports/remote.ts";
 import type { Lane } from "../../ports/rows.ts";
 import type { Routes } from "../../ports/store.ts";
+import { groupIs, subscriptionColumns } from "../copies.ts";
 import { toOwed, toSubscription } from "../results.ts";
 import type { Session } from "./connection/session.ts";
 import { liveLanes } from "./instances.ts";
@@ -12,17 +13,22 @@ const recordSql = `INSERT INTO wirepact_lanes (app, event, grp, is_subscribed, r
   VALUES (:app, :event, :group, 1, :revision, (SELECT seq FROM sqlite_sequence WHERE name = 'wirepact_inbox'),
     (SELECT max(paused_at) FROM wirepact_lanes WHERE app = :app AND grp = :group))
   ON CONFLICT DO UPDATE SET is_subscribed = 1, revision = excluded.revision, since_seq = excluded.since_seq WHERE NOT is_subscribed`;
-const subscriptionsSql =
-  "SELECT event, max(is_subscribed), max(revision) FROM wirepact_lanes WHERE app = ? GROUP BY event";
+const subscriptionsSql = `SELECT event, max(is_subscribed), ${subscriptionColumns("is_subscribed")} FROM wirepact_lanes
+  WHERE app = ? AND NOT ${groupIs.private("grp")} GROUP BY event`;
 const named = "app = :app AND grp = :group AND event = coalesce(:only, event)";
 const knownSql = `SELECT 1 FROM wirepact_lanes WHERE ${named}`;
 const retireSql = `UPDATE wirepact_lanes SET is_subscribed = 0, revision = :revision WHERE ${named} AND is_subscribed`;
 const unpauseSql = "UPDATE wirepact_lanes SET paused_at = NULL WHERE app = ? AND grp = ?";
-const learnSql = `INSERT INTO wirepact_owed (app, event, destination, is_active, revision) VALUES (?, ?, ?, ?, ?)
-  ON CONFLICT DO UPDATE SET is_active = excluded.is_active, revision = excluded.revision WHERE excluded.revision > revision`;
+const learnSql = `INSERT INTO wirepact_owed (app, event, destination, is_active, revision, copies_since) VALUES (?, ?, ?, ?, ?, ?)
+  ON CONFLICT DO UPDATE SET is_active = excluded.is_active, revision = excluded.revision, copies_since = excluded.copies_since
+  WHERE excluded.revision > revision`;
+const hasRestartedSql =
+  "SELECT 1 FROM wirepact_owed WHERE app = ? AND event = ? AND destination = ? AND revision < ? AND copies_since <> ?";
+const dropHistorySql =
+  "DELETE FROM wirepact_deliveries WHERE app = ? AND event = ? AND destination = ? AND grp IS NULL";
 const outbidSql = "UPDATE wirepact_lanes SET revision = ? WHERE app = ? AND event = ?";
 const announcedSql = "UPDATE wirepact_reaches SET announced = max(announced, ?) WHERE app = ?";
-const owedSql = "SELECT destination, event, is_active, revision FROM wirepact_owed WHERE app = ?";
+const owedSql = "SELECT destination, event, is_active, revision, copies_since FROM wirepact_owed WHERE app = ?";
 const retireOwedSql = "UPDATE wirepact_owed SET is_active = 0 WHERE app = ? AND destination = ?";
 const hasDeliveriesSql = "SELECT 1 FROM wirepact_deliveries WHERE app = ? AND destination = ?";
 const endpointsSql = "SELECT endpoints FROM wirepact_destinations WHERE app = ? AND destination = ?";
@@ -63,7 +69,7 @@ export function routesOf(session: Session): Routes {
   };
 }
 
-function nextRevision({ app, sql }: Session): number {
+export function nextRevision({ app, sql }: Session): number {
   return Math.max(Date.now(), (sql.value<number>(lastRevisionSql, app) ?? 0) + 1);
 }
 
@@ -72,9 +78,12 @@ function record(session: Session, lanes: readonly Lane[]): void {
   for (const { event, group } of lanes) session.sql.run(recordSql, { app: session.app, event, group, revision });
 }
 
-function learn(session: Session, owed: readonly Owed[]): void {
-  for (const { event, destination, isActive, revision } of owed) {
-    session.sql.run(learnSql, session.app, event, destination, Number(isActive), revision);
+function learn({ app, sql }: Session, owed: readonly Owed[]): void {
+  for (const { event, destination, isActive, revision, copiesSince = null } of owed) {
+    const entry = [app, event, destination];
+    if (copiesSince !== null && sql.value(hasRestartedSql, ...entry, revision, copiesSince))
+      sql.run(dropHistorySql, ...entry);
+    sql.run(learnSql, ...entry, Number(isActive), revision, copiesSince);
   }
 }
 

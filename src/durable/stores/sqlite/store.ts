@@ -15,6 +15,7 @@ import { Wakes } from "./connection/wakes.ts";
 import { deadLettersOf } from "./dead-letters.ts";
 import { deliveriesOf } from "./deliveries.ts";
 import { holdsOf } from "./holds.ts";
+import { copiesOf } from "./inbox/copies.ts";
 import { inboxOf } from "./inbox/inbox.ts";
 import { instancesOf } from "./instances.ts";
 import { groupsOf } from "./jobs/groups.ts";
@@ -108,6 +109,7 @@ class Sqlite implements SqliteStore {
       inbox: { ...inboxOf(session), ...limitingOf(session) },
       routes: routesOf(session),
       groups: groupsOf(session),
+      copies: copiesOf(session),
       runs: runsOf(session),
       schedules: schedulesOf(session),
       instances: instancesOf(session),

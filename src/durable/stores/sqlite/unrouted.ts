@@ -1,7 +1,9 @@
 import { rerouteBatch } from "../../outbox/rerouter.ts";
+import { isCopies } from "../../ports/copies.ts";
 import type { Row } from "../../ports/rows.ts";
 import type { Rerouting } from "../../ports/store.ts";
 import { everyGroup, isForGroup } from "../../ports/target.ts";
+import { groupIs } from "../copies.ts";
 import {
   type RowValues,
   rowColumns,
@@ -28,17 +30,19 @@ const forOwed = (event: string): string =>
   `${by("remote")} AND event = ${event} AND delivery_seq IS NOT NULL ORDER BY seq`;
 
 const waitingLanesSql = `SELECT event, grp FROM wirepact_lanes l
-  WHERE app = :app AND is_subscribed AND EXISTS (SELECT 1 FROM ${forLane("l.event", "l.grp")})`;
+  WHERE app = :app AND is_subscribed AND ${groupIs.named("grp")} AND EXISTS (SELECT 1 FROM ${forLane("l.event", "l.grp")})`;
 const waitingEventsSql = `SELECT event FROM wirepact_owed o
-  WHERE app = :app AND is_active AND EXISTS (SELECT 1 FROM ${forOwed("o.event")}) GROUP BY event`;
+  WHERE app = :app AND is_active AND copies_since IS NULL AND EXISTS (SELECT 1 FROM ${forOwed("o.event")}) GROUP BY event`;
 const firstHeldSql = `SELECT delivery_seq FROM ${held} LIMIT 1`;
 const firstOwedSql = `SELECT min((SELECT delivery_seq FROM ${forOwed("o.event")} LIMIT 1))
-  FROM wirepact_owed o WHERE app = :app AND destination = :destination AND is_active`;
-const batchSql = `SELECT ${rowColumns}, inbox_seq, delivery_seq, destinations, may_drop FROM wirepact_unrouted WHERE ${seqIn} ORDER BY seq`;
+  FROM wirepact_owed o WHERE app = :app AND destination = :destination AND is_active AND copies_since IS NULL`;
+const batchSql = `SELECT ${rowColumns}, inbox_seq, delivery_seq, destinations, may_drop, is_held FROM wirepact_unrouted WHERE ${seqIn} ORDER BY seq`;
 const keepSql = "UPDATE wirepact_unrouted SET inbox_seq = ?, is_held = ? WHERE seq = ?";
 const deleteSql = "DELETE FROM wirepact_unrouted WHERE seq = ?";
 
-type Waiting = RowValues<[inboxSeq: number | null, deliverySeq: number | null, destinations: string, mayDrop: number]>;
+type Waiting = RowValues<
+  [inboxSeq: number | null, deliverySeq: number | null, destinations: string, mayDrop: number, isHeld: number]
+>;
 
 /** The lowest number that a message still to be rerouted may take in a destination's lane. */
 export function firstGap({ app, sql }: Session, destination: string): number {
@@ -98,7 +102,9 @@ function rerouteSome(session: Session): Rerouting {
       sql.run(keepSql, null, 1, row.seq);
       continue;
     }
-    const isSent = deliverySeq !== null && toDestinations(session, row, deliverySeq, splitNames(named), now);
+    const destinations = destinationsOf(session, row.event, splitNames(named), values[14] === 0);
+    const isSent = deliverySeq !== null && destinations.length > 0;
+    if (isSent) addDeliveries(session, destinations, [row], now, deliverySeq);
     if (mayDrop && !isTaken && !isSent) countDrops(session, "dropped", [row], now);
     if (isTaken || isSent || mayDrop) sql.run(deleteSql, row.seq);
     else sql.run(keepSql, inboxSeq, 0, row.seq);
@@ -109,7 +115,7 @@ function rerouteSome(session: Session): Rerouting {
 
 /** Returns false if no group wants the message. */
 function toGroups(session: Session, row: Row, place: number, hasPassedIngress: boolean, now: number): boolean {
-  const lanes = lanesOf(session, row.event).filter(([, group]) => isForGroup(row, group));
+  const lanes = lanesOf(session, row.event).filter(([, group]) => isForGroup(row, group) && !isCopies(group));
   if (lanes.length > 0 && (hasPassedIngress || noteArrival(session, row, now))) {
     lanes.forEach((lane, index) => {
       open(session, bundlesWhere(session, "grp = ?", lane[1]));
@@ -117,11 +123,4 @@ function toGroups(session: Session, row: Row, place: number, hasPassedIngress: b
     });
   }
   return lanes.length > 0;
-}
-
-/** Returns false if no other app is owed the message. */
-function toDestinations(session: Session, row: Row, place: number, named: readonly string[], now: number): boolean {
-  const destinations = destinationsOf(session, row.event, named);
-  addDeliveries(session, destinations, [row], now, place);
-  return destinations.length > 0;
 }

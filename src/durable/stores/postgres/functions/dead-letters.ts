@@ -1,4 +1,5 @@
 import { unknownMark } from "../../../outbox/envelope.ts";
+import { groupIs } from "../../copies.ts";
 import { claimableQueues, queues } from "../../states.ts";
 import { is, outboxQueues } from "../states.ts";
 import { asBatchRow, batchOf, entry, messageColumns, rowColumns, rowType, unpacked, within } from "./basics.ts";
@@ -52,7 +53,7 @@ BEGIN
   ELSIF p_search->>'kind' = 'unrouted' THEN
     ${stranded("unrouted", "app = p_app AND created_at <= v_before AND NOT is_held ORDER BY created_at")};
   ELSIF p_search->>'kind' = 'retired' THEN
-    v_retired := ARRAY(SELECT id FROM lanes WHERE app = p_app AND NOT is_active);
+    v_retired := ARRAY(SELECT id FROM lanes WHERE app = p_app AND NOT is_active AND ${groupIs.named("grp")});
     IF v_retired = '{}' THEN RETURN; END IF;
     ${stranded("inbox", retiredHeads)};
     -- The blocked rows of one key go with the heads, or a hot key would take a round for each.
@@ -74,6 +75,7 @@ DECLARE
   v_seq bigint := p_letter->'seq';
   v_stage text := p_letter->>'stage';
   v_gone record;
+  v_is_copy boolean := false;
 BEGIN
   IF v_stage = 'outbox' THEN
     WITH o AS (DELETE FROM outbox WHERE app = p_app AND queue IN (${Object.values(outboxQueues)}) AND seq = v_seq AND count = 1 RETURNING *)
@@ -91,15 +93,22 @@ BEGIN
     DELETE FROM inbox WHERE seq = v_seq AND app + 0 = p_app AND owner IS NOT DISTINCT FROM p_instance AND (${is.settled}) IS NOT TRUE
     RETURNING ${asBatchRow} AS whole, NULL::text[] AS destinations, false AS is_directed,
       CASE WHEN NOT ${is.blocked} THEN chain END AS led_chain, lane, line, grp INTO v_gone;
+    v_is_copy := ${groupIs.private("v_gone.grp")};
     IF v_gone.line IS NOT NULL THEN PERFORM recount_line(p_app, v_gone.grp, v_gone.line, -1); END IF;
   END IF;
   IF NOT FOUND THEN RETURN; END IF;
+  IF v_gone.led_chain IS NOT NULL THEN PERFORM unblock(p_app, ARRAY[ROW(v_seq, v_gone.led_chain)::head], v_gone.lane, false); END IF;
+  IF v_is_copy THEN
+    -- The rest of an exchange may need this lock, whose holder may be waiting to count a drop too.
+    PERFORM lock_group(p_app, v_gone.lane, true);
+    PERFORM count_drops(p_app, 'failed-copy', ARRAY[v_gone.whole]);
+    RETURN;
+  END IF;
   INSERT INTO dead_letters (created_at, app, priority, origin, event, id, key, grp, envelope, dead_id, stage, reason,
     attempts, outcome, correlation_id, destinations, is_directed)
   SELECT now_ms(), app, priority, origin, event, id, key, grp, envelope, p_letter->>'id', v_stage, p_letter->>'reason',
     (p_letter->'attempts')::integer, p_letter->>'outcome', p_letter->>'correlationId', v_gone.destinations, v_gone.is_directed
   FROM (SELECT (v_gone.whole).*) m;
-  IF v_gone.led_chain IS NOT NULL THEN PERFORM unblock(p_app, ARRAY[ROW(v_seq, v_gone.led_chain)::head], v_gone.lane, false); END IF;
   IF p_letter ? 'fault' THEN PERFORM append(p_app, p_letter->>'fault'), wake('outbox'); END IF;
 END $$;
 

@@ -6,6 +6,7 @@ import { deadLetters } from "./dead-letters.ts";
 import { deliveries } from "./deliveries.ts";
 import { holds } from "./holds.ts";
 import { claim } from "./inbox/claim.ts";
+import { copies } from "./inbox/copies.ts";
 import { inboxBundles } from "./inbox/inbox-bundles.ts";
 import { ingress } from "./inbox/ingress.ts";
 import { settle } from "./inbox/settle.ts";
@@ -46,6 +47,7 @@ const source = [
   instances,
   routes,
   groups,
+  copies,
   unrouted,
   deadLetters,
   holds,

@@ -1,7 +1,9 @@
 import { entry } from "./basics.ts";
+import { lineOf } from "./bundles.ts";
 import { hasRemote } from "./unrouted.ts";
 
-const nextRevision = "greatest(now_ms(), (SELECT max(revision) + 1 FROM lanes WHERE app = p_app))";
+export const nextRevision = "greatest(now_ms(), (SELECT max(revision) + 1 FROM lanes WHERE app = p_app))";
+const said = `jsonb_to_recordset(p_owed) said (event text, destination text, "isActive" boolean, revision bigint, "copiesSince" bigint)`;
 
 export const routes = `
 CREATE FUNCTION set_reach(p_app integer, p_destinations text[], p_has_registry boolean) RETURNS void ${entry} AS $$
@@ -42,15 +44,24 @@ BEGIN
 END $$;
 
 CREATE FUNCTION learn(p_app integer, p_owed jsonb) RETURNS void ${entry} AS $$
+DECLARE
+  v_restarted record;
 BEGIN
   PERFORM lock_app(p_app);
+  FOR v_restarted IN SELECT k.event, k.destination FROM ${said} JOIN owed k
+    ON k.app = p_app AND k.event = said.event AND k.destination = said.destination
+    WHERE k.revision < said.revision AND k.copies_since <> said."copiesSince"
+  LOOP
+    DELETE FROM deliveries WHERE app = p_app AND destination = v_restarted.destination
+      AND (${lineOf("lines", 1)})[2] = v_restarted.event AND (${lineOf("lines", 1)})[4] IS NULL;
+  END LOOP;
   INSERT INTO owed AS o
-  SELECT DISTINCT ON (event, destination) p_app, event, destination, "isActive", revision
-  FROM jsonb_to_recordset(p_owed) said (event text, destination text, "isActive" boolean, revision bigint)
+  SELECT DISTINCT ON (event, destination) p_app, event, destination, "isActive", revision, "copiesSince" FROM ${said}
   WHERE NOT EXISTS (SELECT FROM owed k WHERE k.app = p_app AND k.event = said.event AND k.destination = said.destination
     AND k.revision >= said.revision)
   ORDER BY event, destination, revision DESC
-  ON CONFLICT (app, event, destination) DO UPDATE SET is_active = excluded.is_active, revision = excluded.revision;
+  ON CONFLICT (app, event, destination) DO UPDATE SET is_active = excluded.is_active, revision = excluded.revision,
+    copies_since = excluded.copies_since;
 END $$;
 
 CREATE FUNCTION outbid(p_app integer, p_event text, p_revision bigint) RETURNS void ${entry} AS $$

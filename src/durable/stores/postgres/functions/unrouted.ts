@@ -1,9 +1,14 @@
 import { everyGroup } from "../../../ports/target.ts";
+import { groupIs } from "../../copies.ts";
 import { queues, readyQueues } from "../../states.ts";
 import { seqStep } from "../tables/version-1.ts";
 import { asBatchRow, chainOf, entry, messageColumns, within } from "./basics.ts";
 import { opening } from "./inbox/inbox-bundles.ts";
 import { fingerprintOf, ingressName, wanting } from "./inbox/ingress.ts";
+
+/** Copies take no backlog: the lanes that take the unrouted message `m`, and the owed entries that take any. */
+const taking = `${wanting} AND ${groupIs.named("l.grp")}`;
+const isTaker = "o.is_active AND o.copies_since IS NULL";
 
 const informed = "SELECT FROM instances WHERE app = p_app AND expires_at >= now_ms() AND informed_until";
 export const hasRemote = `EXISTS (${informed} > 0)`;
@@ -13,13 +18,13 @@ export const isStale = `r.has_registry AND NOT EXISTS (${informed} >= now_ms())`
 /** The unrouted rows, oldest first, that are held; that the lane `l` wants; and that the entry `o` is owed. */
 const held = "unrouted WHERE app + 0 = p_app AND is_held ORDER BY delivery_seq + 0";
 const forLane = `unrouted WHERE app + 0 = p_app AND event = l.event AND inbox_seq IS NOT NULL
-  AND (grp IS NULL OR grp IN ('${everyGroup}', l.grp)) ORDER BY inbox_seq`;
+  AND (grp IS NULL OR grp IN ('${everyGroup}', l.grp)) AND ${groupIs.named("l.grp")} ORDER BY inbox_seq`;
 const forOwed = "unrouted WHERE app + 0 = p_app AND event = o.event AND delivery_seq IS NOT NULL ORDER BY delivery_seq";
 
 /** Whether the event's unrouted rows have a subscriber, and are on their way to it. */
 export const isTakenUp = (event: string): string => `(
   EXISTS (SELECT FROM lanes l, LATERAL (SELECT FROM ${forLane} LIMIT 1) u WHERE l.app = p_app AND l.event = ${event} AND l.is_active)
-  OR EXISTS (SELECT FROM owed o, LATERAL (SELECT FROM ${forOwed} LIMIT 1) u WHERE o.app = p_app AND o.event = ${event} AND o.is_active))`;
+  OR EXISTS (SELECT FROM owed o, LATERAL (SELECT FROM ${forOwed} LIMIT 1) u WHERE o.app = p_app AND o.event = ${event} AND ${isTaker}))`;
 
 /** The number for the nth taker of the message `m`, from those that it has kept in a table. */
 const placeIn = (table: string, first: string): string =>
@@ -28,7 +33,7 @@ const placeIn = (table: string, first: string): string =>
 /** The lowest number that a message still to be rerouted may take in the lane of `p_destination`. */
 export const firstGap = `least((SELECT delivery_seq FROM ${held} LIMIT 1), (
   SELECT min(delivery_seq) FROM owed o, LATERAL (SELECT delivery_seq FROM ${forOwed} LIMIT 1) first
-  WHERE o.app = p_app AND o.destination = p_destination AND o.is_active))`;
+  WHERE o.app = p_app AND o.destination = p_destination AND ${isTaker}))`;
 
 export const unrouted = `
 -- The oldest few rows for each taker.
@@ -36,7 +41,7 @@ CREATE FUNCTION reroutable(p_app integer, p_is_stale boolean, p_limit integer) R
 BEGIN
   RETURN ARRAY(
     SELECT u.seq FROM lanes l, LATERAL (SELECT seq FROM ${forLane} LIMIT p_limit) u WHERE l.app = p_app AND l.is_active
-    UNION SELECT u.seq FROM (SELECT DISTINCT event FROM owed WHERE app = p_app AND is_active AND NOT p_is_stale) o,
+    UNION SELECT u.seq FROM (SELECT DISTINCT event FROM owed o WHERE app = p_app AND ${isTaker} AND NOT p_is_stale) o,
       LATERAL (SELECT seq FROM ${forOwed} LIMIT p_limit) u
     UNION SELECT seq FROM (SELECT seq FROM ${held} LIMIT p_limit) u WHERE NOT p_is_stale
     ORDER BY 1 LIMIT p_limit);
@@ -52,7 +57,7 @@ CREATE FUNCTION reroute_to_groups(p_app integer, p_batch unrouted[]) RETURNS voi
 DECLARE
   v_now bigint := now_ms();
   v_due_at bigint := tick();
-  v_groups text[] := ARRAY(SELECT DISTINCT l.grp FROM unnest(p_batch) m JOIN lanes l ON ${wanting});
+  v_groups text[] := ARRAY(SELECT DISTINCT l.grp FROM unnest(p_batch) m JOIN lanes l ON ${taking});
 BEGIN
   PERFORM lock_chains(p_app);
   ${opening("grp = ANY (v_groups)")};
@@ -67,7 +72,7 @@ BEGIN
     SELECT *, ${placeIn("inbox", "inbox_seq")} AS place FROM (
       SELECT m.*, l.id AS lane, l.grp AS taker, ${chainOf("l.grp", "m.origin")} AS chain,
         row_number() OVER (PARTITION BY m.seq ORDER BY l.id) AS nth
-      FROM fresh m JOIN (SELECT * FROM lanes WHERE app = p_app OFFSET 0) l ON ${wanting}
+      FROM fresh m JOIN (SELECT * FROM lanes WHERE app = p_app OFFSET 0) l ON ${taking}
     ) wanted
   ), chains AS MATERIALIZED (
     SELECT place, (SELECT seq FROM inbox i WHERE i.chain = c.chain AND i.app = p_app ORDER BY seq + 0 LIMIT 1) AS first
@@ -102,7 +107,7 @@ BEGIN
     SELECT m.*, destination, row_number() OVER (PARTITION BY m.seq ORDER BY destination) AS nth
     FROM unnest(p_batch) m, LATERAL (
       SELECT unnest(m.destinations || p_always) COLLATE "C" AS destination
-      UNION SELECT o.destination FROM owed o WHERE o.app = p_app AND o.event = m.event AND o.is_active
+      UNION SELECT o.destination FROM owed o WHERE o.app = p_app AND o.event = m.event AND (${isTaker} OR o.is_active AND m.is_held)
     ) d WHERE m.delivery_seq IS NOT NULL AND destination <> v_name
   ), added AS (
     INSERT INTO deliveries (seq, expires_at, created_at, app, count, destination, queue, lines)
@@ -132,7 +137,7 @@ BEGIN
     v_batch := ARRAY(SELECT u FROM unrouted u
       WHERE ctid = ANY (${within("p_max_bytes", "unrouted WHERE seq = ANY (v_seqs) ORDER BY seq")}));
     v_seqs := ARRAY(SELECT seq FROM unnest(v_batch));
-    v_local := ARRAY(SELECT m FROM unnest(v_batch) m WHERE inbox_seq IS NOT NULL AND EXISTS (SELECT FROM lanes l WHERE ${wanting}));
+    v_local := ARRAY(SELECT m FROM unnest(v_batch) m WHERE inbox_seq IS NOT NULL AND EXISTS (SELECT FROM lanes l WHERE ${taking}));
     IF cardinality(v_local) > 0 THEN PERFORM reroute_to_groups(p_app, v_local); END IF;
     v_served := ARRAY(SELECT seq FROM unnest(v_local));
     IF v_is_stale THEN

@@ -1,5 +1,6 @@
 import { queues } from "../../states.ts";
 import { asQueue } from "./version-1.ts";
+import { copyColumns } from "./version-2-copies.ts";
 import { groupColumns } from "./version-2-groups.ts";
 import { version2Limits } from "./version-2-limits.ts";
 import { runTables } from "./version-2-runs.ts";
@@ -104,4 +105,5 @@ ${versionColumns}
 ${version2Limits}
 ${scheduleTables}
 ${runTables}
+${copyColumns}
 `;

@@ -10,7 +10,7 @@ const countSql = `INSERT INTO wirepact_drops (app, kind, event, count, last_at, 
 /** Counts messages in the transaction that drops them. */
 export function countDrops(
   { app, sql }: Session,
-  kind: "dropped" | "reused-id" | RunDropKind,
+  kind: "dropped" | "reused-id" | "failed-copy" | RunDropKind,
   messages: readonly Pick<StoredMessage, "origin" | "event" | "id">[],
   now: number,
 ): void {

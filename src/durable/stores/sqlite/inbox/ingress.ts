@@ -1,4 +1,5 @@
 import { crc32 } from "node:zlib";
+import { copiesGroup } from "../../../ports/copies.ts";
 import type { StoredMessage } from "../../../ports/rows.ts";
 import { isForGroup, isTargeted } from "../../../ports/target.ts";
 import { inboxBundling, isTimed, type Run } from "../../bundles.ts";
@@ -71,7 +72,12 @@ function admitWhole(session: Session, run: Run<StoredMessage>, now: number): boo
     if ((error as NodeJS.ErrnoException).code === "SQLITE_CONSTRAINT_PRIMARYKEY") return false;
     throw error;
   }
-  shelve(session, run, lanes, now);
+  shelve(
+    session,
+    run,
+    lanes.filter(([, name]) => name !== copiesGroup),
+    now,
+  );
   return true;
 }
 
@@ -81,9 +87,10 @@ export function distribute(session: Session, message: StoredMessage, now: number
   for (const lane of lanesOf(session, message.event)) {
     const [, group] = lane;
     if (!isForGroup(message, group)) continue;
+    isWanted = true;
+    if (group === copiesGroup) continue;
     open(session, bundlesWhere(session, "grp = ?", group));
     addRow(session, message, lane, now);
-    isWanted = true;
   }
   return isWanted;
 }

@@ -1,4 +1,5 @@
 import { queues } from "../../states.ts";
+import { copyColumns } from "./version-2-copies.ts";
 import { groupColumns } from "./version-2-groups.ts";
 import { version2Limits } from "./version-2-limits.ts";
 import { runTables } from "./version-2-runs.ts";
@@ -81,4 +82,5 @@ ${versionColumns}
 ${version2Limits}
 ${scheduleTables}
 ${runTables}
+${copyColumns}
 `;

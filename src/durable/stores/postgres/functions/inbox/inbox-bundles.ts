@@ -1,4 +1,5 @@
 import { inboxBundling } from "../../../bundles.ts";
+import { groupIs } from "../../../copies.ts";
 import { queues } from "../../../states.ts";
 import { chainOf, messageColumns } from "../basics.ts";
 import { lineOf } from "../bundles.ts";
@@ -73,7 +74,8 @@ BEGIN
   ${opening("grp = ANY (v_groups) AND event <> p_event")};
   INSERT INTO inbox_bundles (app, seq, lane, grp, origin, event, created_at, available_at, count, lines)
   SELECT p_app, take_numbers('inbox'), l.id, l.grp, p_origin, p_event, v_now, v_due_at, b.count, b.lines
-  FROM unnest(p_batch) b, lanes l WHERE l.app = p_app AND l.event = p_event AND l.is_active ORDER BY b.seq;
+  FROM unnest(p_batch) b, lanes l WHERE l.app = p_app AND l.event = p_event AND l.is_active AND NOT ${groupIs.standing("l.grp")}
+  ORDER BY b.seq;
   ${opening("true", `LIMIT greatest(0, (SELECT count(*) FROM ${appBundles}) - ${maxBundles})`)};
   PERFORM wake('inbox', grp) FROM unnest(v_groups) grp;
 END $$;

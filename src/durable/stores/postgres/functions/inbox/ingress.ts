@@ -1,6 +1,7 @@
 import { faultNameOf } from "../../../../../contract/event.ts";
 import { everyGroup } from "../../../../ports/target.ts";
 import { inboxBundling } from "../../../bundles.ts";
+import { groupIs } from "../../../copies.ts";
 import { queues } from "../../../states.ts";
 import { is } from "../../states.ts";
 import { seqStep } from "../../tables/version-1.ts";
@@ -55,7 +56,8 @@ BEGIN
   END IF;
   WITH wanted AS (
     SELECT m.*, l.id AS lane, l.grp AS taker, ${chainOf("l.grp", "m.origin")} AS chain
-    FROM unnest(p_batch) WITH ORDINALITY m JOIN (SELECT * FROM lanes WHERE app = p_app OFFSET 0) l ON ${wanting} OFFSET 0
+    FROM unnest(p_batch) WITH ORDINALITY m JOIN (SELECT * FROM lanes WHERE app = p_app AND NOT ${groupIs.standing("grp")} OFFSET 0) l
+      ON ${wanting} OFFSET 0
   ), added AS (
     INSERT INTO inbox (${messageColumns}, lane, chain, available_at, is_shared, queue)
     SELECT expires_at, v_now, p_app, priority, origin, event, id, key, taker, envelope, lane, chain, v_due_at, grp IS NULL,
