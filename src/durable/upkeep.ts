@@ -1,6 +1,5 @@
 import { deadLetterOf, expiredReason, withLastError } from "./dead-letter.ts";
 import { idleMs, type Pipeline } from "./pipeline.ts";
-import { isCopies } from "./ports/copies.ts";
 import type { Search } from "./ports/store.ts";
 
 /** Makes dead letters of one batch of rows that cannot go on. Resolves to whether there were any. */
@@ -12,8 +11,7 @@ export async function sweep(pipeline: Pipeline, search: Search): Promise<boolean
   await store.deadLetters.bury(
     rows.map((row) => deadLetterOf(app, row, { ...row, reason: withLastError(reason, row) })),
   );
-  const count = rows.filter(({ lane }) => !isCopies(lane)).length;
-  if (count > 0) logger.error({ count, reason }, "Messages became dead letters.");
+  logger.error({ count: rows.length, reason }, "Messages became dead letters.");
   return true;
 }
 

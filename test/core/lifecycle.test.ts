@@ -44,8 +44,8 @@ describe("start-up checks", () => {
       "cannot be used with subscribe()",
       "has no partitionKey",
       "handler is async",
-      "already has a handler",
       "has no group",
+      "already has a handler",
     ];
     expect(error).toEqual(refusal("invalid_config", `${expected.length} problems`));
     expect(error.problems.map(({ message }) => message)).toEqual(expected.map((text) => expect.stringContaining(text)));

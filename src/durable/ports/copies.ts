@@ -6,7 +6,7 @@ import type { Lane } from "./rows.ts";
  * subscribed between one process and the next, so that a message which finds no process is let go and is not unrouted.
  *
  * Neither kind takes unrouted messages. A private lane's row that is buried is counted as a `failed-copy` drop, and
- * makes no dead letter and no fault.
+ * makes no dead letter and no fault. Only its own process buries one, so what expires for a dead process is not counted.
  */
 
 /** No group of a user's has a colon. */

@@ -243,7 +243,7 @@ export interface Instances {
   leave(owner: string): Promise<void>;
 }
 
-/** Which rows `DeadLetters.stranded` looks for. It never finds a claimed inbox row. */
+/** Which rows `DeadLetters.stranded` looks for. It never finds a claimed inbox row, or a private lane's. */
 export type Search =
   /** Past their TTL, in any stage but `delivery`. */
   | { readonly kind: "expired" }

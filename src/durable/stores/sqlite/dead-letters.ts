@@ -149,7 +149,7 @@ function stranded(session: Session, search: Search): Stranded[] {
   switch (search.kind) {
     case "expired":
       return (["outbox", "unrouted", "inbox"] as const).flatMap((stage) =>
-        find(stage, "app = ? AND expires_at <= ?", app, now),
+        find(stage, `app = ? AND expires_at <= ?${stage === "inbox" ? ` AND ${groupIs.named("grp")}` : ""}`, app, now),
       );
     case "unrouted":
       return find("unrouted", "app = ? AND created_at <= ? AND NOT is_held", app, now - search.olderThanMs);

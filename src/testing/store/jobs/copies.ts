@@ -23,13 +23,15 @@ export const copyScenarios: StoreScenarios = {
     const count = clearBatch + 20;
     await shop.receive(Array.from({ length: count }, (_, n) => message(`m${n}`, { key: `k${n % 3}`, priority: 0 })));
     await shop.receive(messages("abcdefghijklmnopqrst"));
+    await shop.receive(messages("x", { ttlMs: 0 }));
+    assert.deepEqual(await shop.view.deadLetters.stranded({ kind: "expired" }), []);
     assert.equal((await other.claim(lost, 2)).length, 2);
     assert.equal(await shop.view.copies.clear(hour), false);
     await other.lapse(shop);
     assert.equal(await shop.view.copies.clear(hour), true);
     assert.deepEqual(await shop.view.deadLetters.stranded({ kind: "retired" }), []);
     assert.equal(await shop.view.copies.clear(hour), false);
-    assert.deepEqual(await waitingByGroup(shop), { [copiesGroup]: 0, [own.group]: count + 20 });
+    assert.deepEqual(await waitingByGroup(shop), { [copiesGroup]: 0, [own.group]: count + 21 });
     assert.equal(await shop.view.routes.retireGroup(lost.group, undefined), "unknown");
   },
 

@@ -49,7 +49,7 @@ BEGIN
       WHERE o.ctid = ANY (${within("p_max_bytes", `outbox WHERE ${expired} LIMIT p_limit FOR UPDATE SKIP LOCKED`, "octet_length(lines)")})
     ) found ORDER BY seq;
     ${stranded("unrouted", expired)};
-    ${stranded("inbox", `${expired} AND owner IS NULL`)};
+    ${stranded("inbox", `${expired} AND owner IS NULL AND ${groupIs.named("grp")}`)};
   ELSIF p_search->>'kind' = 'unrouted' THEN
     ${stranded("unrouted", "app = p_app AND created_at <= v_before AND NOT is_held ORDER BY created_at")};
   ELSIF p_search->>'kind' = 'retired' THEN
