@@ -16,15 +16,15 @@ interface CommonOptions<I extends Schema, O extends Schema, E extends ErrorSchem
   readonly output?: O;
   /** The errors that callers may be told of, by code, each with the schema of its data. */
   readonly errors?: E;
+  /** A further REST route, such as "GET /orders/:id". */
+  readonly http?: HttpRoute;
+  /** The HTTP status of a declared error. Default: that of the built-in code of the same name, or else 422. */
+  readonly httpStatus?: { readonly [Code in keyof NoInfer<E>]?: number };
 }
 
 interface CallOptions<I extends Schema, O extends Schema, E extends ErrorSchemas> extends CommonOptions<I, O, E> {
   /** Running it twice does no harm, so clients may retry it. */
   readonly idempotent?: boolean;
-  /** A further REST route, such as "GET /orders/:id". */
-  readonly http?: HttpRoute;
-  /** The HTTP status of a declared error. Default: that of the built-in code of the same name, or else 422. */
-  readonly httpStatus?: { readonly [Code in keyof NoInfer<E>]?: number };
 }
 
 interface KeyOption<I extends Schema> {
@@ -88,7 +88,7 @@ export function call<I extends Schema = Nothing, O extends Schema = Nothing, E e
   options?: CallOptions<I, O, E>,
 ): NoInfer<OperationSpec<"call", I, O, E, false>>;
 export function call(options: Options = {}): OperationSpec {
-  checkOptions("call()", options, { ...knownOfBoth, idempotent: true, http: true, httpStatus: true });
+  checkOptions("call()", options, { ...knownOfBoth, idempotent: true });
   return specOf("call", options);
 }
 
@@ -101,7 +101,6 @@ export function stream<O extends Schema, I extends Schema = Nothing, E extends E
 ): NoInfer<OperationSpec<"stream", I, O, E, false>>;
 export function stream(options: Options): OperationSpec {
   checkSchema("The output of a stream", options?.output);
-  if (options.http !== undefined) throw refusal("A stream cannot have an http route, since REST carries no streams.");
   checkOptions<OptionsOfBoth>("stream()", options, knownOfBoth);
   return specOf("stream", options);
 }
@@ -138,7 +137,14 @@ type Options = CallOptions<Schema, Schema, ErrorSchemas> & Partial<KeyOption<Sch
 
 type OptionsOfBoth = CommonOptions<Schema, Schema, ErrorSchemas> & Partial<KeyOption<Schema>>;
 
-const knownOfBoth: KnownOptions<OptionsOfBoth> = { input: true, output: true, errors: true, partitionKey: true };
+const knownOfBoth: KnownOptions<OptionsOfBoth> = {
+  input: true,
+  output: true,
+  errors: true,
+  http: true,
+  httpStatus: true,
+  partitionKey: true,
+};
 
 export const nothing: Nothing = {
   "~standard": { version: 1, vendor: "wirepact", validate: () => ({ value: undefined }) },

@@ -5,6 +5,7 @@ import { WirepactError } from "../contract/errors.ts";
 import { type Cancellation, isCancellation } from "../flow/cancellation.ts";
 import { Semaphore, type Taker } from "../flow/semaphore.ts";
 import { onAbort } from "../flow/shared-signal.ts";
+import { hasMediaType } from "./media-type.ts";
 
 export interface HttpClientOptions {
   /** What to trust (`ca`) and to present (`key`, `cert`) over HTTPS. */
@@ -25,8 +26,14 @@ export interface HttpRequest {
   /** A request has no time limit but this one and `cancel`. */
   readonly timeoutMs?: number | undefined;
   readonly cancel?: Cancellation | AbortSignal | undefined;
-  /** A 200 answer of this content type is handed over as it arrives, and not kept or bounded. */
-  readonly streamed?: { readonly contentType: string; take(chunk: Buffer): void } | undefined;
+  readonly streamed?: Streamed | undefined;
+}
+
+/** A 200 answer of this content type is handed over as it arrives, and not kept or bounded. */
+export interface Streamed {
+  readonly contentType: string;
+  /** A promise pauses the answer until it resolves. */
+  take(chunk: Buffer): Promise<void> | undefined;
 }
 
 export interface HttpResponse {
@@ -134,6 +141,7 @@ class Exchange implements Dispatcher.DispatchHandler, Taker {
   #stopListening: (() => void) | undefined;
   #status = 0;
   #headers: IncomingHttpHeaders | undefined;
+  #streamed: Streamed | undefined;
   #chunks: Buffer[] = [];
   #length = 0;
 
@@ -177,12 +185,18 @@ class Exchange implements Dispatcher.DispatchHandler, Taker {
   onResponseStart(_controller: unknown, status: number, headers: IncomingHttpHeaders): void {
     this.#status = status;
     this.#headers = headers;
+    const { streamed } = this.#request;
+    if (streamed === undefined || status !== 200) return;
+    if (hasMediaType(String(headers["content-type"]), streamed.contentType)) this.#streamed = streamed;
   }
 
-  onResponseData(_controller: unknown, chunk: Buffer): void {
-    const { maxResponseBytes, streamed } = this.#request;
-    if (streamed !== undefined && this.#status === 200 && this.#headers?.["content-type"] === streamed.contentType) {
-      streamed.take(chunk);
+  onResponseData(controller: Dispatcher.DispatchController, chunk: Buffer): void {
+    const { maxResponseBytes } = this.#request;
+    if (this.#streamed !== undefined) {
+      const room = this.#streamed.take(chunk);
+      if (room === undefined) return;
+      controller.pause();
+      room.then(() => this.#resolve === undefined || controller.resume());
       return;
     }
     this.#length += chunk.length;

@@ -1,8 +1,11 @@
 import { getRequestListener } from "@hono/node-server";
+import compression from "compression";
 import express from "express";
 import Fastify from "fastify";
 import { Hono } from "hono";
+import { compress } from "hono/compress";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { feed, readAll, readerAt, stalledAt } from "./feed.ts";
 import { hosted } from "./hosts.ts";
 import { clientAt, post, runningShop, send, shop } from "./shop.ts";
 
@@ -90,6 +93,40 @@ describe.each([
     await stopping;
     expect([await running, await status("ping"), await status("other")]).toEqual([204, 503, unknownStatus]);
   });
+});
+
+const inCompressingHono = async (handler) =>
+  `${await hosted(getRequestListener(new Hono().use(compress()).use("/api/*", handler).fetch, { overrideGlobalObjects: false }))}/api`;
+
+test.each([
+  ["node:http", (handler) => hosted(handler)],
+  ["Express, after compression", inExpress(compression({ threshold: 0 }))],
+  ["Fastify", inFastify],
+  ["Hono, after compress", inCompressingHono],
+])("mounted in %s, a stream flows at once, waits for its reader, and ends with either side", async (_name, mount) => {
+  const { app, http, seen } = feed({});
+  const url = await mount(http.handler);
+  await app.start();
+  const client = await readerAt("fetchClient", url);
+  expect(await readAll(client.count({ to: 2 }))).toEqual({ items: [1, 2] });
+  expect(await readAll(client.count({ to: 1, last: "lost" }))).toMatchObject({ items: [1], error: { code: "lost" } });
+  expect((await send(`${url}/count/1?last=wait`, { method: "HEAD" })).status).toBe(200);
+
+  for await (const _ of client.count({ to: 1, last: "wait" })) break;
+  await expect.poll(() => seen.aborted).toBe(1);
+
+  const flood = client.flood();
+  await flood.next();
+  expect(await stalledAt(() => seen.flooded)).toBeLessThan(1024);
+  const waiting = client.count({ to: 1, last: "wait" });
+  await waiting.next();
+  await app.stop({ timeoutMs: 20 });
+  expect((await readAll(waiting)).error).toMatchObject({
+    code: "unavailable",
+    message: expect.stringContaining("stopped"),
+  });
+  expect((await readAll(flood)).error.code).toBe("unavailable");
+  expect(app.logs.filter(({ level }) => level === "error")).toEqual([]);
 });
 
 test("a server that does not listen is ready only once it is mounted", async () => {

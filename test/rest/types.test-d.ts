@@ -21,10 +21,23 @@ const app = createApp({ name: "shop" });
 expectTypeOf(fetchClient(Orders, { url, fetch }).get(1)).toEqualTypeOf<Promise<Date>>();
 // @ts-expect-error: the input is a number
 fetchClient(Orders, { url }).get("1");
-// @ts-expect-error: REST carries no streams
+// @ts-expect-error: streams need the option
 fetchClient(Feed, { url });
-// @ts-expect-error: REST carries no streams
+// @ts-expect-error: streams need the option
+fetchClient(Feed, { url, streams: false });
+// @ts-expect-error: streams need the option
 app.client(Feed, { via: restClient({ url }) });
+// @ts-expect-error: streams need the option
+app.serve(Feed, { watch: () => ["a"] }, { via: restServer() });
+// @ts-expect-error: every transport in a list needs it
+app.serve(Feed, { watch: () => ["a"] }, { via: [restServer({ streams: true }), restServer({ streams: false })] });
+app.serve(Feed, { watch: () => ["a"] }, { via: restServer({ streams: true }) });
+app.client(Feed, { via: restClient({ url, streams: true }) });
+expectTypeOf(fetchClient(Feed, { url, streams: true }).watch()).toExtend<AsyncIterable<string>>();
+expectTypeOf(restServer({ streams: true }).semantics.nativeStreaming).toEqualTypeOf<true>();
+expectTypeOf(restClient({ url }).semantics.nativeStreaming).toEqualTypeOf<false>();
+// A value that is known only at run time is left to the start-up check.
+app.client(Feed, { via: restClient({ url, streams: url.length > 0 }) });
 // @ts-expect-error: a server cannot call
 app.client(Orders, { via: restServer() });
 

@@ -75,7 +75,7 @@ test.each([
   ["not a Standard Schema", () => call({ input: {} })],
   ["must name a declared error", () => call({ httpStatus: { gone: 410 } })],
   ["a method and a path", () => call({ http: "/orders" })],
-  ["REST carries no streams", () => stream({ output: z.number(), http: "GET /feed" })],
+  ["a method and a path", () => stream({ output: z.number(), http: "/feed" })],
 ])("a mistake in a contract or its options is refused where it is made: %s", (text, mistake) => {
   expect(() => mistake(testApp("shop"))).toThrow(refusal("invalid_config", text));
 });

@@ -38,7 +38,19 @@ test("the OpenAPI document is valid, and describes what the server really answer
   const document = JSON.parse(await exported("openapi"));
   expect(await new Validator().validate(structuredClone(document))).toEqual({ valid: true });
   expect((await new Validator().validate({ ...document, info: {} })).valid).toBe(false);
-  expect(Object.keys(document.paths)).toEqual(["/orders/get", "/orders/{id}", "/orders/rename", "/orders/categories"]);
+  expect(Object.keys(document.paths)).toEqual([
+    "/orders/get",
+    "/orders/{id}",
+    "/orders/rename",
+    "/orders/categories",
+    "/tracking/watch",
+  ]);
+  expect(document.paths["/tracking/watch"].post.responses[200].content).toEqual({
+    "text/event-stream": {
+      schema: { type: "string" },
+      "x-item-schema": { $ref: "#/components/schemas/tracking.watch.output" },
+    },
+  });
   const { get, put } = document.paths["/orders/{id}"];
   expect(get.parameters).toEqual([
     { name: "id", in: "path", required: true, schema: { type: "number" } },
@@ -111,12 +123,16 @@ test("what cannot be exported is named, with a remedy and an exit code", async (
     file("odd.mjs"),
     `${imports} export const a = event("a", ${opaque}), b = service("my-shop", { c: call() });`,
   );
+  writeFileSync(
+    file("events.mjs"),
+    `${imports} export const Pinged = event("pinged", { "~standard": { version: 1, validate() {} } });`,
+  );
   for (const [args, code, text] of [
     [["opnapi", contracts], 2, "Did you mean openapi?"],
     [["proto", contracts, "--ouy", "a"], 2, "Did you mean --out?"],
     [["proto", "docs/cli.md"], 1, "cannot be loaded"],
     [["proto", file("absent.mjs")], 1, "There is no file"],
-    [["openapi", contracts, "--only", "tracking"], 1, "no service that REST can carry"],
+    [["openapi", file("events.mjs")], 1, "no service that REST can carry"],
     [["openapi", contracts, "--only", "order"], 1, 'no service or event "order"'],
     [["asyncapi", file("odd.mjs")], 1, "toStandardJsonSchema"],
     [["proto", file("odd.mjs")], 1, 'cannot name service "my-shop"'],

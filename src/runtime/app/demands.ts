@@ -54,7 +54,9 @@ export type ServiceDemands<
   : "stream" extends AnyOperationOf<S>["kind"]
     ? [Extract<T["semantics"], { nativeStreaming: false; pubSub: false }>] extends [never]
       ? unknown
-      : { readonly via: Refused<"This service has a stream, and this transport carries none."> }
+      : {
+          readonly via: Refused<"This service has a stream, and this transport carries none. On REST, set streams: true.">;
+        }
     : unknown) &
   RequireOption<T, false extends AnyOperationOf<S>["keyed"] ? false : true> &
   PartitionKeyOption<T, true extends AnyOperationOf<S>["keyed"] ? true : false>;

@@ -5,6 +5,7 @@ import type { Operation } from "../../contract/service.ts";
 import { operationPath } from "../../transports/port/calls.ts";
 import { problemType, statusOf } from "../../transports/rest/problem.ts";
 import { routeOf } from "../../transports/rest/routing/router.ts";
+import { endEvent, eventStreamType, interruptedEvent } from "../../transports/rest/streams/wire.ts";
 import type { Contracts, Info } from "./contracts.ts";
 import { bodyOf, routeRequestOf } from "./route-request.ts";
 import { type Json, Schemas } from "./schemas.ts";
@@ -27,16 +28,15 @@ const problem = {
 
 const builtIn = { allOf: [problemRef, { type: "object", properties: { declared: { const: false } } }] };
 
-/** Describes the services that REST can carry, which are those with no stream. */
+/** Describes the services as REST carries them. A contract does not say whether its server has `streams: true`. */
 export async function toOpenApi({ services }: Contracts, info: Info): Promise<Json> {
-  const carried = services.filter(({ operations }) => operations.every(({ kind }) => kind === "call"));
-  if (carried.length === 0) throw new WirepactError("not_found", "The module exports no service that REST can carry.");
+  if (services.length === 0) throw new WirepactError("not_found", "The module exports no service that REST can carry.");
   const schemas = new Schemas("draft-2020-12");
   const paths: Record<string, Json> = {};
   const add = (path: string, method: string, operation: Json): void => {
     paths[path] = { ...paths[path], [method.toLowerCase()]: operation };
   };
-  for (const operation of carried.flatMap(({ operations }) => operations)) {
+  for (const operation of services.flatMap(({ operations }) => operations)) {
     const { fullName, service, http } = operation;
     const common = { tags: [service], responses: await responsesOf(operation, schemas) };
     const schema = schemas.add(`${fullName}.input`, operation.input, "input");
@@ -71,12 +71,24 @@ async function mayBeAbsent(schema: Schema): Promise<boolean> {
   return parsed !== undefined && parsed.value === undefined;
 }
 
+/** OpenAPI 3.1 has no word for a stream's items, so their schema goes in an extension. */
+function eventsOf(item: Json | undefined): Json {
+  const description =
+    "Server-sent events, from a server that has streams: true. The data of an unnamed event is one item, as JSON. " +
+    `The last event is "${endEvent}", whose data is null or a problem, or else "${interruptedEvent}".`;
+  return { description, content: { [eventStreamType]: { schema: text, "x-item-schema": item } } };
+}
+
 async function responsesOf(operation: Operation, schemas: Schemas): Promise<Json> {
   const { fullName, output, errors } = operation;
   const responses: Json = {};
   const schema = schemas.add(`${fullName}.output`, output, "output");
-  if (schema !== undefined) responses[200] = { description: "The reply.", content: { [json.contentType]: { schema } } };
-  if (await mayBeAbsent(output)) responses[204] = { description: "Done, with no reply." };
+  if (operation.kind === "stream") responses[200] = eventsOf(schema);
+  else {
+    if (schema !== undefined)
+      responses[200] = { description: "The reply.", content: { [json.contentType]: { schema } } };
+    if (await mayBeAbsent(output)) responses[204] = { description: "Done, with no reply." };
+  }
   const declared: { code: string; status: number; schema: Json }[] = [];
   for (const [code, dataSchema] of Object.entries(errors)) {
     const data = schemas.add(`${fullName}.error.${code}`, dataSchema, "output");

@@ -14,13 +14,14 @@ export function sendToAny(
   request: HttpRequest,
 ): Promise<{ readonly origin: string; readonly outcome: HttpOutcome }> {
   const { cancel, timeoutMs } = request;
-  const deadline = performance.now() + Number(request.headers[timeoutHeader]);
+  const deadline = performance.now() + Number(request.headers[timeoutHeader] ?? Number.POSITIVE_INFINITY);
   const signal = isCancellation(cancel) ? undefined : cancel;
   const isGivenUp = (): boolean =>
     (isCancellation(cancel) ? cancel.isCancelled : cancel?.aborted === true) || performance.now() >= deadline;
   return failover.run({ signal, timeoutMs }, async (origin) => {
     const leftMs = Math.max(1, Math.ceil(deadline - performance.now()));
-    const headers = { ...request.headers, [addresseeHeader]: failover.addressee, [timeoutHeader]: `${leftMs}` };
+    const headers: Record<string, string> = { ...request.headers, [addresseeHeader]: failover.addressee };
+    if (Number.isFinite(leftMs)) headers[timeoutHeader] = `${leftMs}`;
     const wasWanted = !isGivenUp();
     const outcome = await http.send({ ...request, origin, headers, timeoutMs: timeoutMs && leftMs });
     if (outcome.kind === "response") {

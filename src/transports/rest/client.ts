@@ -8,10 +8,9 @@ import { HttpClient, type HttpClientOptions, type HttpOutcome, type HttpRequest 
 import { checkClientTls } from "../../http/tls.ts";
 import { Batcher } from "../kit/batching/batcher.ts";
 import { Failover } from "../kit/failover.ts";
-import { operationPath, type Reply, type Request } from "../port/calls.ts";
+import { type ItemSource, operationPath, type Reply, type Request } from "../port/calls.ts";
 import { type FindOptions, findOptionsOf } from "../port/discovery.ts";
 import type { Message } from "../port/message.ts";
-import { directCalls } from "../port/semantics.ts";
 import type { Link, PublishControl, Readiness, Transport } from "../port/transport.ts";
 import { fromWireError } from "../port/wire-error.ts";
 import { sendToAny } from "./any-instance.ts";
@@ -24,9 +23,12 @@ import {
   idHeader,
   messageBytesOf,
   replyOf,
+  streamHeadersOf,
 } from "./protocol.ts";
 import { basePathOf } from "./routing/base-path.ts";
 import { PackReader, packsType, writeBatch } from "./serving/batch.ts";
+import { type RestSemantics, type StreamsOption, semanticsOf } from "./streams/option.ts";
+import { EventReader } from "./streams/source.ts";
 
 interface ByUrl {
   /** The server's URL, with its base path if it has one. */
@@ -38,12 +40,14 @@ interface ByApp extends FindOptions {
   readonly basePath?: string | undefined;
 }
 
-export type RestClientOptions = (ByUrl | ByApp) & ConnectionOptions;
+export type RestClientOptions<Streams extends boolean = boolean> = (ByUrl | ByApp) &
+  ConnectionOptions &
+  StreamsOption<Streams>;
 
 interface ConnectionOptions {
   /** What to trust (`ca`) and to present (`key`, `cert`) over HTTPS. */
   readonly tls?: SecureContextOptions | undefined;
-  /** Further requests wait for a connection, until their deadline. Default: 256. */
+  /** Further requests wait for a connection, until their deadline. Streams do not count. Default: 256. */
   readonly maxConnections?: number | undefined;
   /** Default: 4 MiB. */
   readonly maxMessageBytes?: number | undefined;
@@ -62,16 +66,22 @@ const knownOptions: KnownOptions<RestClientOptions> = {
   maxConnections: true,
   maxMessageBytes: true,
   batch: true,
+  streams: true,
   codec: true,
 };
 
 const facets = { publisher: true, subscribe: false, serve: false, client: true } as const;
 
-export type RestClient = Transport<typeof directCalls, typeof facets>;
+/** A stream keeps its connection, so streams have their own, and no call waits behind them. */
+const maxStreamConnections = 10_000;
+
+export type RestClient<Streams extends boolean = boolean> = Transport<RestSemantics<Streams>, typeof facets>;
 
 /** Calls the services of a `restServer`, and posts events to it. */
-export function restClient(options: RestClientOptions): RestClient {
-  checkOptions("restClient()", options, knownOptions);
+export function restClient<Streams extends boolean = false>(
+  options: RestClientOptions<Streams>,
+): RestClient<NoInfer<Streams>> {
+  checkOptions<RestClientOptions>("restClient()", options, knownOptions);
   const given: Partial<ByUrl & ByApp> = options ?? {};
   const target = findOptionsOf("restClient", given, given.url);
   if (target === undefined && given.basePath !== undefined) {
@@ -87,7 +97,7 @@ export function restClient(options: RestClientOptions): RestClient {
   const maxConnections = wholeNumber("maxConnections", options.maxConnections ?? 256);
   return {
     name: "restClient",
-    semantics: directCalls,
+    semantics: semanticsOf<Streams>(options),
     facets,
     maxMessageBytes,
     codec,
@@ -110,7 +120,9 @@ class ClientLink implements Link {
   readonly #address: Address;
   readonly #failover: Failover | undefined;
   readonly #maxResponseBytes: number;
+  readonly #maxMessageBytes: number;
   readonly #http: HttpClient;
+  readonly #streamHttp: HttpClient;
   readonly #batcher: Batcher | undefined;
 
   constructor(
@@ -125,7 +137,9 @@ class ClientLink implements Link {
     this.#batcher = batch
       ? new Batcher({ maxMessageBytes, call: (request) => this.#call(request), open: (request) => this.#open(request) })
       : undefined;
+    this.#maxMessageBytes = maxMessageBytes;
     this.#http = new HttpClient(options);
+    this.#streamHttp = new HttpClient({ ...options, maxConnections: maxStreamConnections });
   }
 
   async open(): Promise<void> {
@@ -142,11 +156,18 @@ class ClientLink implements Link {
 
   async close(): Promise<void> {
     this.#batcher?.flush();
-    await Promise.all([this.#failover?.close(), this.#http.close()]);
+    await Promise.all([this.#failover?.close(), this.#http.close(), this.#streamHttp.close()]);
   }
 
   call(request: Request): Promise<Reply> {
     return this.#batcher?.call(request) ?? this.#call(request);
+  }
+
+  stream(request: Request): ItemSource {
+    const { operation, body } = request;
+    const events = new EventReader(request, this.#maxMessageBytes);
+    const post = { headers: streamHeadersOf(request), body, cancel: events.cancellation, streamed: events };
+    return events.endWith(this.#post(operationPath(operation), post, events.contentType, this.#streamHttp));
   }
 
   #call(request: Request, streamed?: HttpRequest["streamed"]): Promise<Reply> {
@@ -159,7 +180,7 @@ class ClientLink implements Link {
     const packs = new PackReader(this.#maxResponseBytes);
     const headers = { ...batch.headers, accept: batch.contentType };
     const wrapped = { ...batch, headers, contentType: json.contentType, body: writeBatch(batch.body) };
-    this.#call(wrapped, { contentType: packsType, take: (chunk) => packs.take(chunk) }).then(
+    this.#call(wrapped, { contentType: packsType, take: (chunk) => void packs.take(chunk) }).then(
       ({ error }) => packs.end(error && fromWireError(error)),
       (error: unknown) => packs.end(error),
     );
@@ -184,14 +205,14 @@ class ClientLink implements Link {
     }
   }
 
-  #post(path: string, post: Post, sentType: string): Promise<Reply> {
+  #post(path: string, post: Post, sentType: string, http: HttpClient = this.#http): Promise<Reply> {
     const { origin, basePath } = this.#address;
     const maxResponseBytes = this.#maxResponseBytes;
     const request = { origin, path: basePath + path, method: "POST", maxResponseBytes, ...post };
     const failover = this.#failover;
     return failover === undefined
-      ? this.#http.send(request).then((outcome) => this.#read(request.origin, outcome, sentType))
-      : sendToAny(this.#http, failover, request).then(({ origin, outcome }) => this.#read(origin, outcome, sentType));
+      ? http.send(request).then((outcome) => this.#read(request.origin, outcome, sentType))
+      : sendToAny(http, failover, request).then(({ origin, outcome }) => this.#read(origin, outcome, sentType));
   }
 
   #read(origin: string, outcome: HttpOutcome, sentType: string): Reply {

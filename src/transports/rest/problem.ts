@@ -57,7 +57,7 @@ export function writeProblem(error: WireError, status: number, title: string | u
   return json.encode({ type: "about:blank", title, status, detail, code, declared, data, issues });
 }
 
-export function readProblem(status: number, contentType: string | undefined, body: Uint8Array): WireError {
+export function readProblem(status: number, contentType: string | undefined, body: Body): WireError {
   if (hasMediaType(contentType, problemType)) {
     try {
       const problem = json.decode(body) as Record<string, unknown>;

@@ -3,15 +3,18 @@ import { isUrl } from "../../contract/kinds.ts";
 import { wholeNumber } from "../../contract/numbers.ts";
 import { hasMediaType, mediaTypeOf } from "../../http/media-type.ts";
 import { canonicalSegment, pathOf, segmentsOf } from "../../http/mounting/spelling.ts";
-import type { Reply } from "../port/calls.ts";
+import type { Reply, Request } from "../port/calls.ts";
 import { type Content, limits } from "../port/message.ts";
 import { problemType, readProblem } from "./problem.ts";
+import { eventStreamType } from "./streams/wire.ts";
 
 /* What the server and both clients agree on. Browsers load this file, so nothing behind it imports Node. */
 
 /** The milliseconds that the sender will still wait. It is relative, so clocks need not agree. */
 export const timeoutHeader = "wirepact-timeout-ms";
 export const idHeader = "wirepact-id";
+/** The kind of operation that the sender expects. Only a stream's request has it. */
+export const callerHeader = "wirepact-caller";
 /** On a refusal: the request was not run, so another instance may be given it. */
 export const notRunHeader = "wirepact-not-run";
 
@@ -60,6 +63,13 @@ export function headersOf({ headers, contentType, body }: Content, timeoutMs = 3
   return body.length === 0
     ? { ...headers, accept: contentType, [timeoutHeader]: `${timeoutMs}` }
     : { ...headers, "content-type": contentType, [timeoutHeader]: `${timeoutMs}` };
+}
+
+/** A stream has no deadline unless its caller gives one. */
+export function streamHeadersOf(request: Request): Record<string, string> {
+  const { [timeoutHeader]: _, ...open } = headersOf(request);
+  const headers = request.timeoutMs === undefined ? open : headersOf(request, request.timeoutMs);
+  return { accept: eventStreamType, ...headers, [callerHeader]: "stream" };
 }
 
 const emptyReply: Reply = { error: undefined, body: "" };

@@ -1,12 +1,12 @@
 import type { Codec } from "../../codec/codec.ts";
 import { WirepactError } from "../../contract/errors.ts";
+import { wholeNumber } from "../../contract/numbers.ts";
 import { checkOptions, type KnownOptions } from "../../contract/options.ts";
 import { knownListen } from "../../http/binding.ts";
 import type { ListenOptions } from "../../http/listener.ts";
 import { handlerOf, type MountHandler } from "../../http/mounting/mounts.ts";
 import { type UnreadOptions, unreadLimitsOf } from "../../http/unread.ts";
 import { type AdvertiseOptions, checkAdvertiseOptions } from "../port/discovery.ts";
-import { directCalls } from "../port/semantics.ts";
 import type { Transport } from "../port/transport.ts";
 import { messageBytesOf } from "./protocol.ts";
 import { basePathOf } from "./routing/base-path.ts";
@@ -14,8 +14,13 @@ import { Cors, type CorsOptions } from "./routing/cors.ts";
 import { Reception } from "./routing/reception.ts";
 import { Router } from "./routing/router.ts";
 import { type Owner, ServerLink } from "./serving/server-link.ts";
+import { type RestSemantics, type StreamsOption, semanticsOf } from "./streams/option.ts";
+import { defaultHeartbeatMs, heartbeatRange } from "./streams/wire.ts";
 
-export interface RestServerOptions extends AdvertiseOptions, UnreadOptions {
+export interface RestServerOptions<Streams extends boolean = boolean>
+  extends AdvertiseOptions,
+    UnreadOptions,
+    StreamsOption<Streams> {
   /** Where to listen. Leave it out to mount `handler` in a server of your own. */
   readonly listen?: ListenOptions | undefined;
   /** Lets pages on other origins call. Default: none may. */
@@ -24,6 +29,8 @@ export interface RestServerOptions extends AdvertiseOptions, UnreadOptions {
   readonly basePath?: string | undefined;
   /** Default: 4 MiB. */
   readonly maxMessageBytes?: number | undefined;
+  /** How often a quiet stream is sent a comment, from 100 ms to an hour. Default: 15 s. */
+  readonly heartbeatMs?: number | undefined;
   /** Takes the place of the app's codecs. */
   readonly codec?: Codec | undefined;
 }
@@ -35,6 +42,8 @@ const knownOptions: KnownOptions<RestServerOptions> = {
   maxMessageBytes: true,
   maxUnreadBytes: true,
   unreadTimeoutMs: true,
+  streams: true,
+  heartbeatMs: true,
   codec: true,
   discovery: true,
   advertise: true,
@@ -42,16 +51,19 @@ const knownOptions: KnownOptions<RestServerOptions> = {
 
 const facets = { publisher: false, subscribe: true, serve: true, client: false } as const;
 
-export interface RestServer extends Transport<typeof directCalls, typeof facets> {
+export interface RestServer<Streams extends boolean = boolean>
+  extends Transport<RestSemantics<Streams>, typeof facets> {
   /** Where it listens, with its base path. It throws until the app has started. */
   readonly url: string;
   /** Mounts in node:http, Express, Fastify or Hono. A server with no `listen` is not ready until this is taken. */
   readonly handler: MountHandler;
 }
 
-/** Serves calls at `POST /<service>/<operation>` and their `http:` routes, and events at `POST /<event>`. */
-export function restServer(options: RestServerOptions = {}): RestServer {
-  checkOptions("restServer()", options, knownOptions);
+/** Serves operations at `POST /<service>/<operation>` and their `http:` routes, and events at `POST /<event>`. */
+export function restServer<Streams extends boolean = false>(
+  options: RestServerOptions<Streams> = {},
+): RestServer<NoInfer<Streams>> {
+  checkOptions<RestServerOptions>("restServer()", options, knownOptions);
   const { listen, codec, discovery, advertise } = options;
   checkAdvertiseOptions("restServer", options);
   if (discovery !== undefined && listen === undefined && !String(advertise).includes("://")) {
@@ -60,6 +72,10 @@ export function restServer(options: RestServerOptions = {}): RestServer {
   }
   if (listen !== undefined && (typeof listen !== "object" || listen === null)) {
     throw new WirepactError("invalid_config", "listen must be an object, such as { port: 8080 }.");
+  }
+  const semantics = semanticsOf(options);
+  if (options.heartbeatMs !== undefined && !semantics.nativeStreaming) {
+    throw new WirepactError("invalid_config", "heartbeatMs is for streams. Set streams: true, or leave it out.");
   }
   const basePath = basePathOf(options.basePath ?? "");
   const maxMessageBytes = messageBytesOf(options.maxMessageBytes);
@@ -71,13 +87,15 @@ export function restServer(options: RestServerOptions = {}): RestServer {
     advertise,
     maxMessageBytes,
     unreadLimits: unreadLimitsOf(options, maxMessageBytes),
+    hasStreams: semantics.nativeStreaming,
+    heartbeatMs: wholeNumber("heartbeatMs", options.heartbeatMs ?? defaultHeartbeatMs, heartbeatRange),
     contentType: codec?.contentType,
     isMounted: () => handler !== undefined,
     accept: (mount) => reception.accept(mount),
   };
-  const server: RestServer = {
+  const server: RestServer<Streams> = {
     name: "restServer",
-    semantics: directCalls,
+    semantics,
     facets,
     maxMessageBytes,
     codec,

@@ -5,7 +5,7 @@ import { canonicalSegment, foldSegment, pathOf, segmentsOf } from "../../../http
 import { batchHeader } from "../../kit/batching/protocol.ts";
 import { addresseeHeader, misdirected } from "../../port/discovery.ts";
 import type { Headers } from "../../port/message.ts";
-import { notRunHeader } from "../protocol.ts";
+import { callerHeader, notRunHeader } from "../protocol.ts";
 import { Exchange, sendProblem } from "../serving/exchange.ts";
 import type { ServerLink } from "../serving/server-link.ts";
 import { type Cors, preflightHeaders } from "./cors.ts";
@@ -55,7 +55,11 @@ export class Reception {
     else if (cors !== undefined && method === "OPTIONS" && headers["access-control-request-method"] !== undefined) {
       mount.send(204, { ...cors, ...preflightHeaders(headers) }, "");
     } else if (isUnknown) {
-      const message = `No operation or event is at ${path()}. Check its name, and the base path.`;
+      const lacksOption = headers[callerHeader] === "stream" && link?.hasStreams === false;
+      const remedy = lacksOption
+        ? "This restServer serves no stream: it needs streams: true."
+        : "Check its name, and the base path.";
+      const message = `No operation or event is at ${path()}. ${remedy}`;
       sendProblem(mount, 404, { code: "not_found", message }, cors);
     } else if (link?.phase !== "serving") {
       const message = "The server is starting or stopping, so the request was not run.";

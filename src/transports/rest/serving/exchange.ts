@@ -4,6 +4,7 @@ import { isWirepactError, WirepactError } from "../../../contract/errors.ts";
 import { Cancellation } from "../../../flow/cancellation.ts";
 import type { InFlight } from "../../../flow/in-flight.ts";
 import type { Logger } from "../../../flow/logger.ts";
+import type { MaybePromise } from "../../../flow/maybe.ts";
 import { type BodyLimits, checkLength, readBody } from "../../../http/body.ts";
 import type { Mount } from "../../../http/mounting/mounts.ts";
 import type { Reader } from "../../../http/reader.ts";
@@ -11,17 +12,19 @@ import type { Unread } from "../../../http/unread.ts";
 import { maxBatchBytes } from "../../kit/batching/packing.ts";
 import { batchHeader } from "../../kit/batching/protocol.ts";
 import type { BatchRunner } from "../../kit/batching/runner.ts";
-import type { Incoming, Reply } from "../../port/calls.ts";
+import type { Incoming, Reply, Route } from "../../port/calls.ts";
 import { type Headers, headerNames } from "../../port/message.ts";
 import { internalError, toWireError, type WireError } from "../../port/wire-error.ts";
 import { assemblerOf } from "../input/assemble.ts";
 import { problemType, statusOf, writeProblem } from "../problem.ts";
 import type { Endpoint } from "../routing/router.ts";
+import { EventSink, eventStreamHeaders } from "../streams/sink.ts";
 import { packsHeaders, readBatch } from "./batch.ts";
 import { Outflow, pieceBytes, readerOf } from "./outflow.ts";
 import { awaitTurn, isPipelined } from "./pipelining.ts";
 import {
   checkEncoding,
+  checkKind,
   contentTypeOf,
   hasBody,
   idOf,
@@ -39,6 +42,7 @@ export interface Site {
   /** The codecs' content types. The first is for a request that names none. */
   readonly contentTypes: readonly string[];
   readonly batches: BatchRunner;
+  readonly heartbeatMs: number;
   /** An exchange is here from its `run` until it has ended. */
   readonly running: InFlight<Exchange, true>;
 }
@@ -70,6 +74,11 @@ function headersFor(contentType: string, body: Body): Headers {
   return { "content-type": contentType, "content-length": `${Buffer.byteLength(body)}` };
 }
 
+/** The reply of a batch or stream, whose items have gone ahead of it. */
+function replyAfter(error: WireError | undefined): Reply {
+  return error ? { error } : { error, body: "" };
+}
+
 /** One request, from its headers to its answer. */
 export class Exchange {
   readonly #site: Site;
@@ -80,6 +89,7 @@ export class Exchange {
   #contentType = "";
   /** A batch's answers. The response begins with the first. */
   #packs: Outflow | undefined;
+  #events: EventSink | undefined;
   #knownReader: Reader | undefined;
   #isOver = false;
 
@@ -102,7 +112,7 @@ export class Exchange {
   }
 
   get #reader(): Reader {
-    this.#knownReader ??= readerOf(this.#site.unread, this.#mount.response);
+    this.#knownReader ??= readerOf(this.#site.unread, this.#mount.response, this.#events !== undefined);
     return this.#knownReader;
   }
 
@@ -124,6 +134,8 @@ export class Exchange {
   /** Ends it at a drain's deadline. */
   interrupt(reason: unknown): void {
     this.#cancellation.cancel(reason);
+    // A stream's reader may pause without limit, which would keep a framework's server from closing.
+    if (this.#events?.isOpen && this.#mount.response.writableLength > 0) this.#mount.response.destroy();
     this.#fail(503, { code: "unavailable", message: "The server stopped before it had answered." });
   }
 
@@ -164,13 +176,34 @@ export class Exchange {
         cancellation: this.#cancellation,
         assemble: assemblerOf(endpoint, segments, query, headers[headerNames.version]?.toString()),
       };
-      const reply = this.#isBatch() ? this.#runBatch(incoming) : endpoint.target.call(incoming);
+      const reply = this.#start(incoming);
       if (response.destroyed) this.#abandon();
       else response.on("close", () => this.#abandon());
       Promise.resolve(reply).then((settled) => this.#answer(settled));
     } catch (error) {
       this.#refuse(error);
     }
+  }
+
+  #start(incoming: Incoming): MaybePromise<Reply> {
+    const { target, parameters } = this.#match.endpoint;
+    if (target.operation !== undefined) {
+      checkKind(target.operation, this.#mount.request.headers, parameters === undefined);
+      if (target.operation.kind === "stream") return this.#runStream(target as Route, incoming);
+    }
+    return this.#isBatch() ? this.#runBatch(incoming) : target.call(incoming);
+  }
+
+  #runStream(route: Route, incoming: Incoming): Promise<Reply> {
+    const headers = { ...this.#cors, ...eventStreamHeaders };
+    this.#events = new EventSink({ contentType: this.#contentType, heartbeatMs: this.#site.heartbeatMs }, () => {
+      if (this.#mount.request.method !== "HEAD") return this.#open(200, headers);
+      this.#abandon();
+      this.#mount.send(200, headers, "");
+      this.#end(() => {});
+      return undefined;
+    });
+    return route.stream(incoming, this.#events).then(replyAfter);
   }
 
   /** The request's own content type is that of its wrapping, so Accept names the calls' codec. */
@@ -185,9 +218,7 @@ export class Exchange {
       const { writableEnded, destroyed } = this.#mount.response;
       if (!this.#isOver && !writableEnded && !destroyed) this.#openPacks().add(packed);
     };
-    return batches
-      .run(this.#match.endpoint.target, calls, { write }, this.#reader)
-      .then((error) => (error ? { error } : { error, body: "" }));
+    return batches.run(this.#match.endpoint.target, calls, { write }, this.#reader).then(replyAfter);
   }
 
   #openPacks(): Outflow {
@@ -227,7 +258,11 @@ export class Exchange {
   }
 
   #succeed(body: Body): void {
-    if (this.#isBatch()) this.#openPacks().finish();
+    if (this.#events !== undefined) {
+      // Middleware may end a stream without running its handler.
+      if (!this.#events.isOpen) this.#events.open();
+      this.#events.end();
+    } else if (this.#isBatch()) this.#openPacks().finish();
     else if (body.length === 0) this.#mount.send(204, this.#cors ?? {}, body);
     else {
       const headers = headersFor(this.#contentType, body);
@@ -248,7 +283,11 @@ export class Exchange {
   }
 
   #fail(status: number, error: WireError): void {
-    this.#end(() => (this.#packs ? this.#packs.finish() : sendProblem(this, status, error, this.#cors)));
+    this.#end(() => {
+      if (this.#events?.isOpen) this.#events.end({ error, problem: writeProblem(error, status, STATUS_CODES[status]) });
+      else if (this.#packs !== undefined) this.#packs.finish();
+      else sendProblem(this, status, error, this.#cors);
+    });
   }
 
   /** Only the first answer is sent. */

@@ -10,8 +10,8 @@ import type { Unread } from "../../../http/unread.ts";
 export const pieceBytes: number = 128 * 1024;
 
 /** Counts what a response holds, until it closes. */
-export function readerOf(unread: Unread, response: ServerResponse): Reader {
-  const reader = new Reader(unread, { cutOff: () => response.destroy() });
+export function readerOf(unread: Unread, response: ServerResponse, isStream: boolean): Reader {
+  const reader = new Reader(unread, { cutOff: () => response.destroy(), isStream });
   if (response.destroyed) reader.close();
   else response.on("close", () => reader.close());
   return reader;
@@ -19,6 +19,8 @@ export function readerOf(unread: Unread, response: ServerResponse): Reader {
 
 /** A response's body, handed over piece by piece as its caller reads. */
 export class Outflow extends Readable {
+  /** Called whenever all that was added has been taken, and there is room for more. */
+  onEmptied: (() => void) | undefined;
   readonly #reader: Reader;
   /** A piece keeps its whole part in memory, so a part counts until its last piece is out. */
   #parts = new Fifo<Buffer>();
@@ -34,6 +36,10 @@ export class Outflow extends Readable {
     response.on("close", () => {
       this.#parts = new Fifo();
     });
+  }
+
+  get isEmpty(): boolean {
+    return this.#parts.length === 0;
   }
 
   add(part: Body): void {
@@ -61,6 +67,9 @@ export class Outflow extends Readable {
     const piece = parts.first?.subarray(this.#offset, this.#offset + pieceBytes);
     this.#offset += piece?.length ?? 0;
     if (piece !== undefined || this.#isFinished) this.push(piece ?? null);
-    else this.#isWanted = true;
+    else {
+      this.#isWanted = true;
+      this.onEmptied?.();
+    }
   }
 }

@@ -1,9 +1,12 @@
 import type { IncomingHttpHeaders, IncomingMessage } from "node:http";
 import { quote, WirepactError } from "../../../contract/errors.ts";
 import { brand } from "../../../contract/kinds.ts";
+import type { Operation } from "../../../contract/service.ts";
 import { mediaTypeOf } from "../../../http/media-type.ts";
 import { type Headers, isMessageId, limits } from "../../port/message.ts";
-import { idHeader, timeoutHeader } from "../protocol.ts";
+import { fromWireError, otherKindError } from "../../port/wire-error.ts";
+import { callerHeader, idHeader, timeoutHeader } from "../protocol.ts";
+import { eventStreamType } from "../streams/wire.ts";
 
 /** A body that cannot be read as it is labelled. */
 export class UnsupportedMedia extends WirepactError {}
@@ -24,7 +27,8 @@ export function contentTypeOf({ method, headers }: IncomingMessage, known: reado
   if (header !== undefined && known.includes(header)) return header;
   const mediaType = mediaTypeOf(header);
   if (known.includes(mediaType)) return mediaType;
-  const mayBeForged = method === "POST" && headers.origin !== undefined && headers[timeoutHeader] === undefined;
+  const isOurs = headers[timeoutHeader] !== undefined || headers[callerHeader] !== undefined;
+  const mayBeForged = method === "POST" && headers.origin !== undefined && !isOurs;
   if (!hasBody(headers) && !mayBeForged) return known.find((type) => type === headers.accept) ?? (known[0] as string);
   const fault = mediaType === "" ? "has no content type" : `has the content type ${quote(mediaType)}`;
   const wanted = known.map((type) => `"Content-Type: ${type}"`).join(" or ");
@@ -42,6 +46,19 @@ export function timeoutOf(headers: IncomingHttpHeaders): number | undefined {
   const timeoutMs = Number(text);
   if (text !== "" && Number.isFinite(timeoutMs)) return Math.max(0, timeoutMs);
   throw new WirepactError("invalid_argument", `${timeoutHeader} must be a number of milliseconds, not ${quote(text)}.`);
+}
+
+/**
+ * Refuses a caller whose contract has the other kind of operation, before anything runs. Wirepact's clients name the
+ * kind only for a stream. Their calls are known by a deadline, at the standard path, with no wish for events.
+ */
+export function checkKind(operation: Operation, headers: IncomingHttpHeaders, isStandardPath: boolean): void {
+  const named = headers[callerHeader];
+  if (named !== undefined && named !== operation.kind) throw fromWireError(otherKindError(operation, named));
+  if (named !== undefined || operation.kind === "call" || !isStandardPath) return;
+  if (headers[timeoutHeader] === undefined || headers.accept?.toLowerCase().includes(eventStreamType)) return;
+  const { message } = otherKindError(operation, "call");
+  throw new WirepactError("not_found", `${message} To read it by hand, send "Accept: ${eventStreamType}".`);
 }
 
 export function idOf(headers: IncomingHttpHeaders): string | undefined {

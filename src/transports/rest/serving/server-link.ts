@@ -20,6 +20,8 @@ export interface Owner extends AdvertiseOptions {
   readonly listen: ListenOptions | undefined;
   readonly maxMessageBytes: number;
   readonly unreadLimits: UnreadLimits;
+  readonly hasStreams: boolean;
+  readonly heartbeatMs: number;
   /** The content type of the transport's own codec, if it has one. */
   readonly contentType: string | undefined;
   isMounted(): boolean;
@@ -35,6 +37,8 @@ export class ServerLink implements Link, Site {
   readonly batches: BatchRunner;
   readonly running = new InFlight<Exchange, true>();
   readonly contentTypes: readonly string[];
+  readonly hasStreams: boolean;
+  readonly heartbeatMs: number;
   /** What clients that found it through discovery call it. */
   readonly addressee: string | undefined;
   phase: "starting" | "serving" | "draining" | "closed" = "starting";
@@ -53,6 +57,8 @@ export class ServerLink implements Link, Site {
     this.contentTypes = owner.contentType
       ? [owner.contentType]
       : [...new Set([json.contentType, ...plan.codecs.map((codec) => codec.contentType)])];
+    this.hasStreams = owner.hasStreams;
+    this.heartbeatMs = owner.heartbeatMs;
     this.#owner = owner;
     this.#app = plan.app;
     this.addressee = owner.discovery && addresseeOf({ app: plan.app, discovery: owner.discovery });
