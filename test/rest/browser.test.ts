@@ -120,7 +120,7 @@ async function replica(path, site) {
   const [app, bus, updates] = [testApp("web"), durable({ store: sqlite(path) }), new EventEmitter()];
   const http = restServer({ listen: {}, streams: true, cors: { origins: [site] } });
   const made = { app, http, watchers: 0, changed: app.publisher(StatusChanged, { via: bus }) };
-  app.subscribe(StatusChanged, ({ id, status }) => void updates.emit(`${id}`, status), { via: bus, group: "pages" });
+  app.subscribe(StatusChanged, ({ id, status }) => void updates.emit(`${id}`, status), { via: bus });
   async function* watch({ id }, ctx) {
     const statuses = on(updates, `${id}`, { signal: ctx.signal });
     made.watchers++;
@@ -164,7 +164,7 @@ function follow([url, id]) {
 
 test("EventSource and the fetch client see every update through either replica, and a closed page ends its producers", async () => {
   const [site, path] = [await hostedSite(), scratch()("web.db")];
-  const replicas = [await replica(path, site)];
+  const replicas = [await replica(path, site), await replica(path, site)];
   const tabs = await Promise.all(replicas.map(() => tabAt(site)));
   const followed = (id) => Promise.all(replicas.map(({ http }, index) => tabs[index].evaluate(follow, [http.url, id])));
   const watchersAre = (count) =>

@@ -85,6 +85,16 @@ describe.each(["restClient", "fetchClient"])("%s", (kind) => {
     await expect.poll(() => seen.aborted).toBe(2);
   });
 
+  test("a reader that is paused when its server stops gets what was sent, and then an error", async () => {
+    const { app, url, seen } = await runningFeed();
+    const flood = (await readerAt(kind, url)).flood();
+    await flood.next();
+    await stalledAt(() => seen.flooded);
+    await app.stop({ timeoutMs: 20 });
+    const { items, error } = await readAll(flood);
+    expect([new Set(items.map(({ length }) => length)), error.code]).toEqual([new Set([16 * 1024]), "unavailable"]);
+  });
+
   test("an item past either end's limit ends the stream, after the items before it", async () => {
     const { url, app } = await runningFeed({ maxMessageBytes: 1_000_000 });
     const client = await readerAt(kind, url, { maxMessageBytes: 1000 });

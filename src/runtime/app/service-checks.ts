@@ -17,7 +17,7 @@ export function checkService(
     checks.refuse(
       operation.kind === "stream" && !carriesStreams(via.semantics),
       `"${operation.name}" is a stream, and ${via.name} carries none.`,
-      "On REST, set streams: true. Or use gRPC or a publish/subscribe transport, or move the stream to a service of its own.",
+      "Use gRPC, a publish/subscribe transport or REST with streams: true, or move the stream to a service of its own.",
     );
   }
   return checks;
