@@ -34,8 +34,14 @@ export async function server(desk: Desk, { port }: { readonly port: number }): P
   return url;
 }
 
-export async function client(url: string): Promise<Caller> {
+export async function client(url: string, { parses }: { readonly parses?: boolean }): Promise<Caller> {
   const orders = new ClientGrpcProxy(optionsFor(url)).getService<Orders>("Orders");
+  if (parses) {
+    return {
+      place: (order) => lastValueFrom(orders.place(order)).then((receipt) => Receipt.parse(receipt)),
+      watch: (request, receive) => orders.watch(request).forEach((order) => void receive(Order.parse(order))),
+    };
+  }
   return {
     place: (order) => lastValueFrom(orders.place(order)),
     watch: (request, receive) => orders.watch(request).forEach(receive),

@@ -13,6 +13,7 @@ export const suites = {
     files: ["test/grpc/", "test/limits/listeners.test.ts", "test/services/batching.test.ts"],
     servers: ["python-grpc"],
   },
+  "@grpc/reflection": { files: ["test/grpc/typed-python.test.ts"], servers: ["python-grpc"] },
   "@opentelemetry/api": { files: ["test/tools/telemetry.test.ts"], servers: [] },
   "@platformatic/kafka": { files: ["test/kafka/", "test/broker/kafka.test.ts"], servers: ["kafka", "kcat"] },
   "@prisma/client": {

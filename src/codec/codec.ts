@@ -14,5 +14,13 @@ export interface Codec {
   decode(body: Body, maxValues?: number): unknown;
 }
 
+/** The codec of one message type that a transport dictates. */
+export interface MessageCodec extends Codec {
+  /** The most that one byte of a body can add to its count of values. */
+  readonly valuesPerByte: number;
+  /** A second reading of a body that `decode` has read, for a schema that refuses the first. */
+  readonly decodeOtherwise?: ((body: Body) => unknown) | undefined;
+}
+
 /** How deep arrays and objects may nest in a value. */
 export const maxDepth = 100;

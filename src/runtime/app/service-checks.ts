@@ -14,6 +14,8 @@ export function checkService(
   if (!via.facets[verb]) return checks;
   checks.demands(demands, operations);
   for (const operation of operations) {
+    const mismatch = via.formats?.mismatchOf(operation);
+    if (mismatch !== undefined) checks.refuse(true, mismatch.message, mismatch.remedy);
     checks.refuse(
       operation.kind === "stream" && !carriesStreams(via.semantics),
       `"${operation.name}" is a stream, and ${via.name} carries none.`,

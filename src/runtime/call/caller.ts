@@ -2,13 +2,14 @@ import type { Body } from "../../codec/codec.ts";
 import { hasCode, WirepactError } from "../../contract/errors.ts";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
 import { checkOptions } from "../../contract/options.ts";
+import { parse, parseBulky } from "../../contract/schema.ts";
 import type { Operation } from "../../contract/service.ts";
 import { backoffMs } from "../../flow/backoff.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
 import { andThen, isThenable, type MaybePromise } from "../../flow/maybe.ts";
 import { checkSignal, onAbort } from "../../flow/shared-signal.ts";
 import { pause } from "../../flow/waiting.ts";
-import type { ItemSource, Reply, Request } from "../../transports/port/calls.ts";
+import type { Format, Formats, ItemSource, Reply, Request } from "../../transports/port/calls.ts";
 import { type RetryPolicy, retryPolicyOf } from "../../transports/port/consumer.ts";
 import type { Headers } from "../../transports/port/message.ts";
 import { fromWireError } from "../../transports/port/wire-error.ts";
@@ -17,6 +18,7 @@ import { noHeaders, withUserHeaders } from "../handler/headers.ts";
 import { keyOf } from "../handler/keys.ts";
 import { checkMiddleware, type Middleware, through } from "../handler/middleware.ts";
 import { supervise } from "../handler/supervise.ts";
+import { parseTyped } from "../handler/typed-values.ts";
 import { type Start, StreamReader } from "./stream-reader.ts";
 import { type CallOptions, type ClientSettings, defaultTimeoutMs, knownCallOptions } from "./types.ts";
 
@@ -24,6 +26,7 @@ import { type CallOptions, type ClientSettings, defaultTimeoutMs, knownCallOptio
 export interface Line {
   readonly name: string;
   readonly encoding: Encoding;
+  readonly formats?: Formats | undefined;
   /** The headers of the calling code's execution context. */
   contextHeaders(): Headers;
   /** Makes a stream's start, which comes later, run in the calling code's execution context. */
@@ -52,6 +55,8 @@ export function methodsOf(
 class Caller {
   readonly #operation: Operation;
   readonly #line: Line;
+  readonly #format: Format | undefined;
+  readonly #outputSubject: string;
   readonly #timeoutMs: number;
   readonly #retry: RetryPolicy;
   readonly #headers: Headers | (() => MaybePromise<Headers>);
@@ -65,6 +70,8 @@ class Caller {
     const policy = retryPolicyOf(retry === false ? { maxAttempts: 1 } : retry, defaultRetry);
     this.#operation = operation;
     this.#line = line;
+    this.#format = line.formats?.of(operation);
+    this.#outputSubject = `The output of "${operation.fullName}"`;
     this.#timeoutMs = wholeNumber("timeoutMs", timeoutMs, { max: maxTimerMs });
     this.#retry = operation.idempotent ? policy : { ...policy, maxAttempts: 1 };
     this.#headers = typeof headers === "function" ? headers : withUserHeaders(noHeaders, headers);
@@ -195,10 +202,11 @@ class Caller {
     const operation = this.#operation;
     const { encoding } = this.#line;
     const context = this.#line.contextHeaders();
-    const body = encoding.encode(input, this.#subject);
+    const codec = this.#format?.input ?? encoding.codec;
+    const body = encoding.encode(input, this.#subject, codec);
     const headers = own === noHeaders ? context : { ...context, ...own };
     const key = keyOf(operation, input, this.#subject);
-    return { operation, key, headers, contentType: encoding.codec.contentType, body, timeoutMs, cancellation };
+    return { operation, key, headers, contentType: codec.contentType, body, timeoutMs, cancellation };
   }
 
   #attempt(request: Request, number: number): MaybePromise<unknown> {
@@ -212,7 +220,16 @@ class Caller {
     );
   }
 
-  readonly #decode = (body: Body): unknown => this.#line.encoding.decodeOutput(body, this.#operation.output);
+  readonly #decode = (body: Body): unknown => {
+    const { encoding } = this.#line;
+    const { output } = this.#operation;
+    const codec = this.#format?.output;
+    if (codec === undefined) return encoding.decodeOutput(body, output);
+    // This server may be any program, so its answer has not been through the schema.
+    const decoded = encoding.decode(body, codec);
+    const check = encoding.isBulky(decoded, body, codec) ? parseBulky : parse;
+    return parseTyped(codec, body, decoded, (value) => check(output, value, this.#outputSubject));
+  };
 
   #read({ error, body }: Reply, request: Request, number: number, deadline: number): unknown {
     if (error === undefined) return this.#decode(body);

@@ -40,6 +40,7 @@ export function connect(
   const line: Line = {
     name: via.name,
     encoding: new Encoding(via, host),
+    formats: via.formats,
     contextHeaders: () => currentScope().outgoing,
     keepContext(start) {
       const scope = currentScope();

@@ -1,6 +1,7 @@
 import type { Body } from "../../codec/codec.ts";
 import { WirepactError } from "../../contract/errors.ts";
 import { Cancellation } from "../../flow/cancellation.ts";
+import { isThenable } from "../../flow/maybe.ts";
 import type { ItemSource } from "../../transports/port/calls.ts";
 
 /** Sends the request. `read` takes its source, and settles when that ends; middleware wraps it, and may repeat it. */
@@ -79,10 +80,19 @@ export class StreamReader implements AsyncIterableIterator<unknown> {
     this.#cancellation.cancel(left);
   }
 
-  #take(): Step | undefined {
+  #take(): Step | PromiseLike<Step> | undefined {
     if (this.#index >= this.#items.length || this.#cancellation.isCancelled) return undefined;
     try {
-      return { done: false, value: this.#decode(this.#items[this.#index++] as Body) };
+      const value = this.#decode(this.#items[this.#index++] as Body);
+      if (!isThenable(value)) return { done: false, value };
+      return value.then(
+        (parsed): Step => ({ done: false, value: parsed }),
+        (error: unknown) => {
+          this.#isOver = true;
+          this.#cancellation.cancel(error);
+          throw error;
+        },
+      );
     } catch (error) {
       this.#cancellation.cancel(error);
       return undefined;

@@ -1,5 +1,5 @@
 import { asDeclared, mayArriveChanged } from "../../codec/arrival.ts";
-import type { Body, Codec } from "../../codec/codec.ts";
+import type { Body, Codec, MessageCodec } from "../../codec/codec.ts";
 import { holdsMoreThan, objectWeight, tooManyValues } from "../../codec/count.ts";
 import { byteLengthOf, exceeds } from "../../codec/size.ts";
 import { quote, WirepactError } from "../../contract/errors.ts";
@@ -78,8 +78,10 @@ export class Encoding {
   }
 
   /** In JSON and MessagePack every value takes a byte, so a short body needs no count. Another codec may compress. */
-  #holdsMoreThan(limit: number, value: unknown, body: Body, { contentType }: Codec): boolean {
+  #holdsMoreThan(limit: number, value: unknown, body: Body, codec: Codec): boolean {
     if (this.#isByReference) return false;
+    const { contentType, valuesPerByte } = codec as Codec & Partial<MessageCodec>;
+    if (valuesPerByte !== undefined && (body.length + 1) * valuesPerByte <= limit) return false;
     const takesBytes = contentType === "application/json" || contentType === "application/vnd.msgpack";
     return !(takesBytes && body.length * objectWeight <= limit) && holdsMoreThan(value, limit);
   }

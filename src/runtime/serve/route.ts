@@ -10,7 +10,7 @@ import type { Operation } from "../../contract/service.ts";
 import type { Admission, Admissions } from "../../flow/admissions.ts";
 import { bufferOf } from "../../flow/bytes.ts";
 import { andThen, isThenable, type MaybePromise, recover, started, step } from "../../flow/maybe.ts";
-import type { Incoming, ItemSink, Reply, Route } from "../../transports/port/calls.ts";
+import type { Format, Incoming, ItemSink, Reply, Route } from "../../transports/port/calls.ts";
 import type { Transport } from "../../transports/port/transport.ts";
 import { internalError, toWireError, type WireError } from "../../transports/port/wire-error.ts";
 import type { Host } from "../app/host.ts";
@@ -24,6 +24,7 @@ import { outwait } from "../handler/overrun.ts";
 import { Scope, scopes, unnamed } from "../handler/scope.ts";
 import { supervise } from "../handler/supervise.ts";
 import type { Trust } from "../handler/trust.ts";
+import { parseOnceForAll, parseTyped } from "../handler/typed-values.ts";
 import { wrapHandler } from "../handler/wrapping.ts";
 import { Pace } from "./pace.ts";
 import type { Places } from "./places.ts";
@@ -70,6 +71,7 @@ export class OperationRoute implements Route {
   readonly #handler: ServiceHandler;
   readonly #serving: Serving;
   readonly #places: Places;
+  readonly #format: Format | undefined;
   readonly #inputSubject: string;
   readonly #outputSubject: string;
   readonly #pace = new Pace();
@@ -78,6 +80,7 @@ export class OperationRoute implements Route {
     this.operation = operation;
     this.#handler = handler;
     this.#serving = serving;
+    this.#format = serving.via.formats?.of(operation);
     this.#places = serving.places[operation.kind];
     this.#inputSubject = `The input of "${operation.fullName}"`;
     this.#outputSubject = `The output of "${operation.fullName}"`;
@@ -179,15 +182,18 @@ export class OperationRoute implements Route {
     let input: unknown;
     try {
       const { encoding, admissions } = this.#serving;
-      run.codec = encoding.codecFor(contentType);
+      const format = this.#format;
+      run.codec = format?.input ?? encoding.codecFor(contentType);
       const decoded = encoding.decode(body, run.codec);
       if (run.admission && admissions?.admitValue(run.admission, body, decoded) === false)
         return { error: admissions.refusalOf(this.operation.fullName) };
       const check = encoding.isBulky(decoded, body, run.codec) ? this.#parseBulky : this.#parseInput;
-      input =
-        assemble === undefined
-          ? parseArrived(decoded, check)
-          : assemble(decoded, (whole) => parseArrived(whole, check));
+      if (format !== undefined) input = parseTyped(format.input, body, decoded, check);
+      else
+        input =
+          assemble === undefined
+            ? parseArrived(decoded, check)
+            : assemble(decoded, (whole) => parseArrived(whole, check));
     } catch (error) {
       refuseInput(error);
     }
@@ -217,20 +223,22 @@ export class OperationRoute implements Route {
   }
 
   readonly #handled = (output: unknown, run: Run): MaybePromise<Reply> =>
-    run.sink === undefined
-      ? step(parse(this.operation.output, output, this.#outputSubject), this.#replyOf, run)
-      : ended;
+    run.sink === undefined ? step(this.#parseOutput(output, run), this.#replyOf, run) : ended;
 
   readonly #replyOf = (value: unknown, run: Run): MaybePromise<Reply> => step(this.#encode(value, run), success, run);
 
+  #parseOutput(output: unknown, { incoming }: Run): unknown {
+    return (incoming.isParsedAgain ? parseOnceForAll : parse)(this.operation.output, output, this.#outputSubject);
+  }
+
   #write(item: unknown, run: Run): MaybePromise<Body> {
-    return step(parse(this.operation.output, item, this.#outputSubject), this.#encode, run);
+    return step(this.#parseOutput(item, run), this.#encode, run);
   }
 
   readonly #encode = (value: unknown, run: Run): MaybePromise<Body> => {
     const { wait } = this.#pace;
     if (wait !== undefined) return wait.then(() => this.#encode(value, run));
-    const body = this.#serving.encoding.encode(value, this.#outputSubject, run.codec);
+    const body = this.#serving.encoding.encode(value, this.#outputSubject, this.#format?.output ?? run.codec);
     if (run.admission === undefined) return body;
     this.#pace.count(body);
     // A paused stream keeps its last item, and a long one belongs off the heap.

@@ -1,5 +1,5 @@
 import { json } from "../../codec/json.ts";
-import { tagOf, textOf } from "../../transports/rest/input/json-schema.ts";
+import { tagOf, textOf } from "../../transports/kit/declared/json-schema.ts";
 import { type Json, mapParts, type Schemas } from "./schemas.ts";
 
 /** One of the objects that an input may be. */

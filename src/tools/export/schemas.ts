@@ -8,7 +8,7 @@ import {
   type Side,
   tagOf,
   textOf,
-} from "../../transports/rest/input/json-schema.ts";
+} from "../../transports/kit/declared/json-schema.ts";
 
 export type { Json };
 

@@ -49,8 +49,10 @@ const remedies: Partial<Record<StatusName, string>> = {
   UNIMPLEMENTED: "Check the url, and that the server has this version of the contract.",
 };
 
-export function statusNameOf({ code, declared }: WireError): StatusName {
-  return statusNames.get(code) ?? (declared ? "FAILED_PRECONDITION" : "INTERNAL");
+/** A typed method can give any status, by declaring an error of its name. */
+export function statusNameOf({ code, declared }: WireError, isTyped: boolean): StatusName {
+  const named = isTyped && declared ? statuses.slice(1).find(([name]) => name === code.toUpperCase())?.[0] : undefined;
+  return named ?? statusNames.get(code) ?? (declared ? "FAILED_PRECONDITION" : "INTERNAL");
 }
 
 /** The error that a Wirepact server put in a status. */
@@ -60,10 +62,14 @@ export function errorIn({ metadata }: StatusObject): WireError | undefined {
 }
 
 /** The error for a status that came from grpc-js, a proxy or another kind of server. */
-export function failureOf({ code, details }: StatusObject, operation: Operation): WirepactError {
+export function failureOf({ code, details, metadata }: StatusObject, operation: Operation): WirepactError {
   const [name, meaning] = statuses[code] ?? statuses[2];
   // grpc-js reports some broken connections as INTERNAL.
   const isBroken = name === "INTERNAL" && details.startsWith("Received RST_STREAM");
   const what = `"${operation.fullName}" failed with gRPC status ${name}: ${JSON.stringify(wellFormed(details, 300))}.`;
-  return new WirepactError(isBroken ? "unavailable" : meaning, `${what} ${remedies[name] ?? ""}`.trimEnd());
+  // Trailers may hold secrets, so loggers are not shown them.
+  const cause = Object.defineProperty(Object.assign(new Error(name), { code, details }), "metadata", {
+    value: metadata,
+  });
+  return new WirepactError(isBroken ? "unavailable" : meaning, `${what} ${remedies[name] ?? ""}`.trimEnd(), { cause });
 }

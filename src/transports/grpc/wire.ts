@@ -21,6 +21,12 @@ export const metadataNames = {
 /** A stream's message takes no further item once it is this long. */
 export const batchBytes = 32 * 1024;
 
+/** What a typed stream's message counts for besides its bytes, so that empty ones are bounded too. */
+export const messageOverheadBytes = 64;
+
+/** The tag of the highest field number. In a typed method, a message that starts with it holds an Error. */
+const errorTag = Buffer.of(0xfa, 0xff, 0xff, 0xff, 0x0f);
+
 interface ErrorFields {
   readonly code: string;
   readonly message: string;
@@ -52,6 +58,11 @@ export function wrapError(error: WireError): Buffer {
   return bufferOf(ItemsType.encode({ error: fieldsOf(error) }).finish());
 }
 
+/** Makes a typed method's last message of an error. Only a Wirepact caller is sent one. */
+export function wrapTypedError(error: WireError): Buffer {
+  return Buffer.concat([errorTag, protobuf.Writer.create().bytes(encodeError(error)).finish()]);
+}
+
 export function encodeError(error: WireError, truncated?: true): Buffer {
   return bufferOf(ErrorType.encode({ ...fieldsOf(error), truncated }).finish());
 }
@@ -77,6 +88,18 @@ export function readAnswer(message: Buffer): Answer | undefined {
     // Every error of ours has a code, so one without is some other message's second field.
     error?.code === "" ? undefined : { items, error: error ? errorOf(error) : undefined },
   );
+}
+
+export function readTypedAnswer(message: Buffer): Answer | undefined {
+  if (message[0] !== errorTag[0] || !errorTag.equals(message.subarray(0, errorTag.length))) {
+    return { items: [message], error: undefined };
+  }
+  try {
+    const error = readError(bufferOf(protobuf.Reader.create(message.subarray(errorTag.length)).bytes()));
+    return error && { items: [], error };
+  } catch {
+    return undefined;
+  }
 }
 
 export function readError(trailer: Buffer): WireError | undefined {

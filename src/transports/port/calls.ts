@@ -1,4 +1,4 @@
-import type { Body } from "../../codec/codec.ts";
+import type { Body, MessageCodec } from "../../codec/codec.ts";
 import type { Operation } from "../../contract/service.ts";
 import type { Cancellation } from "../../flow/cancellation.ts";
 import type { MaybePromise } from "../../flow/maybe.ts";
@@ -47,6 +47,8 @@ export interface Incoming extends Content {
    */
   readonly onOverrun?: ((ended: Promise<void>) => void) | undefined;
   readonly assemble?: Assemble | undefined;
+  /** The caller parses the output too, as a Wirepact client does where an operation has a `Format`. */
+  readonly isParsedAgain?: boolean | undefined;
 }
 
 /** For an input that is not simply its decoded body: given that body, makes the input and parses it. */
@@ -76,6 +78,24 @@ export interface Served {
   readonly concurrency: number;
   /** The registration requires the transport's ordering. */
   readonly isOrdered: boolean;
+}
+
+/** An operation's messages, where something other than the app's codecs lays them down. The peer may be any program. */
+export interface Format {
+  readonly input: MessageCodec;
+  readonly output: MessageCodec;
+}
+
+export interface Mismatch {
+  readonly message: string;
+  readonly remedy: string;
+}
+
+export interface Formats {
+  /** Gives nothing for an operation that the app's codecs carry. */
+  of(operation: Operation): Format | undefined;
+  /** Why an operation cannot be carried, which stops the start. */
+  mismatchOf(operation: Operation): Mismatch | undefined;
 }
 
 /** Where an operation is served, over REST and gRPC alike. */

@@ -3,7 +3,7 @@ import type { Problem } from "../../contract/errors.ts";
 import type { Admissions } from "../../flow/admissions.ts";
 import type { Logger } from "../../flow/logger.ts";
 import type { MaybePromise } from "../../flow/maybe.ts";
-import type { ItemSource, Reply, Request, Served } from "./calls.ts";
+import type { Formats, ItemSource, Reply, Request, Served } from "./calls.ts";
 import type { Consumer, Purpose } from "./consumer.ts";
 import type { Intake } from "./intake.ts";
 import type { Dispatch, Message } from "./message.ts";
@@ -23,6 +23,8 @@ export interface Transport<S extends Semantics = Semantics, F extends Facets = F
   readonly maxMessageBytes: number;
   /** Takes the place of the app's codecs. */
   readonly codec?: Codec | undefined;
+  /** Takes their place for some operations. It needs native calls and streams. */
+  readonly formats?: Formats | undefined;
   /**
    * Each request reaches its route in an async context that is that request's alone, as in a web framework, and its
    * handler keeps it. Otherwise a handler starts in a clean one.

@@ -6,21 +6,27 @@ import { ItemQueue } from "../../kit/item-queue.ts";
 import type { ItemSource } from "../../port/calls.ts";
 import { fromWireError } from "../../port/wire-error.ts";
 import { errorIn, failureOf } from "../status.ts";
-import { readAnswer } from "../wire.ts";
+import { batchBytes, messageOverheadBytes, readAnswer, readTypedAnswer } from "../wire.ts";
 import type { CallListener, StartedCall } from "./invoker.ts";
 
-/** The client's side of one gRPC call. It asks for a message only when the one before has been taken. */
+/**
+ * The client's side of one gRPC call. It asks for a message only when the one before has been taken, or, since a typed
+ * message has only one item, until it holds as much as a batch would.
+ */
 export class Answers implements CallListener, ItemSource {
   readonly #operation: Operation;
+  readonly #isTyped: boolean;
   readonly #maxMessageBytes: number;
   readonly #open: Set<Answers>;
   readonly #items = new ItemQueue();
   #call: StartedCall | undefined;
   #isAsking = true;
+  #heldBytes = 0;
 
   /** It is a member of `open` for as long as its call runs. */
-  constructor(operation: Operation, maxMessageBytes: number, open: Set<Answers>) {
+  constructor(operation: Operation, isTyped: boolean, maxMessageBytes: number, open: Set<Answers>) {
     this.#operation = operation;
+    this.#isTyped = isTyped;
     this.#maxMessageBytes = maxMessageBytes;
     this.#open = open;
   }
@@ -32,11 +38,15 @@ export class Answers implements CallListener, ItemSource {
 
   async read(): Promise<readonly Body[] | undefined> {
     const items = await this.#items.read();
-    if (!this.#isAsking && !this.#items.isEnded) {
-      this.#isAsking = true;
-      this.#call?.read();
-    }
+    this.#heldBytes = 0;
+    this.#ask();
     return items;
+  }
+
+  #ask(): void {
+    if (this.#isAsking || this.#items.isEnded) return;
+    this.#isAsking = true;
+    this.#call?.read();
   }
 
   abandon(error: unknown): void {
@@ -54,7 +64,7 @@ export class Answers implements CallListener, ItemSource {
     this.#isAsking = false;
     const { fullName } = this.#operation;
     const limit = this.#maxMessageBytes;
-    const answer = readAnswer(message);
+    const answer = this.#isTyped ? readTypedAnswer(message) : readAnswer(message);
     if (answer === undefined) {
       this.abandon(new WirepactError("malformed", `The answer to "${fullName}" is not a Wirepact message.`));
     } else if (message.length > limit && answer.items.some((item) => item.length > limit)) {
@@ -63,6 +73,8 @@ export class Answers implements CallListener, ItemSource {
     } else {
       if (answer.error === undefined || answer.items.length > 0) this.#items.push(answer.items);
       if (answer.error !== undefined) this.abandon(fromWireError(answer.error, this.#operation));
+      this.#heldBytes += message.length + messageOverheadBytes;
+      if (this.#isTyped && this.#heldBytes < batchBytes) this.#ask();
     }
   };
 

@@ -3,12 +3,13 @@ import type { ChannelInterface as Channel, Metadata } from "@grpc/grpc-js";
 import { json } from "../../../codec/json.ts";
 import { messageOf, WirepactError } from "../../../contract/errors.ts";
 import { checkOptions, type KnownOptions } from "../../../contract/options.ts";
+import { bufferOf } from "../../../flow/bytes.ts";
 import type { Logger } from "../../../flow/logger.ts";
 import { checkClientTls } from "../../../http/tls.ts";
 import { Batcher } from "../../kit/batching/batcher.ts";
 import { answerSlackBytes, batchHeader } from "../../kit/batching/protocol.ts";
 import { Failover } from "../../kit/failover.ts";
-import type { Reply, Request } from "../../port/calls.ts";
+import { operationPath, type Reply, type Request } from "../../port/calls.ts";
 import { type FindOptions, findOptionsOf } from "../../port/discovery.ts";
 import type { Link, Readiness, Transport } from "../../port/transport.ts";
 import { type GrpcOptions, type Settings, semantics, settingsOf } from "../settings.ts";
@@ -28,12 +29,12 @@ interface ByUrl extends GrpcOptions {
 
 interface ByApp extends FindOptions, Omit<ByUrl, "url"> {}
 
-interface ByChannel extends Pick<GrpcOptions, "maxMessageBytes"> {
+interface ByChannel extends Pick<GrpcOptions, "maxMessageBytes" | "proto"> {
   /** A grpc-js channel, which keeps its own settings and stays open after `stop()`. */
   readonly channel: Channel;
 }
 
-interface ByClient extends Pick<GrpcOptions, "maxMessageBytes"> {
+interface ByClient extends Pick<GrpcOptions, "maxMessageBytes" | "proto"> {
   /** A grpc-js client, which keeps its own settings and interceptors and stays open after `stop()`. */
   readonly client: SuppliedClient;
 }
@@ -51,6 +52,7 @@ const knownOptions: KnownOptions<GrpcClientOptions> = {
   channel: true,
   client: true,
   batch: true,
+  proto: true,
   maxMessageBytes: true,
   keepAliveMs: true,
 };
@@ -79,6 +81,8 @@ export function grpcClient(options: GrpcClientOptions): GrpcClient {
     semantics,
     facets,
     maxMessageBytes: settings.maxMessageBytes,
+    formats: settings.definition,
+    check: ({ called }) => settings.definition?.check("client", "grpcClient", called) ?? [],
     link: ({ logger }) => new ClientLink(invoker(logger), settings, options.batch === true),
   };
 }
@@ -144,6 +148,8 @@ class ClientLink implements Link {
   }
 
   call(request: Request): Promise<Reply> {
+    // A batch is a message of our own, which a typed method's server may not know.
+    if (this.#settings.definition?.of(request.operation) !== undefined) return this.#call(request);
     return this.#batcher?.call(request) ?? this.#call(request);
   }
 
@@ -162,10 +168,13 @@ class ClientLink implements Link {
   stream(request: Request): Answers {
     const { operation, timeoutMs, body, cancellation } = request;
     const room = request.headers[batchHeader] === undefined ? 0 : answerSlackBytes;
-    const answers = new Answers(operation, this.#settings.maxMessageBytes + room, this.#open);
+    const typed = this.#settings.definition?.of(operation);
+    const answers = new Answers(operation, typed !== undefined, this.#settings.maxMessageBytes + room, this.#open);
     const deadline = Date.now() + (timeoutMs === undefined ? Infinity : Math.min(timeoutMs, maxTimeoutMs));
     try {
-      const outgoing = { operation, metadata: this.#metadataOf(request), deadline, message: wrap([body]) };
+      const path = typed?.path ?? operationPath(operation);
+      const message = typed === undefined ? wrap([body]) : bufferOf(body);
+      const outgoing = { operation, path, metadata: this.#metadataOf(request), deadline, message };
       answers.attach(this.#invoker.start(outgoing, answers));
     } catch (cause) {
       const message = `"${operation.fullName}" was not sent: ${messageOf(cause)}`;

@@ -8,7 +8,6 @@ import type {
 } from "@grpc/grpc-js";
 import type { Operation } from "../../../contract/service.ts";
 import { inMicrotask } from "../../../flow/microtask.ts";
-import { operationPath } from "../../port/calls.ts";
 import type { Readiness } from "../../port/transport.ts";
 import type { Driver } from "../settings.ts";
 import { asIs } from "../wire.ts";
@@ -19,6 +18,7 @@ export type SuppliedClient = Pick<Client, "makeUnaryRequest" | "makeServerStream
 
 export interface Outgoing {
   readonly operation: Operation;
+  readonly path: string;
   readonly metadata: Metadata;
   /** Milliseconds since the epoch, or infinity. */
   readonly deadline: number;
@@ -55,14 +55,14 @@ const readinessMs = 2000;
 export function channelInvoker(grpc: Driver, channel: Channel): Invoker {
   const client = new grpc.Client("", grpc.credentials.createInsecure(), { channelOverride: channel });
   return {
-    start({ operation, metadata, deadline, message }: Outgoing, listener: CallListener): StartedCall {
+    start({ path, metadata, deadline, message }: Outgoing, listener: CallListener): StartedCall {
       let call!: InterceptingCall;
       const take: Interceptor = (options, nextCall) => {
         call = new grpc.InterceptingCall(nextCall(options), { start: (sent, _, next) => next(sent, listener) });
         return call;
       };
       const options = { deadline, interceptors: [take] };
-      const stream = client.makeServerStreamRequest(operationPath(operation), asIs, asIs, message, metadata, options);
+      const stream = client.makeServerStreamRequest(path, asIs, asIs, message, metadata, options);
       call.startRead();
       return { read: () => call.startRead(), cancel: () => stream.cancel() };
     },
@@ -84,26 +84,19 @@ export function clientInvoker(grpc: Driver, client: SuppliedClient): Invoker {
 }
 
 function unary(client: SuppliedClient, outgoing: Outgoing, listener: CallListener): StartedCall {
-  const { operation, metadata, deadline, message } = outgoing;
-  const call = client.makeUnaryRequest(
-    operationPath(operation),
-    asIs,
-    asIs,
-    message,
-    metadata,
-    { deadline },
-    (error, reply) =>
-      inMicrotask(() => {
-        if (reply) listener.onReceiveMessage(reply);
-        listener.onReceiveStatus(error ?? { code: 0, details: "", metadata });
-      }),
+  const { path, metadata, deadline, message } = outgoing;
+  const call = client.makeUnaryRequest(path, asIs, asIs, message, metadata, { deadline }, (error, reply) =>
+    inMicrotask(() => {
+      if (reply) listener.onReceiveMessage(reply);
+      listener.onReceiveStatus(error ?? { code: 0, details: "", metadata });
+    }),
   );
   return { read(): void {}, cancel: () => call.cancel() };
 }
 
 function streaming(client: SuppliedClient, outgoing: Outgoing, listener: CallListener): StartedCall {
-  const { operation, metadata, deadline, message } = outgoing;
-  const call = client.makeServerStreamRequest(operationPath(operation), asIs, asIs, message, metadata, { deadline });
+  const { path, metadata, deadline, message } = outgoing;
+  const call = client.makeServerStreamRequest(path, asIs, asIs, message, metadata, { deadline });
   call.on("metadata", () => listener.onReceiveMetadata());
   call.on("data", (items: Buffer) => {
     call.pause();

@@ -2,6 +2,7 @@ import type { Metadata } from "@grpc/grpc-js";
 import type { Body } from "../../../codec/codec.ts";
 import { json } from "../../../codec/json.ts";
 import type { Operation } from "../../../contract/service.ts";
+import { bufferOf } from "../../../flow/bytes.ts";
 import { andThen } from "../../../flow/maybe.ts";
 import { mediaTypeOf } from "../../../http/media-type.ts";
 import type { Reader } from "../../../http/reader.ts";
@@ -12,10 +13,12 @@ import type { Incoming, Route } from "../../port/calls.ts";
 import { addresseeHeader, misdirected } from "../../port/discovery.ts";
 import type { Headers } from "../../port/message.ts";
 import { otherKindError, tooLarge, type WireError } from "../../port/wire-error.ts";
+import { typedContentType } from "../typed/codec.ts";
 import { metadataNames, readRequest, wrap } from "../wire.ts";
 import type { Exchange } from "./exchange.ts";
 import { BatchingSink } from "./sink.ts";
 import { TurnLimit } from "./turn-limit.ts";
+import { TypedSink } from "./typed-sink.ts";
 
 /** Takes exchanges to their routes, and knows which are running. */
 export class Dispatcher {
@@ -69,9 +72,15 @@ export class Dispatcher {
     const cancellation = this.#running.begin(exchange.cancellation);
     exchange.onClose = (): void => this.#running.end(cancellation);
     cancellation.onCancel(exchange.onClose);
-    if (route.operation.kind === "stream") runStream(exchange, incoming, (sink) => route.stream(incoming, sink));
-    else if (incoming.headers[batchHeader] === undefined) runCall(route, exchange, incoming, reader);
-    else runStream(exchange, incoming, (sink) => this.#batches.run(route, incoming, sink, reader));
+    if (route.operation.kind === "stream") {
+      const sink = exchange.isTyped ? new TypedSink(exchange) : new BatchingSink(exchange);
+      runStream(exchange, incoming, sink, route.stream(incoming, sink));
+    } else if (exchange.isTyped || incoming.headers[batchHeader] === undefined)
+      runCall(route, exchange, incoming, reader);
+    else {
+      const sink = new BatchingSink(exchange);
+      runStream(exchange, incoming, sink, this.#batches.run(route, incoming, sink, reader));
+    }
   }
 
   drain(deadline: AbortSignal): Promise<void> {
@@ -79,17 +88,31 @@ export class Dispatcher {
     return this.#running.drain(deadline);
   }
 
-  #read({ metadata, timeoutMs, cancellation }: Exchange, request: Buffer, mayBeBatch: boolean): Incoming | WireError {
-    const body = readRequest(request);
+  #read(exchange: Exchange, request: Buffer, isCall: boolean): Incoming | WireError {
+    const { metadata, timeoutMs, cancellation, isTyped } = exchange;
+    const [type] = metadata.get(metadataNames.contentType);
+    const contentType = type === undefined ? json.contentType : mediaTypeOf(String(type));
+    const isOurs = metadata.get(metadataNames.caller).length > 0;
+    // Either kind of message could pass for the other, if its first field is text.
+    if (isOurs && isTyped && contentType !== typedContentType) {
+      return {
+        code: "malformed",
+        message: "This method takes the messages of a .proto. Give grpcClient the same proto.",
+      };
+    }
+    const mayBeBatch = isCall && !isTyped;
+    const body = isTyped ? request : readRequest(request);
     if (body === undefined) {
-      return { code: "malformed", message: "The message is not a wirepact.grpc.Request. Put the input in its body." };
+      return {
+        code: "malformed",
+        message: "The message is not a wirepact.grpc.Request. Put the input in its body, or give grpcServer a proto.",
+      };
     }
     // The limit is for each call of a batch.
     if (body.length > this.#maxMessageBytes && !(mayBeBatch && metadata.get(batchHeader).length > 0))
       return tooLarge("input", body, this.#maxMessageBytes);
-    const [type] = metadata.get(metadataNames.contentType);
-    const contentType = type === undefined ? json.contentType : mediaTypeOf(String(type));
-    return { headers: headersOf(metadata), contentType, body, timeoutMs, cancellation };
+    const isParsedAgain = isTyped && isOurs;
+    return { headers: headersOf(metadata), contentType, body, timeoutMs, cancellation, isParsedAgain };
   }
 }
 
@@ -99,7 +122,7 @@ function runCall(route: Route, exchange: Exchange, incoming: Incoming, reader: R
     if (error !== undefined) return exchange.fail(error);
     const refusal = reader.refusalOf(body.length);
     if (refusal !== undefined) return exchange.fail(refusal);
-    exchange.send(wrap([body]));
+    exchange.send(exchange.isTyped ? bufferOf(body) : wrap([body]));
     exchange.end();
   });
 }
@@ -107,10 +130,10 @@ function runCall(route: Route, exchange: Exchange, incoming: Incoming, reader: R
 function runStream(
   exchange: Exchange,
   incoming: Incoming,
-  run: (sink: BatchingSink) => Promise<WireError | undefined>,
+  sink: BatchingSink | TypedSink,
+  outcome: Promise<WireError | undefined>,
 ): void {
-  const sink = new BatchingSink(exchange);
-  run(sink).then((error) => {
+  outcome.then((error) => {
     forgetBody(incoming);
     sink.flush();
     if (error === undefined) exchange.end();

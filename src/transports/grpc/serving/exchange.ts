@@ -8,11 +8,16 @@ import { internalError, toWireError, type WireError } from "../../port/wire-erro
 import { streamOf } from "../private-api.ts";
 import type { Driver } from "../settings.ts";
 import { statusNameOf } from "../status.ts";
-import { encodeError, metadataNames, wellFormed, wrapError } from "../wire.ts";
+import { encodeError, metadataNames, wellFormed, wrapError, wrapTypedError } from "../wire.ts";
 import type { Readers } from "./readers.ts";
 
 /** Answers an exchange whose request has arrived. */
 export type Method = (exchange: Exchange, request: Buffer) => void;
+
+/** A method that takes any number of messages, and gives one for each. It throws for bytes that are not its request. */
+export interface Conversation {
+  answer(message: Buffer): Buffer;
+}
 
 /** What the exchanges of one server share. */
 export interface Desk {
@@ -39,6 +44,8 @@ export class Exchange {
   readonly cancellation = new Cancellation();
   /** Set before the method runs. */
   metadata!: Metadata;
+  /** Its messages are those of a .proto. */
+  isTyped = false;
   /** Told once, when the status has been written or the caller has gone. */
   onClose: (() => void) | undefined;
   readonly #call: ServerInterceptingCallInterface;
@@ -61,7 +68,7 @@ export class Exchange {
     return deadline === Number.POSITIVE_INFINITY ? undefined : deadline - Date.now();
   }
 
-  receive(method: Method): void {
+  receive(method: Method | Conversation): void {
     const call = this.#call;
     const { arrivals } = this.#desk;
     const stream = streamOf(call);
@@ -79,6 +86,12 @@ export class Exchange {
         call.startRead();
       },
       onReceiveMessage: (message: Buffer) => {
+        if (typeof method !== "function") {
+          arrivals.remove(evict);
+          count(openCallBytes);
+          timer?.refresh();
+          return this.#converse(method, message);
+        }
         if (request !== undefined) return this.fail({ code: "malformed", message: "Send only one request message." });
         request = message;
         // A compressed message has just grown.
@@ -89,7 +102,9 @@ export class Exchange {
         hasArrived = true;
         arrivals.remove(evict);
         clearTimeout(timer);
-        if (request === undefined) this.fail({ code: "malformed", message: "The call has no whole request message." });
+        if (typeof method !== "function") this.end();
+        else if (request === undefined)
+          this.fail({ code: "malformed", message: "The call has no whole request message." });
         else if (!this.#isEnded) method(this, request);
         request = undefined;
       },
@@ -110,6 +125,16 @@ export class Exchange {
         this.onClose?.();
       },
     });
+  }
+
+  /** The next message is read only once this one's answer is out. */
+  #converse(conversation: Conversation, message: Buffer): void {
+    if (this.meetReader("stream") === undefined) return;
+    try {
+      this.send(conversation.answer(message), () => this.#call.startRead());
+    } catch {
+      this.fail({ code: "malformed", message: "The message is not this method's request." });
+    }
   }
 
   /** From here on, what is sent counts as unread. A call that has closed has no reader. */
@@ -190,7 +215,7 @@ export class Exchange {
     const fits = whole.length <= maxTrailerBytes;
     // On any status but OK, a grpc-js client drops the messages that it has not read yet.
     if ((this.#hasSent || !fits) && this.metadata.get(metadataNames.caller).length > 0) {
-      this.send(wrapError(error));
+      this.send(this.isTyped ? wrapTypedError(error) : wrapError(error));
       this.end();
       return;
     }
@@ -201,7 +226,7 @@ export class Exchange {
     metadata.set(metadataNames.error, fits ? whole : encodeError({ code, declared, message: details }, true));
     if (flag !== undefined) metadata.set(flag, "1");
     this.#isEnded = true;
-    this.#call.sendStatus({ code: grpc.status[statusNameOf(error)], details, metadata });
+    this.#call.sendStatus({ code: grpc.status[statusNameOf(error, this.isTyped)], details, metadata });
   }
 
   #stalled(): void {

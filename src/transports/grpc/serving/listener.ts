@@ -5,7 +5,7 @@ import { finishesBefore } from "../../../flow/waiting.ts";
 import { bind, type ListenOptions } from "../../../http/binding.ts";
 import type { Settings } from "../settings.ts";
 import { asIs } from "../wire.ts";
-import { type Desk, Exchange, type Method } from "./exchange.ts";
+import { type Conversation, type Desk, Exchange, type Method } from "./exchange.ts";
 
 export interface GrpcListener {
   readonly url: string;
@@ -19,7 +19,7 @@ const maxCallsPerConnection = 32_768;
 export async function listen(
   options: ListenOptions,
   settings: Settings & Desk,
-  methods: ReadonlyMap<string, Method>,
+  methods: ReadonlyMap<string, Method | Conversation>,
 ): Promise<GrpcListener> {
   const server = serverOf(settings, methods);
   const { injectConnection } = server.createConnectionInjector(settings.grpc.ServerCredentials.createInsecure());
@@ -56,7 +56,7 @@ export async function listen(
  * An interceptor answers every call and passes none on. Unlike a handler, it sees a request that is still arriving,
  * and needs no Node stream for each call.
  */
-function serverOf(settings: Settings & Desk, methods: ReadonlyMap<string, Method>): Server {
+function serverOf(settings: Settings & Desk, methods: ReadonlyMap<string, Method | Conversation>): Server {
   const { grpc, driverOptions } = settings;
   const server = new grpc.Server({
     ...driverOptions,
@@ -64,7 +64,7 @@ function serverOf(settings: Settings & Desk, methods: ReadonlyMap<string, Method
     interceptors: [
       ({ path }, call) =>
         new grpc.ServerInterceptingCall(call, {
-          start: () => new Exchange(call, settings).receive(methods.get(path) as Method),
+          start: () => new Exchange(call, settings).receive(methods.get(path) as Method | Conversation),
         }),
     ],
   });

@@ -10,20 +10,25 @@ import { type AdvertiseOptions, addresseeOf, checkAdvertiseOptions, type Listing
 import type { Link, Plan, Readiness, Transport } from "../../port/transport.ts";
 import { type GrpcOptions, type Settings, semantics, settingsOf } from "../settings.ts";
 import { Dispatcher } from "./dispatcher.ts";
-import type { Desk } from "./exchange.ts";
+import type { Conversation, Desk, Method } from "./exchange.ts";
 import { Health } from "./health.ts";
 import { type GrpcListener, listen } from "./listener.ts";
 import { Readers } from "./readers.ts";
+import { loadReflection, reflectionMethods } from "./reflection.ts";
 
 export interface GrpcServerOptions extends GrpcOptions, AdvertiseOptions, UnreadOptions {
   /** Default: 127.0.0.1 and a free port, without TLS. */
   readonly listen?: ListenOptions | undefined;
   /** How long a request may take to arrive. Default: 60 s. */
   readonly receiveTimeoutMs?: number | undefined;
+  /** With `proto`: whether any caller may ask for its definitions. Default: if @grpc/reflection is installed. */
+  readonly reflection?: boolean | undefined;
 }
 
 const knownOptions: KnownOptions<GrpcServerOptions> = {
   listen: knownListen,
+  proto: true,
+  reflection: true,
   receiveTimeoutMs: true,
   maxMessageBytes: true,
   maxUnreadBytes: true,
@@ -44,6 +49,13 @@ export interface GrpcServer extends Transport<typeof semantics, typeof facets> {
 export function grpcServer(options: GrpcServerOptions = {}): GrpcServer {
   checkOptions("grpcServer()", options, knownOptions);
   checkAdvertiseOptions("grpcServer", options);
+  if (
+    options.reflection !== undefined &&
+    options.reflection !== false &&
+    (options.reflection !== true || !options.proto)
+  ) {
+    throw new WirepactError("invalid_config", "The reflection of grpcServer must be false, or true along with proto.");
+  }
   const receiveTimeoutMs = wholeNumber("receiveTimeoutMs", options.receiveTimeoutMs ?? 60_000, { max: maxTimerMs });
   const shared = settingsOf("grpcServer()", options);
   const settings = { ...shared, receiveTimeoutMs, arrivals: new Arrivals(options.listen, shared.maxMessageBytes) };
@@ -54,6 +66,13 @@ export function grpcServer(options: GrpcServerOptions = {}): GrpcServer {
     semantics,
     facets,
     maxMessageBytes: settings.maxMessageBytes,
+    formats: settings.definition,
+    check: ({ served }) =>
+      settings.definition?.check(
+        "serve",
+        "grpcServer",
+        served.map(({ name }) => name),
+      ) ?? [],
     get url(): string {
       if (current?.url !== undefined) return current.url;
       throw new WirepactError("not_running", "grpcServer has no url until it listens. Await its app's start() first.");
@@ -105,11 +124,13 @@ class ServerLink implements Link {
   }
 
   async listen(): Promise<void> {
-    const methods = new Map(this.#health.methods());
+    const methods = new Map<string, Method | Conversation>([...this.#health.methods(), ...this.#reflection()]);
     for (const route of this.#plan.served.flatMap(({ routes }) => routes)) {
-      methods.set(operationPath(route.operation), (exchange, request) =>
-        this.#dispatcher.dispatch(route, exchange, request),
-      );
+      const typed = this.#settings.definition?.of(route.operation);
+      methods.set(typed?.path ?? operationPath(route.operation), (exchange, request) => {
+        exchange.isTyped = typed !== undefined;
+        this.#dispatcher.dispatch(route, exchange, request);
+      });
     }
     this.#listener = await listen(this.#options.listen ?? {}, this.#settings, methods);
     this.#readiness = { state: "ready" };
@@ -117,6 +138,21 @@ class ServerLink implements Link {
     const { discovery, advertise } = this.#options;
     this.#listing = discovery?.list({ app, protocol: "grpc", logger, listenerUrl: this.#listener.url, advertise });
     await this.#listing?.listed();
+  }
+
+  #reflection(): [path: string, method: Conversation][] {
+    const { served, logger } = this.#plan;
+    const typed = served.flatMap(({ name, routes: [route] }) => {
+      const method = route && this.#settings.definition?.of(route.operation);
+      return method === undefined ? [] : { name, descriptors: method.descriptors };
+    });
+    const driver = typed.length === 0 ? undefined : loadReflection(this.#options.reflection, logger);
+    if (driver === undefined) return [];
+    return reflectionMethods(
+      driver,
+      new Set(typed.map(({ descriptors }) => descriptors)),
+      typed.map(({ name }) => name),
+    );
   }
 
   async readiness(): Promise<Readiness> {

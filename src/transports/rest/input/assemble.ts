@@ -2,15 +2,15 @@ import { isSameValue } from "../../../codec/values.ts";
 import { quote, WirepactError } from "../../../contract/errors.ts";
 import { recover } from "../../../flow/maybe.ts";
 import { decoded } from "../../../http/mounting/spelling.ts";
+import { shapeOf } from "../../kit/declared/declared.ts";
+import { anything, type Form, objectsIn } from "../../kit/declared/shape.ts";
 import type { Assemble } from "../../port/calls.ts";
 import type { Endpoint } from "../routing/router.ts";
 import { isEventGate } from "../serving/event-gate.ts";
 import { hasDates, isRecord, reviveDates } from "./dates.ts";
-import { shapeOf } from "./declared.ts";
 import { objectsFor, readMembers } from "./parameters.ts";
 import { decodeParameter, type Parameter, readQuery } from "./query.ts";
 import { standsFor } from "./readings.ts";
-import { anything, type Form, objectsIn } from "./shape.ts";
 
 /**
  * Makes a request's input from its path, query and body, by the types that its schema declares. It throws for a URL

@@ -1,5 +1,5 @@
+import { type Form, has, itemForms, memberForms, narrow, objectsIn, type Shape } from "../../kit/declared/shape.ts";
 import { misfit, readText, within } from "./readings.ts";
-import { type Form, has, itemForms, memberForms, narrow, objectsIn, type Shape } from "./shape.ts";
 
 /** A schema may make new parts without end. Past this many, it is taken to have a date somewhere. */
 const maxForms = 10_000;

@@ -1,6 +1,4 @@
 import { quote } from "../../../contract/errors.ts";
-import type { Parameter } from "./query.ts";
-import { misfit, readText, refusal, standsFor, within } from "./readings.ts";
 import {
   anyForms,
   anything,
@@ -11,7 +9,9 @@ import {
   narrow,
   type ObjectForm,
   objectsIn,
-} from "./shape.ts";
+} from "../../kit/declared/shape.ts";
+import type { Parameter } from "./query.ts";
+import { misfit, readText, refusal, standsFor, within } from "./readings.ts";
 
 const openObject: ObjectForm = { kind: "object", fields: new Map(), rest: anything };
 

@@ -1,6 +1,6 @@
 import { readDate } from "../../../codec/dates.ts";
 import { quote, WirepactError } from "../../../contract/errors.ts";
-import type { Form } from "./shape.ts";
+import type { Form } from "../../kit/declared/shape.ts";
 
 const integerText = /^[+-]?\d{1,4096}$/;
 const numberText = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;

@@ -1,0 +1,7 @@
+module.exports = (fail) => {
+  try {
+    return require("@grpc/reflection");
+  } catch (error) {
+    return fail("@grpc/reflection", error);
+  }
+};
