@@ -1,6 +1,9 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
 import { createApp } from "wirepact";
 import { durable } from "wirepact/durable";
-import { localRegistry, mesh } from "wirepact/mesh";
+import { localRegistry, type Mesh, type MeshOptions, mesh } from "wirepact/mesh";
 import { sqlite } from "wirepact/sqlite";
 import type { Receiver, Sender } from "../drivers/pipeline-roles.ts";
 import { OrderPlaced } from "../workload/contract.ts";
@@ -11,10 +14,22 @@ export interface SqliteOptions {
   readonly billing: string;
   readonly registry: string;
   readonly key: string;
+  /** The receiver's mesh is mounted in Express, and has no listener. */
+  readonly isMounted?: boolean;
 }
 
-function meshOf({ key, registry }: SqliteOptions): ReturnType<typeof mesh> {
-  return mesh({ cluster: "bench", key, registry: localRegistry(registry) });
+function meshOf({ key, registry }: SqliteOptions, more?: Partial<MeshOptions>): Mesh {
+  return mesh({ cluster: "bench", key, registry: localRegistry(registry), ...more });
+}
+
+async function mountedMeshOf(options: SqliteOptions): Promise<Mesh> {
+  const web = (await import("express")).default();
+  const server = createServer(web).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const advertise = `http://127.0.0.1:${(server.address() as AddressInfo).port}/internal`;
+  const remote = meshOf(options, { listen: false, advertise });
+  web.use(remote.handler);
+  return remote;
 }
 
 export async function sender(options: SqliteOptions): Promise<Sender> {
@@ -37,7 +52,8 @@ export async function sender(options: SqliteOptions): Promise<Sender> {
 }
 
 export async function receiver(options: SqliteOptions, handle: (order: Order) => void): Promise<Receiver> {
-  const bus = durable({ store: sqlite(options.billing), remote: meshOf(options) });
+  const remote = options.isMounted ? await mountedMeshOf(options) : meshOf(options);
+  const bus = durable({ store: sqlite(options.billing), remote });
   const app = createApp({ name: "billing" });
   app.subscribe(OrderPlaced, handle, { via: bus, group: "invoices" });
   await app.start();

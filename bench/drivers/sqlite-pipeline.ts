@@ -6,12 +6,13 @@ import type { Trial } from "../harness/trial.ts";
 import { type Entry, pipeline, type Workload } from "./pipeline.ts";
 
 /** Wirepact apps, each with its own SQLite file, joined by the mesh. */
-export function sqliteEntry(trial: Trial): Entry<SqliteOptions> {
+export function sqliteEntry(trial: Trial, isMounted = false): Entry<SqliteOptions> {
   const options: SqliteOptions = {
     shop: trial.file("shop.db"),
     billing: trial.file("billing.db"),
     registry: trial.file("cluster.db"),
     key: randomBytes(32).toString("hex"),
+    isMounted,
   };
   const commits = (): number =>
     readdirSync(trial.file("."))
@@ -20,8 +21,8 @@ export function sqliteEntry(trial: Trial): Entry<SqliteOptions> {
   return { contender: "contenders/wirepact-sqlite.ts", options, commits };
 }
 
-export function sqlitePipeline(workload: Workload): Side {
-  return (trial) => pipeline(trial, workload, sqliteEntry(trial));
+export function sqlitePipeline(workload: Workload, { isMounted = false } = {}): Side {
+  return (trial) => pipeline(trial, workload, sqliteEntry(trial, isMounted));
 }
 
 /** The third 32-bit word of the WAL index, `iChange`, counts the commits that wrote. It is in native byte order. */

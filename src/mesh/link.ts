@@ -4,12 +4,14 @@ import type { RemoteHost, RemoteLink, RemoteMessage, SendResult } from "../durab
 import { Outage } from "../flow/loop.ts";
 import { HttpClient } from "../http/client.ts";
 import { type Listener, type ListenOptions, listen } from "../http/listener.ts";
+import { NodeMount } from "../http/mounting/mounts.ts";
 import type { Readiness } from "../transports/port/transport.ts";
-import { advertisedUrl } from "./joining/advertised-url.ts";
+import { meshUrl } from "./joining/advertised-url.ts";
 import type { Membership } from "./joining/membership.ts";
 import { Presence } from "./joining/presence.ts";
 import { asking } from "./peers.ts";
-import { receiver } from "./receiver.ts";
+import { Receiver } from "./receiving/receiver.ts";
+import type { Reception } from "./receiving/reception.ts";
 import type { Registry, RegistrySession } from "./registry.ts";
 import { Sender } from "./sending/sender.ts";
 import { type Keyring, Tokens } from "./token.ts";
@@ -18,11 +20,19 @@ export interface Settings {
   readonly cluster: string;
   readonly keys: Keyring;
   readonly registry: Registry;
-  readonly listen: ListenOptions;
+  readonly listen: ListenOptions | undefined;
   readonly advertise: string | undefined;
   readonly tls: SecureContextOptions | undefined;
   readonly replaceStore: string | undefined;
   readonly announceIntervalMs: number;
+}
+
+/** What a link needs of its `mesh()`. */
+export interface Owner {
+  readonly reception: Reception;
+  isMounted(): boolean;
+  /** It may refuse a start by throwing. */
+  onStart(): void;
 }
 
 /** What a link holds between `start` and `close`. A start that fails leaves it part filled. */
@@ -30,6 +40,7 @@ interface Run {
   session?: RegistrySession;
   client?: HttpClient;
   sender?: Sender;
+  receiver?: Receiver;
   listener?: Listener;
   presence?: Presence;
   url?: string;
@@ -39,14 +50,13 @@ interface Run {
 export class MeshLink implements RemoteLink {
   readonly #settings: Settings;
   readonly #host: RemoteHost;
-  readonly #onStart: () => void;
+  readonly #owner: Owner;
   #run: Run | undefined;
 
-  /** `onStart` may refuse a start by throwing. */
-  constructor(settings: Settings, host: RemoteHost, onStart: () => void) {
+  constructor(settings: Settings, host: RemoteHost, owner: Owner) {
     this.#settings = settings;
     this.#host = host;
-    this.#onStart = onStart;
+    this.#owner = owner;
   }
 
   get isOpen(): boolean {
@@ -58,7 +68,7 @@ export class MeshLink implements RemoteLink {
   }
 
   async start(): Promise<void> {
-    this.#onStart();
+    this.#owner.onStart();
     const settings = this.#settings;
     const { cluster, registry } = settings;
     const host = this.#host;
@@ -76,11 +86,18 @@ export class MeshLink implements RemoteLink {
       storeOutage: new Outage("The mesh's use of the store", host.logger),
     };
     run.sender = new Sender(membership, tokens, client);
-    const handler = receiver(membership, tokens, settings.listen, () => run.presence);
-    run.listener = await listen("The mesh", settings.listen, handler);
-    if (run.drained !== undefined) return run.listener.drain(AbortSignal.abort());
-    run.url = advertisedUrl(run.listener.url, settings.advertise, registry);
+    const { reception } = this.#owner;
+    run.receiver = new Receiver(membership, tokens, settings.listen);
+    reception.receiver = run.receiver;
+    if (settings.listen !== undefined) {
+      run.listener = await listen("The mesh", settings.listen, (request, response) =>
+        reception.accept(new NodeMount(request, response)),
+      );
+      if (run.drained !== undefined) return run.listener.drain(AbortSignal.abort());
+    }
+    run.url = meshUrl(run.listener?.url, settings.advertise, registry);
     run.presence = new Presence(membership, { ...settings, url: run.url });
+    run.receiver.desk = run.presence;
     await run.presence.join();
   }
 
@@ -104,7 +121,10 @@ export class MeshLink implements RemoteLink {
 
   readiness(): Readiness {
     const { presence, drained } = this.#run ?? {};
-    if (presence?.isReady && drained === undefined) return { state: "ready" };
+    if (presence?.isReady && drained === undefined) {
+      const isServed = this.#settings.listen !== undefined || this.#owner.isMounted();
+      return isServed ? { state: "ready" } : { state: "not-ready", detail: unmounted };
+    }
     const detail = presence === undefined || drained !== undefined ? notRunning : unchecked;
     return { state: "not-ready", detail: presence?.conflict?.message ?? detail };
   }
@@ -112,7 +132,9 @@ export class MeshLink implements RemoteLink {
   async drain(deadline: AbortSignal): Promise<void> {
     const run = this.#run;
     if (run === undefined) return;
-    run.drained ??= Promise.resolve(run.presence?.withdraw(deadline)).then(() => run.listener?.drain(deadline));
+    run.drained ??= Promise.resolve(run.presence?.withdraw(deadline)).then(async () => {
+      await Promise.all([run.receiver?.drain(deadline), run.listener?.drain(deadline)]);
+    });
     await run.drained;
   }
 
@@ -126,4 +148,5 @@ export class MeshLink implements RemoteLink {
 }
 
 const notRunning = "The mesh is not running.";
+const unmounted = "The mesh has listen: false, and is not mounted. Mount its handler in the app's server.";
 const unchecked = "The mesh does not yet know whether the app's other processes share this store.";

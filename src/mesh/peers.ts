@@ -18,15 +18,17 @@ export interface Question {
   readonly path: string;
   readonly note: object;
   readonly timeoutMs: number;
+  /** Ends its connection, so that the next question may reach another replica at the same address. */
+  readonly isLast?: boolean;
 }
 
 /** Puts one question, in JSON, to one process. It believes only what that app has signed, and never rejects. */
 export type Ask = (question: Question, signal: AbortSignal) => Promise<Reply>;
 
 export function asking(client: HttpClient, tokens: Tokens): Ask {
-  return async ({ app, url, path, note, timeoutMs }, signal) => {
+  return async ({ app, url, path, note, timeoutMs, isLast }, signal) => {
     const body = Buffer.from(JSON.stringify(note));
-    const request = { path, type: jsonType, body, timeoutMs, maxResponseBytes: maxNoteBytes };
+    const request = { path, type: jsonType, body, timeoutMs, isLast, maxResponseBytes: maxNoteBytes };
     const { ticket, outcome } = await post({ client, tokens, destination: app, url, signal }, request);
     if (outcome.kind !== "response") return { kind: outcome.kind === "unsent" ? "absent" : "silent" };
     const { status, headers } = outcome;

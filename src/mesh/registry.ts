@@ -22,7 +22,7 @@ export interface Instance {
   readonly id: string;
   readonly app: string;
   readonly protocol: Protocol;
-  /** A scheme, a host and a port. */
+  /** A scheme, a host and a port. For the mesh, a path may follow, which the registry must keep. */
   readonly url: string;
   /** For how long it is live after it registers or sends a heartbeat. */
   readonly ttlMs: number;

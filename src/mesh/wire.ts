@@ -13,6 +13,10 @@ export const jsonType = "application/json";
 export const protobufType = "application/x-protobuf";
 export const signatureHeader = "wirepact-signature";
 
+/** Both ends give it, since a parser may refuse a request before the receiver sees it. */
+export const mountRemedy =
+  'Mount the mesh\'s handler before any body parser. In Fastify, that is addHook("onRequest", handler).';
+
 /** Room for a message's id, event name, TTL and framing. */
 const messageOverheadBytes = 512;
 const maxReasonLength = 500;

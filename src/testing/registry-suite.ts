@@ -139,8 +139,8 @@ const catalogScenarios: Scenarios = {
     assert.equal(Math.max(...(await Promise.all(counts))), 2);
   },
 
-  async "an endpoint keeps its scheme, host and port"({ one, signal }) {
-    const urls = ["http://[fd00::5]:7001", "https://shop.internal:7002"];
+  async "an endpoint keeps its scheme, host, port and path"({ one, signal }) {
+    const urls = ["http://[fd00::5]:7001", "https://shop.internal:7002", "https://shop.internal:7002/Apps/shop"];
     for (const url of urls) await one.register(instance("shop", 0, { url }), signal);
     assert.deepEqual((await one.endpoints("shop", "mesh", signal)).toSorted(), urls);
   },

@@ -31,11 +31,12 @@ export function testCluster() {
     registry,
     remote,
     /** Starts a mesh with nothing behind it but a host that records. */
-    async join(appOrHost, options = {}) {
+    async join(appOrHost, options = {}, beforeStart = (_remote) => {}) {
       const host = typeof appOrHost === "string" ? new RecordingHost(appOrHost) : appOrHost;
       const logger = recordingLogger();
       host.logger = logger;
       const value = remote(options);
+      beforeStart(value);
       const link = value.link(host);
       onTestFinished(() => link.close());
       await link.start().catch(async (error) => {
@@ -43,7 +44,15 @@ export function testCluster() {
         throw error;
       });
       const send = (destination, ...messages) => link.send(destination, messages, never);
-      return { host, link, send, url: value.url, logs: logger.lines, ids: () => host.received.map(({ id }) => id) };
+      return {
+        host,
+        link,
+        remote: value,
+        send,
+        url: value.url,
+        logs: logger.lines,
+        ids: () => host.received.map(({ id }) => id),
+      };
     },
     list: (app, url) => session.register({ id: `${app} ${url}`, app, protocol: "mesh", url, ttlMs: 60_000 }, never),
     endpoints: (app) => session.endpoints(app, "mesh", never),

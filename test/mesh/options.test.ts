@@ -16,6 +16,9 @@ test.each([
   [{ key: [key, new Uint8Array(31)] }, /has 31 bytes/],
   [{ registry: undefined }, /needs a registry/],
   [{ listen: 7000 }, /listen must be an object/],
+  ...[undefined, "", "10.0.0.5:3000", "http://shop.test:0", "http://shop.test:undefined", "http://me:pw@shop.test"].map(
+    (advertise) => [{ listen: false, advertise }, /listen: false, so it needs advertise/],
+  ),
   [{ announceIntervalMs: 0 }, /announceIntervalMs/],
 ])("mesh() refuses %j", (options, words) => {
   expect(() => testCluster().remote(options)).toThrow(invalid(words));
@@ -32,7 +35,8 @@ test.each([
   [{ listen: { tls: { key: "key.pem", cert: "cert.pem" } } }, /not as paths/],
   [{ advertise: "" }, /advertise/],
   [{ advertise: "ftp://billing.test" }, /advertise/],
-  [{ advertise: "http://billing.test/mesh" }, /no path/],
+  [{ advertise: "http://billing.test/?a=1" }, /no password or query/],
+  [{ advertise: "billing.test/internal" }, /or a URL/],
   [{ advertise: "http://me:s3cret@billing.test" }, /^(?!.*s3cret).*password/],
 ])("a start is refused for %j", async (options, words) => {
   await expect(testCluster().join("shop", options)).rejects.toEqual(invalid(words));

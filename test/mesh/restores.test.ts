@@ -11,7 +11,7 @@ import { recordingLogger, testApp } from "../support/apps.ts";
 import { databaseAt, query } from "../support/databases.ts";
 import { scratch } from "../support/scratch.ts";
 import { backends, postgresUrl } from "../support/stores.ts";
-import { key, warningsOf } from "./cluster.ts";
+import { key, never, warningsOf } from "./cluster.ts";
 
 const Placed = event("orders.placed", z.number());
 const [onSqlite, onPostgres] = backends;
@@ -163,4 +163,14 @@ describe.each([
     expect(starts.map(({ reason }) => reason?.code).toSorted()).toEqual(["conflict", undefined]);
     await expectDelivery(await shop(), starts.find(({ value }) => value).value);
   });
+});
+
+test("Consul hides an address with a path from the query of 0.1.0, which would post to it without the path", async () => {
+  const session = consul({ url: agent.url }).open("paths");
+  onTestFinished(() => session.close());
+  for (const [id, url] of Object.entries({ bare: "http://127.0.0.1:7001", path: "http://127.0.0.1:7002/in" })) {
+    await session.register({ id, app: "mounted", protocol: "mesh", url, ttlMs: 10_000 }, never);
+  }
+  const answer = await fetch(`${agent.url}/v1/health/service/mounted?passing=true&tag=wirepact-mesh`);
+  expect(await answer.json()).toMatchObject([{ Service: { Port: 7001 } }]);
 });

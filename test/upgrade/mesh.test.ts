@@ -1,4 +1,6 @@
-import { expect, test } from "vitest";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { expect, onTestFinished, test } from "vitest";
 import { numbered, perKey, range } from "../durable/events.ts";
 import { scratch } from "../support/scratch.ts";
 import { backends, postgresUrl } from "../support/stores.ts";
@@ -58,4 +60,27 @@ test.each([
   await until(owed).toEqual(["ended", "kept"]);
   await (await subscriber({ ...billing, groups: { kept: {} } })).retire("ended");
   await until(owed).toEqual(["kept"]);
+});
+
+test("a released app holds for a mounted mesh whose address has a path, and delivers to one with none", async () => {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  onTestFinished(() => void server.close().closeAllConnections());
+  const registry = { path: scratch()("cluster.db") };
+  const settingsOf = async (name) => ({ name, registry, database: (await sqlite.database()).description });
+  const settings = await settingsOf("billing");
+  const billingAt = (path) =>
+    current({
+      ...settings,
+      groups: { placed: {} },
+      mesh: { listen: false, advertise: `http://127.0.0.1:${server.address().port}${path}` },
+      mount: ({ handler }) => server.removeAllListeners("request").on("request", handler),
+    });
+  const hidden = await billingAt("/internal");
+  const shop = await released({ ...(await settingsOf("shop")), publishes: { placed: {} } });
+  await shop.publish("placed", values[0]);
+  await until(async () => (await shop.status()).destinations[0]?.heldBecause).toMatch(/no live instance/);
+  await hidden.stop();
+  const billing = await billingAt("/");
+  await until(async () => (await billing.seen()).placed).toHaveLength(1);
 });

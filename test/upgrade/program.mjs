@@ -24,7 +24,9 @@ export function program(wirepact, settings) {
       cluster: "test",
       key: "0123456789abcdef0123456789abcdef",
       registry: registry.path ? wirepact.localRegistry(registry.path) : wirepact.postgresRegistry(registry.url),
+      ...settings.mesh,
     });
+  settings.mount?.(remote);
   const via = wirepact.durable({
     store: stalls ? stalled(store, stalls, (group) => seen[group] && groups[group].isLast) : store,
     remote: losesAnswers ? withoutAnswers(remote) : remote,

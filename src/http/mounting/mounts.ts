@@ -52,17 +52,19 @@ interface HonoContext {
   readonly req: { readonly routePath: string; arrayBuffer(): Promise<ArrayBuffer> };
 }
 
-/** A request listener for node:http, a middleware for Express and Hono, and a route handler for Fastify. */
+/** A request listener for node:http, a middleware for Express and Hono, and a route handler or hook for Fastify. */
 export interface MountHandler {
   (context: HonoContext, next: () => Promise<void>): Promise<Response | undefined>;
-  (request: FastifyRequest, reply: FastifyReply): void;
+  (request: FastifyRequest, reply: FastifyReply, done?: () => void): void;
+  /** No call resolves to this. For its Hono form, the types of `addHook` take the handler to be an async hook. */
+  (request: FastifyRequest, reply: FastifyReply): Promise<unknown>;
   (request: IncomingMessage, response: ServerResponse, next?: () => void): void;
 }
 
 export function handlerOf(accept: (mount: Mount) => void): MountHandler {
   const handler = (first: unknown, second: unknown, next?: () => void): unknown => {
     if (typeof second === "function") return throughHono(first as HonoContext, second as () => Promise<void>, accept);
-    if ("raw" in (second as object)) return accept(fastifyMount(first as FastifyRequest, second as FastifyReply));
+    if ("raw" in (second as object)) return accept(fastifyMount(first as FastifyRequest, second as FastifyReply, next));
     return accept(new NodeMount(first as ExpressRequest, second as ServerResponse, next));
   };
   return handler as MountHandler;
@@ -100,12 +102,12 @@ export class NodeMount implements Mount {
   }
 }
 
-function fastifyMount(request: FastifyRequest, reply: FastifyReply): Mount {
+function fastifyMount(request: FastifyRequest, reply: FastifyReply, done: (() => void) | undefined): Mount {
   return {
     request: request.raw,
     response: reply.raw,
     target: request.raw.url ?? "/",
-    pass: () => reply.callNotFound(),
+    pass: done ?? (() => reply.callNotFound()),
     prefix: () => declaredPrefix(request.routeOptions.url),
     parsedBody: () => bodyFromParser(request.raw, request.body),
     send(status, headers, body): void {

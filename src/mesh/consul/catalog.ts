@@ -1,5 +1,5 @@
 import { quote } from "../../contract/errors.ts";
-import { isLoopback, urlHost } from "../../http/addresses.ts";
+import { isLoopback, splitBaseUrl, urlHost } from "../../http/addresses.ts";
 import type { Instance, Protocol } from "../registry.ts";
 import type { Agent, Answer, Question } from "./agent.ts";
 
@@ -13,12 +13,14 @@ interface HealthEntry {
     /** Empty when it is the node's. */
     readonly Address: string;
     readonly Port: number;
+    readonly Tags?: readonly string[] | null;
     readonly Meta?: Readonly<Record<string, string>> | null;
   };
 }
 
 const clusterMeta = "wirepact-cluster";
 const schemeMeta = "wirepact-scheme";
+const pathMeta = "wirepact-path";
 
 /** A cluster's instances, as services of the agent with a TTL check each. */
 export class Catalog {
@@ -35,13 +37,14 @@ export class Catalog {
     const { protocol, hostname, port } = new URL(instance.url);
     if (isLoopback(hostname)) await this.#checkOneMachine(instance, signal);
     const scheme = protocol.slice(0, -1);
+    const { root } = splitBaseUrl(instance.url);
     const service = {
       ID: serviceIdOf(instance),
       Name: instance.app,
-      Tags: [tagOf(instance.protocol)],
+      Tags: [tagOf(instance.protocol, root)],
       Address: hostname.replace(/^\[|\]$/g, ""),
       Port: Number(port || (scheme === "https" ? 443 : 80)),
-      Meta: { [clusterMeta]: this.#cluster, [schemeMeta]: scheme },
+      Meta: { [clusterMeta]: this.#cluster, [schemeMeta]: scheme, ...(root === "" ? {} : { [pathMeta]: root }) },
       Check: {
         CheckID: checkIdOf(instance),
         Name: "Wirepact heartbeat",
@@ -65,14 +68,16 @@ export class Catalog {
   }
 
   async endpoints(app: string, protocol: Protocol, signal: AbortSignal): Promise<readonly string[]> {
-    const path = `/v1/health/service/${encodeURIComponent(app)}?passing=true&tag=${tagOf(protocol)}`;
+    const path = `/v1/health/service/${encodeURIComponent(app)}?passing=true`;
     const needs = `read access to the service "${app}" and to its nodes`;
     const answer = await this.#agent.ask({ method: "GET", path, needs }, signal);
     return this.#agent
       .listIn<HealthEntry>(answer)
       .filter(({ Service }) => Service.Meta?.[clusterMeta] === this.#cluster)
-      .map(({ Node, Service }) => {
-        return `${Service.Meta?.[schemeMeta] ?? "http"}://${urlHost(Service.Address || Node.Address)}:${Service.Port}`;
+      .flatMap(({ Node, Service: { Address, Port, Tags, Meta } }) => {
+        const root = Meta?.[pathMeta] ?? "";
+        if (!Tags?.includes(tagOf(protocol, root))) return [];
+        return `${Meta?.[schemeMeta] ?? "http"}://${urlHost(Address || Node.Address)}:${Port}${root}`;
       });
   }
 
@@ -92,8 +97,9 @@ export class Catalog {
   }
 }
 
-function tagOf(protocol: Protocol): string {
-  return `wirepact-${protocol}`;
+/** An address with a path has a tag of its own, so that a peer which reads no path holds, and posts nowhere else. */
+function tagOf(protocol: Protocol, root: string): string {
+  return root === "" ? `wirepact-${protocol}` : `wirepact-${protocol}-path`;
 }
 
 /** Consul's default id is the service's name, under which replicas on one agent would replace each other. */

@@ -1,6 +1,6 @@
 import { WirepactError } from "../../contract/errors.ts";
 import { Loop } from "../../flow/loop.ts";
-import { bareOrigin } from "../../http/addresses.ts";
+import { baseUrl } from "../../http/addresses.ts";
 import { bounded } from "../bounded.ts";
 import { usable } from "../sending/resolver.ts";
 import { comparePath } from "../wire.ts";
@@ -28,6 +28,8 @@ type Finding = "shares" | "clear" | "silent" | "outranks";
 
 const askMs = 1000;
 const retryMs = 250;
+/** The most questions that one check puts to this process's own address. */
+const maxOwnAsks = 8;
 /** When the registry is back, every running process is listed again within this long. */
 const relistMs = 1500;
 
@@ -38,6 +40,9 @@ const relistMs = 1500;
  * It is listed before it looks for them, so of two that start together at least one finds the other. One that is asked
  * by a process that outranks it asks back, and only an asker ever refuses itself. A refusal outlasts the rival, since
  * a copy must not take over when the real app restarts. It ends only if that rival turns out to share the store.
+ *
+ * Replicas behind a load balancer, or in node:cluster, have one address, and a question reaches any of them. So that
+ * address is asked several times in every check, and is never cleared or asked back.
  */
 export class CopyGuard {
   readonly #membership: Membership;
@@ -47,7 +52,7 @@ export class CopyGuard {
   /** Addresses that need not be asked again, unless they ask first. */
   readonly #cleared = new Set<string>();
   readonly #askers = new Set<string>();
-  #rival: { readonly url: string; readonly conflict: WirepactError } | undefined;
+  #rival: { readonly url: string; readonly instance: string; readonly conflict: WirepactError } | undefined;
   #hasStarted = false;
   /** `presumed`: the registry is down, and no process at a remembered address objects. */
   #trust: "none" | "presumed" | "admitted" = "none";
@@ -105,7 +110,7 @@ export class CopyGuard {
     if (asker === undefined) return undefined;
     const hasInstance = await this.#membership.host.hasInstance(asker.instance);
     const own = this.#standing();
-    if (outranks(asker, own)) {
+    if (asker.url !== own.url && outranks(asker, own)) {
       this.#askers.add(asker.url);
       this.#loop.wake();
     }
@@ -142,8 +147,13 @@ export class CopyGuard {
   async #others(isListed: boolean, stopping: AbortSignal): Promise<string[]> {
     const { session, host } = this.#membership;
     let urls = (await fromStore(this.#membership, this, () => host.recallEndpoints(host.app)))?.value ?? [];
+    const own = this.#options.url;
+    let sharers = 0;
     if (isListed) {
-      const listed = usable(await bounded(stopping, (signal) => session.endpoints(host.app, "mesh", signal)));
+      const entries = await bounded(stopping, (signal) => session.endpoints(host.app, "mesh", signal));
+      // A refused process is not listed itself.
+      sharers = entries.filter((url) => url === own).length - (this.#rival === undefined ? 1 : 0);
+      const listed = usable(entries);
       if (listed.join() !== urls.join()) {
         await fromStore(this.#membership, this, () => host.rememberEndpoints(host.app, listed));
       }
@@ -152,8 +162,8 @@ export class CopyGuard {
     for (const url of this.#cleared) if (!urls.includes(url)) this.#cleared.delete(url);
     const others = new Set([...urls.filter((url) => !this.#cleared.has(url)), ...this.#askers]);
     this.#askers.clear();
-    others.delete(this.#options.url);
-    return [...others];
+    others.delete(own);
+    return [...others, ...Array<string>(sharers > 0 ? Math.min(2 * (sharers + 1), maxOwnAsks) : 0).fill(own)];
   }
 
   async #compare(url: string, signal: AbortSignal): Promise<Finding> {
@@ -161,23 +171,25 @@ export class CopyGuard {
     const own = this.#standing();
     // Only an instance that this store has both before and after the question can be missed by another's.
     if (!(await host.hasInstance(own.instance))) return "silent";
-    const reply = await ask({ app: host.app, url, path: comparePath, note: own, timeoutMs: askMs }, signal);
+    const isShared = url === own.url;
+    const question = { app: host.app, url, path: comparePath, note: own, timeoutMs: askMs, isLast: isShared };
+    const reply = await ask(question, signal);
     if (reply.kind === "silent") return "silent";
     if (reply.kind === "unversed") this.#cleared.add(url);
     if (reply.kind !== "answered") return "clear";
     const other = standingOf(reply.value);
-    if (other === undefined) return "clear";
+    if (other === undefined || other.instance === own.instance) return "clear";
     if (!outranks(other, own)) {
       this.#cleared.add(url);
       return "clear";
     }
     if ((reply.value as { hasInstance?: unknown }).hasInstance === true) {
       this.#cleared.add(url);
-      if (this.#rival?.url === url) this.#rival = undefined;
+      if (isShared ? this.#rival?.instance === other.instance : this.#rival?.url === url) this.#rival = undefined;
       return other.state === "running" ? "shares" : "clear";
     }
     if (!(await host.hasInstance(own.instance))) return "silent";
-    this.#rival ??= { url, conflict: this.#conflictWith(url) };
+    this.#rival ??= { url, instance: other.instance, conflict: this.#conflictWith(url) };
     return "outranks";
   }
 
@@ -223,7 +235,7 @@ function standingOf(note: unknown): Standing | undefined {
   const { store, instance, url, state, startedAt } = (note ?? {}) as Standing;
   const isSound =
     [store, instance, url, state].every((text) => typeof text === "string" && /^[!-~]{1,300}$/.test(text)) &&
-    bareOrigin(url) !== undefined &&
+    baseUrl(url) !== undefined &&
     Object.hasOwn(ranks, state) &&
     Number.isFinite(startedAt);
   return isSound ? { store, instance, url, state, startedAt } : undefined;

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { WirepactError } from "../../contract/errors.ts";
 import { Wakeup } from "../../flow/waiting.ts";
-import type { Desk } from "../receiver.ts";
+import type { Desk } from "../receiving/receiver.ts";
 import { Advertiser, instanceTtlMs } from "./advertiser.ts";
 import { Announcer } from "./announcer.ts";
 import { CopyGuard } from "./copy-guard.ts";

@@ -1,6 +1,7 @@
 import { messageOf } from "../../contract/errors.ts";
 import type { Receipt, RemoteMessage } from "../../durable/ports/remote.ts";
 import { isTargeted } from "../../durable/ports/target.ts";
+import { splitBaseUrl } from "../../http/addresses.ts";
 import type { HttpClient, HttpFailure, HttpOutcome, HttpResponse } from "../../http/client.ts";
 import { type Refusal, refusals, type Ticket, type Tokens } from "../token.ts";
 import {
@@ -11,6 +12,7 @@ import {
   encodeBatch,
   jsonOf,
   maxAnswerBytes,
+  mountRemedy,
   protobufType,
   signatureHeader,
 } from "../wire.ts";
@@ -22,6 +24,8 @@ export interface Setback {
   readonly needsOperator: boolean;
   /** A TLS peer closed without a word. A crash looks like that, and so does the refusal of a client certificate. */
   readonly isHangUp?: boolean;
+  /** Something in front of the destination refused the size. Smaller batches may pass, but its word rejects nothing. */
+  readonly isOverLimit?: boolean;
 }
 
 export type Attempt =
@@ -47,20 +51,24 @@ interface Request {
   readonly body: Uint8Array;
   readonly timeoutMs: number;
   readonly maxResponseBytes: number;
+  /** Ends its connection, so that the next request may reach another replica at the same address. */
+  readonly isLast?: boolean | undefined;
 }
 
 /** Sends one request under a token of its own. The ticket tells whether an answer is the destination's. */
 export async function post(
   route: Route,
-  { type, ...request }: Request,
+  { type, path, isLast, ...request }: Request,
 ): Promise<{ ticket: Ticket; outcome: HttpOutcome }> {
   const ticket = route.tokens.issue(route.destination, request.body);
   const headers = { authorization: `Bearer ${ticket.token}`, "content-type": type };
+  const { origin, root } = splitBaseUrl(route.url);
   const outcome = await route.client.send({
     ...request,
-    origin: route.url,
+    origin,
+    path: root + path,
     method: "POST",
-    headers,
+    headers: isLast ? { ...headers, connection: "close" } : headers,
     cancel: route.signal,
   });
   return { ticket, outcome };
@@ -105,14 +113,29 @@ function failed({ url }: Route, { kind, error }: HttpFailure): Setback {
 
 function unsigned({ url, destination }: Route, { status, body }: HttpResponse): Setback {
   if (status !== 401) {
-    const reason = `${url} answered ${status} without the signature of app "${destination}", so nothing is acked.`;
+    const reason = `${url} answered ${status} without the signature of app "${destination}", so nothing is acked.${hintFor(status, body)}`;
     // A proxy answers 502 to 504 for a peer that is down.
-    return { kind: "unknown", reason, needsOperator: status < 502 };
+    return { kind: "unknown", reason, needsOperator: status < 502, isOverLimit: status === 413 };
   }
   const cause = memberOf(body, "cause") ?? "";
-  const why = Object.hasOwn(refusals, cause) ? refusals[cause as Refusal] : "It gave no known cause.";
+  const why = Object.hasOwn(refusals, cause) ? refusals[cause as Refusal] : `It gave no known cause.${guarded}`;
   const reason = `${url} refused the token (401). ${why}`;
   return { kind: "held", reason, needsOperator: cause !== "wrong_destination" };
+}
+
+const guarded = " A login or another guard may stand before the mesh. Mount its handler first, or exempt its path.";
+const misplaced = " Check that its advertise leads to where the mesh's handler is mounted, before any catch-all route.";
+
+/** What most likely answered in the mesh's place. Nothing of the answer is quoted, since anyone may have written it. */
+function hintFor(status: number, body: Buffer): string {
+  if (status < 300) return ` Another route or page answered.${misplaced}`;
+  if (status < 400)
+    return ` It is a redirect, which is never followed. Check the scheme and path of its advertise.${guarded}`;
+  if (status === 403) return guarded;
+  if (status === 404 || status === 405) return ` The mesh is not at that path.${misplaced}`;
+  if (status === 413) return ` A proxy or a body parser refused the size. Raise its limit. ${mountRemedy}`;
+  if (status === 400 || status === 415) return ` A body parser may have refused ${protobufType}. ${mountRemedy}`;
+  return memberOf(body, "cause") === "not_receiving" ? " The app has not started." : "";
 }
 
 function memberOf(body: Buffer, name: "cause" | "message"): string | undefined {

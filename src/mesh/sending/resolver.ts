@@ -3,7 +3,7 @@ import { messageOf } from "../../contract/errors.ts";
 import type { RemoteHost } from "../../durable/ports/remote.ts";
 import type { Outage } from "../../flow/loop.ts";
 import { Wakeup } from "../../flow/waiting.ts";
-import { bareOrigin } from "../../http/addresses.ts";
+import { bareOrigin, baseUrl } from "../../http/addresses.ts";
 import { bounded, registryTimeoutMs } from "../bounded.ts";
 import type { Protocol, RegistrySession } from "../registry.ts";
 
@@ -97,7 +97,8 @@ export class Resolver {
     const { session, protocol, memory, outage } = this.#options;
     entry.refreshBeganAt = performance.now();
     try {
-      const urls = usable(await bounded(this.#closing.signal, (signal) => session.endpoints(app, protocol, signal)));
+      const listed = await bounded(this.#closing.signal, (signal) => session.endpoints(app, protocol, signal));
+      const urls = usable(listed, protocol);
       if (urls.length > 0 || performance.now() > entry.faultAt + recoveryMs) entry.urls = urls;
       // An instance that has left and comes back at the same address has a clean record.
       for (const url of entry.shunnedUntil.keys()) if (!entry.urls.includes(url)) entry.shunnedUntil.delete(url);
@@ -141,6 +142,7 @@ export class Resolver {
   }
 }
 
-export function usable(urls: readonly string[]): string[] {
-  return [...new Set(urls.flatMap((url) => bareOrigin(url) ?? []))].sort();
+export function usable(urls: readonly string[], protocol: Protocol = "mesh"): string[] {
+  const addressOf = protocol === "mesh" ? baseUrl : bareOrigin;
+  return [...new Set(urls.flatMap((url) => addressOf(url) ?? []))].sort();
 }

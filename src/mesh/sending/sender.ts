@@ -79,12 +79,15 @@ async function sendInParts(
   giveUpAt: number,
 ): Promise<Exclude<Attempt, { kind: "too-large" }>> {
   const whole = await attempt(route, messages);
-  if (whole.kind !== "too-large") return whole;
-  if (messages.length === 1) return { kind: "answered", receipt: [whole.reason] };
-  if (performance.now() > giveUpAt) return { kind: "held", reason: whole.reason, needsOperator: true };
+  if (whole.kind === "answered") return whole;
+  const isLate = performance.now() > giveUpAt;
+  if (whole.kind === "too-large") {
+    if (messages.length === 1) return { kind: "answered", receipt: [whole.reason] };
+    if (isLate) return { kind: "held", reason: whole.reason, needsOperator: true };
+  } else if (!whole.isOverLimit || messages.length === 1 || isLate) return whole;
   const middle = messages.length >> 1;
   const first = await sendInParts(route, messages.slice(0, middle), giveUpAt);
-  if (first.kind !== "answered") return first;
+  if (first.kind !== "answered") return whole.kind === "unknown" ? { ...first, kind: "unknown" } : first;
   const second = await sendInParts(route, messages.slice(middle), giveUpAt);
   // The first half is stored, so it is no longer true that nothing is.
   if (second.kind !== "answered") return { ...second, kind: "unknown" };
