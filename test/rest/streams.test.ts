@@ -164,6 +164,30 @@ test("curl reads a route, and the last event says how the stream ended", async (
   expect(await send(`${url}/count/two`)).toMatchObject({ status: 400 });
 });
 
+test("a server that is starting, full or stopping interrupts EventSource, which would give up at a 503", async () => {
+  const origin = "https://shop.example";
+  const { app, http } = feed({ cors: { origins: [origin] } }, { maxStreams: 1 });
+  const url = await hosted(http.handler);
+  const ask = (accept, path = "/count/1") => fetch(url + path, { headers: { accept, origin } });
+  async function expectRefusal(reason) {
+    const response = await ask("text/event-stream");
+    expect([response.status, Object.fromEntries(response.headers)]).toMatchObject([
+      200,
+      { "content-type": "text/event-stream", "access-control-allow-origin": origin },
+    ]);
+    expect(await response.text()).toMatch(new RegExp(`^event: interrupted\ndata: {.*${reason}.*}\n\n$`));
+    expect((await ask("*/*")).status).toBe(503);
+  }
+  await expectRefusal("starting or stopping");
+  await app.start();
+  expect((await ask("text/event-stream", "/count/0?last=refused")).status).toBe(410);
+  const open = await ask("text/event-stream", "/count/1?last=wait");
+  await expectRefusal("maxStreams");
+  await app.stop({ timeoutMs: 20 });
+  expect(await open.text()).toContain("data: 1\n\nevent: interrupted");
+  await expectRefusal("starting or stopping");
+});
+
 test("HEAD gets a stream's headers, and leaves nothing running", async () => {
   const { url } = await runningFeed({}, { maxStreams: 1 });
   expect((await send(`${url}/count/1?last=wait`, { method: "HEAD" })).headers).toMatchObject({

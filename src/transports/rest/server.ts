@@ -79,7 +79,8 @@ export function restServer<Streams extends boolean = false>(
   }
   const basePath = basePathOf(options.basePath ?? "");
   const maxMessageBytes = messageBytesOf(options.maxMessageBytes);
-  const reception = new Reception(basePath, options.cors === undefined ? undefined : new Cors(options.cors));
+  const cors = options.cors === undefined ? undefined : new Cors(options.cors);
+  const reception = new Reception(basePath, cors, semantics.nativeStreaming);
   let handler: MountHandler | undefined;
   const owner: Owner = {
     listen,
@@ -87,7 +88,6 @@ export function restServer<Streams extends boolean = false>(
     advertise,
     maxMessageBytes,
     unreadLimits: unreadLimitsOf(options, maxMessageBytes),
-    hasStreams: semantics.nativeStreaming,
     heartbeatMs: wholeNumber("heartbeatMs", options.heartbeatMs ?? defaultHeartbeatMs, heartbeatRange),
     contentType: codec?.contentType,
     isMounted: () => handler !== undefined,

@@ -6,7 +6,8 @@ import { batchHeader } from "../../kit/batching/protocol.ts";
 import { addresseeHeader, misdirected } from "../../port/discovery.ts";
 import type { Headers } from "../../port/message.ts";
 import { callerHeader, notRunHeader } from "../protocol.ts";
-import { Exchange, sendProblem } from "../serving/exchange.ts";
+import { Exchange, sendInterruption, sendProblem } from "../serving/exchange.ts";
+import { isEventSource } from "../serving/request-headers.ts";
 import type { ServerLink } from "../serving/server-link.ts";
 import { type Cors, preflightHeaders } from "./cors.ts";
 import type { Endpoint } from "./router.ts";
@@ -32,8 +33,10 @@ export class Reception {
   link: ServerLink | undefined;
   readonly #base: readonly string[];
   readonly #cors: Cors | undefined;
+  readonly #hasStreams: boolean;
 
-  constructor(basePath: string, cors: Cors | undefined) {
+  constructor(basePath: string, cors: Cors | undefined, hasStreams: boolean) {
+    this.#hasStreams = hasStreams;
     this.#base = segmentsOf(basePath);
     this.#cors = cors;
   }
@@ -55,7 +58,7 @@ export class Reception {
     else if (cors !== undefined && method === "OPTIONS" && headers["access-control-request-method"] !== undefined) {
       mount.send(204, { ...cors, ...preflightHeaders(headers) }, "");
     } else if (isUnknown) {
-      const lacksOption = headers[callerHeader] === "stream" && link?.hasStreams === false;
+      const lacksOption = headers[callerHeader] === "stream" && !this.#hasStreams;
       const remedy = lacksOption
         ? "This restServer serves no stream: it needs streams: true."
         : "Check its name, and the base path.";
@@ -63,7 +66,9 @@ export class Reception {
       sendProblem(mount, 404, { code: "not_found", message }, cors);
     } else if (link?.phase !== "serving") {
       const message = "The server is starting or stopping, so the request was not run.";
-      sendProblem(mount, 503, { code: "unavailable", message }, { ...cors, ...notRun });
+      const error = { code: "unavailable", message } as const;
+      if (this.#hasStreams && isEventSource(mount.request)) sendInterruption(mount, error, cors);
+      else sendProblem(mount, 503, error, { ...cors, ...notRun });
     } else {
       const candidates = candidatesOf(endpoints, method, headers[batchHeader] !== undefined);
       const endpoint = candidates.find((candidate) => canonicalPath(place, candidate) === sent);

@@ -18,7 +18,7 @@ import { internalError, toWireError, type WireError } from "../../port/wire-erro
 import { assemblerOf } from "../input/assemble.ts";
 import { problemType, statusOf, writeProblem } from "../problem.ts";
 import type { Endpoint } from "../routing/router.ts";
-import { EventSink, eventStreamHeaders } from "../streams/sink.ts";
+import { EventSink, eventStreamHeaders, isInterruption, lastEvent } from "../streams/sink.ts";
 import { packsHeaders, readBatch } from "./batch.ts";
 import { Outflow, pieceBytes, readerOf } from "./outflow.ts";
 import { awaitTurn, isPipelined } from "./pipelining.ts";
@@ -28,6 +28,7 @@ import {
   contentTypeOf,
   hasBody,
   idOf,
+  isEventSource,
   isUnsupportedMedia,
   plainHeaders,
   timeoutOf,
@@ -68,6 +69,12 @@ export function sendProblem(
   if (status === 401) headers["www-authenticate"] = "Bearer";
   if (status === 408) headers.connection = "close";
   mount.send(status, headers, body);
+}
+
+/** EventSource gives up for good at a 503, but comes back after a stream that has ended. So it is refused with one. */
+export function sendInterruption(mount: Pick<Mount, "send">, error: WireError, extra: Headers | undefined): void {
+  const body = lastEvent({ error, problem: writeProblem(error, 503, STATUS_CODES[503]) });
+  mount.send(200, { ...extra, ...eventStreamHeaders, "content-length": `${Buffer.byteLength(body)}` }, body);
 }
 
 function headersFor(contentType: string, body: Body): Headers {
@@ -286,8 +293,13 @@ export class Exchange {
     this.#end(() => {
       if (this.#events?.isOpen) this.#events.end({ error, problem: writeProblem(error, status, STATUS_CODES[status]) });
       else if (this.#packs !== undefined) this.#packs.finish();
+      else if (isInterruption(error) && this.#isForEventSource()) sendInterruption(this, error, this.#cors);
       else sendProblem(this, status, error, this.#cors);
     });
+  }
+
+  #isForEventSource(): boolean {
+    return this.#match.endpoint.target.operation?.kind === "stream" && isEventSource(this.#mount.request);
   }
 
   /** Only the first answer is sent. */

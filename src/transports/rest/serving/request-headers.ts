@@ -61,6 +61,11 @@ export function checkKind(operation: Operation, headers: IncomingHttpHeaders, is
   throw new WirepactError("not_found", `${message} To read it by hand, send "Accept: ${eventStreamType}".`);
 }
 
+/** Whether it asks as EventSource does. Wirepact's own clients POST. */
+export function isEventSource({ method, headers }: IncomingMessage): boolean {
+  return method === "GET" && mediaTypeOf(headers.accept) === eventStreamType;
+}
+
 export function idOf(headers: IncomingHttpHeaders): string | undefined {
   const id = headers[idHeader];
   if (id === undefined || isMessageId(id)) return id;

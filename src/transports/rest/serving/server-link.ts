@@ -20,7 +20,6 @@ export interface Owner extends AdvertiseOptions {
   readonly listen: ListenOptions | undefined;
   readonly maxMessageBytes: number;
   readonly unreadLimits: UnreadLimits;
-  readonly hasStreams: boolean;
   readonly heartbeatMs: number;
   /** The content type of the transport's own codec, if it has one. */
   readonly contentType: string | undefined;
@@ -37,7 +36,6 @@ export class ServerLink implements Link, Site {
   readonly batches: BatchRunner;
   readonly running = new InFlight<Exchange, true>();
   readonly contentTypes: readonly string[];
-  readonly hasStreams: boolean;
   readonly heartbeatMs: number;
   /** What clients that found it through discovery call it. */
   readonly addressee: string | undefined;
@@ -57,7 +55,6 @@ export class ServerLink implements Link, Site {
     this.contentTypes = owner.contentType
       ? [owner.contentType]
       : [...new Set([json.contentType, ...plan.codecs.map((codec) => codec.contentType)])];
-    this.hasStreams = owner.hasStreams;
     this.heartbeatMs = owner.heartbeatMs;
     this.#owner = owner;
     this.#app = plan.app;

@@ -20,6 +20,21 @@ export const eventStreamHeaders: Headers = {
 
 const eventEnd = Buffer.from("\n\n");
 
+interface Failure {
+  readonly error: WireError;
+  readonly problem: Body;
+}
+
+/** Whether a stream that fails so is worth opening again. */
+export function isInterruption({ code, declared }: WireError): boolean {
+  return code === "unavailable" && !declared;
+}
+
+export function lastEvent(failure: Failure | undefined): string {
+  const name = failure !== undefined && isInterruption(failure.error) ? interruptedEvent : endEvent;
+  return `event: ${name}\ndata: ${oneLine(failure?.problem ?? "null")}\n\n`;
+}
+
 /** Writes items as server-sent events. One part is on its way while the next fills, and then the producer waits. */
 export class EventSink implements ItemSink {
   readonly #greeting: Greeting;
@@ -69,11 +84,9 @@ export class EventSink implements ItemSink {
   }
 
   /** Sends the last event: with no failure, that of a stream that is complete. */
-  end(failure?: { readonly error: WireError; readonly problem: Body }): void {
-    const isInterrupted = failure?.error.code === "unavailable" && !failure.error.declared;
-    const data = oneLine(failure?.problem ?? "null");
+  end(failure?: Failure): void {
     clearInterval(this.#heartbeat);
-    this.#send(`${this.#text}event: ${isInterrupted ? interruptedEvent : endEvent}\ndata: ${data}\n\n`);
+    this.#send(this.#text + lastEvent(failure));
     this.#outflow?.finish();
     this.#outflow = undefined;
   }
