@@ -183,7 +183,8 @@ test("a server that is starting, full or stopping interrupts EventSource, which 
   expect((await ask("text/event-stream", "/count/0?last=refused")).status).toBe(410);
   const open = await ask("text/event-stream", "/count/1?last=wait");
   await expectRefusal("maxStreams");
-  await app.stop({ timeoutMs: 20 });
+  // It is interrupted at once: this deadline is past the test's own.
+  await app.stop({ timeoutMs: 600_000 });
   expect(await open.text()).toContain("data: 1\n\nevent: interrupted");
   await expectRefusal("starting or stopping");
 });

@@ -138,12 +138,17 @@ export class Exchange {
     }
   }
 
-  /** Ends it at a drain's deadline. */
+  /** Ends it for a drain. */
   interrupt(reason: unknown): void {
     this.#cancellation.cancel(reason);
     // A stream's reader may pause without limit, which would keep a framework's server from closing.
     if (this.#events?.isOpen && this.#mount.response.writableLength > 0) this.#mount.response.destroy();
     this.#fail(503, { code: "unavailable", message: "The server stopped before it had answered." });
+  }
+
+  /** Whether its reader would open it again by itself, on another replica. */
+  get isReopened(): boolean {
+    return this.#events?.isOpen === true && this.#isForEventSource();
   }
 
   async #parsedBody(): Promise<Body> {

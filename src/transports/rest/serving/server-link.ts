@@ -1,4 +1,5 @@
 import { json } from "../../../codec/json.ts";
+import { WirepactError } from "../../../contract/errors.ts";
 import { InFlight } from "../../../flow/in-flight.ts";
 import type { Logger } from "../../../flow/logger.ts";
 import { finishesBefore } from "../../../flow/waiting.ts";
@@ -88,6 +89,9 @@ export class ServerLink implements Link, Site {
   async drain(deadline: AbortSignal): Promise<void> {
     if (this.#listing !== undefined) await this.#listing.withdraw(deadline);
     this.phase = "draining";
+    // Subscriptions have stopped, so a page that stayed would get no updates until the deadline.
+    const stopping = new WirepactError("cancelled", "The app is stopping.");
+    for (const exchange of this.running.keys()) if (exchange.isReopened) exchange.interrupt(stopping);
     // The listener's deadline comes just after this one, so that interrupted callers still get their 503.
     const cutOff = new AbortController();
     const closeListener = (): Promise<void> | undefined => this.listener?.drain(cutOff.signal);
