@@ -1,5 +1,6 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
+import { loadSync } from "@grpc/proto-loader";
 import { build } from "esbuild";
 import { describe, expect, it } from "vitest";
 import { call, service, stream } from "wirepact";
@@ -89,6 +90,36 @@ describe("values", () => {
     expect(await send("4a01ff")).toMatchObject({ code: 3 });
     expect(await send("6200".repeat(60_000))).toMatchObject({ code: 8 });
     expect((await send("f801074001")).toString("hex")).toMatch(/4001$/);
+  });
+
+  it("of proto2 keep a zero apart from no value, and need their required fields", async () => {
+    const contract = service("ledger.Ledger", { echo: call({ input: z.any(), output: z.any() }) });
+    const { client, raw } = await pairOf(contract, { echo: (input) => input }, loadSync("test/grpc/ledger.proto"));
+    const entry = { id: 0, owner: { name: "" }, rate: 0, marks: [] };
+    expect(await client.echo(entry)).toStrictEqual(entry);
+    expect(await client.echo({ ...entry, note: "" })).toStrictEqual({ ...entry, note: "" });
+    await expect(client.echo({ ...entry, rate: undefined })).rejects.toThrow('"rate" is required');
+    await expect(client.echo({ ...entry, owner: {} })).rejects.toThrow('"owner.name" is required');
+    expect(await rawCall(raw, "/ledger.Ledger/Echo", Buffer.alloc(0))).toMatchObject({ code: 3 });
+  });
+
+  it("that are times arrive as each field's schema declares, however lenient it is", async () => {
+    const times = z.object({
+      first: z.date().catch(new Date(0)),
+      second: z.object({ nanos: z.number().optional() }).optional(),
+      texts: z.record(z.string(), z.iso.datetime({ offset: true })),
+      dates: z.array(z.coerce.date()),
+    });
+    const contract = service("ledger.Ledger", { stamp: call({ input: times, output: times }) });
+    const { client } = await pairOf(contract, { stamp: (input) => input }, loadSync("test/grpc/ledger.proto"));
+    const sent = { first: new Date(1001), second: { nanos: 7 }, texts: {}, dates: [new Date(-1)] };
+    expect(await client.stamp(sent)).toEqual(sent);
+    const texts = { a: "1969-12-31T23:59:59.000000001Z", b: "2030-01-01T01:00:00.5+01:00" };
+    expect((await client.stamp({ ...sent, texts })).texts).toEqual({ a: texts.a, b: "2030-01-01T00:00:00.500Z" });
+    const loose = (await echoing()).client;
+    for (const sentAt of ["2030-02-30T00:00:00Z", "2030-01-01T00:00:00", "soon"]) {
+      await expect(loose.echo({ sentAt })).rejects.toThrow("an ISO time with its zone");
+    }
   });
 
   it("are transformed once or not at all, and an asynchronous schema is awaited", async () => {
@@ -195,25 +226,25 @@ describe("the start", () => {
   });
 });
 
-it("a bundle serves typed calls and reflection", async () => {
+it("a bundle serves typed calls, and says why it has no reflection", async () => {
   const outfile = scratch()("bundle.cjs");
   const contents = `
-    import { Client, credentials } from "@grpc/grpc-js";
     import { loadSync } from "@grpc/proto-loader";
     import { call, createApp, service } from "wirepact";
     import { grpcClient, grpcServer } from "wirepact/grpc";
     const any = { "~standard": { version: 1, vendor: "test", validate: (value) => ({ value }) } };
     const Depot = service("depot.v1.Depot", { echo: call({ input: any, output: any }) });
-    const proto = loadSync("test/grpc/depot.proto"), via = grpcServer({ proto, reflection: true });
+    const proto = loadSync("test/grpc/depot.proto"), via = grpcServer({ proto });
     const server = createApp({ name: "server" }), caller = createApp({ name: "caller" });
     server.serve(Depot, { echo: (input) => input }, { via });
     server.start().then(async () => {
       const client = caller.client(Depot, { via: grpcClient({ url: via.url, proto }) });
       await caller.start();
       const { parcelId } = await client.echo({ parcelId: 9007199254740993n });
-      new Client(new URL(via.url).host, credentials.createInsecure(), { "grpc.enable_http_proxy": 0 }).makeUnaryRequest(
-        "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", (x) => x, String, Buffer.of(0x3a, 0),
-        (error, listed) => process.stdout.write(parcelId + " " + (error ?? listed), () => process.exit()));
+      const strict = createApp({ name: "strict" });
+      strict.serve(Depot, { echo: (input) => input }, { via: grpcServer({ proto, reflection: true }) });
+      const refusal = await strict.start().catch((error) => error.message);
+      process.stdout.write(parcelId + " " + refusal, () => process.exit());
     });`;
   await build({
     stdin: { contents, resolveDir: process.cwd() },
@@ -222,6 +253,7 @@ it("a bundle serves typed calls and reflection", async () => {
     outfile,
     logLevel: "error",
   });
-  const { stdout } = await promisify(execFile)(process.execPath, [outfile]);
-  expect(stdout).toMatch(/9007199254740993 .*depot\.v1\.Depot/s);
+  const { stdout, stderr } = await promisify(execFile)(process.execPath, [outfile]);
+  expect(stdout).toMatch(/9007199254740993 .*Mark @grpc\/reflection as external/s);
+  expect(stdout + stderr).toContain("beside the bundle, or set reflection: false");
 });

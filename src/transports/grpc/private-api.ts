@@ -3,7 +3,7 @@ import type { Socket } from "node:net";
 import type { ChannelCredentials, ServerInterceptingCallInterface } from "@grpc/grpc-js";
 
 /*
- * The only private members of the gRPC drivers that are used. Nothing public does any of these jobs.
+ * The only private members of grpc-js that are used. Nothing public does any of these jobs.
  * test/grpc/private-api.test.ts fails when one changes.
  */
 
@@ -30,23 +30,4 @@ export function showingSockets(credentials: ChannelCredentials, see: (socket: So
     return Object.assign(Object.create(connector), { connect });
   };
   return showing;
-}
-
-export interface ReflectionDriver {
-  readonly ReflectionService: new (definition: object, options: { services: string[] }) => object;
-}
-
-/**
- * What answers one request for reflection. The public `addToServer` reads a .proto from its package's folder, which a
- * bundle does not have, and its handler queues answers without bound for a caller that reads none.
- */
-export function reflectorOf(
-  driver: ReflectionDriver,
-  definition: object,
-  services: string[],
-): (request: object) => object {
-  const { v1 } = new driver.ReflectionService(definition, { services }) as {
-    v1: { handleServerReflectionRequest(request: object): object };
-  };
-  return (request) => v1.handleServerReflectionRequest(request);
 }

@@ -14,7 +14,7 @@ import type { Conversation, Desk, Method } from "./exchange.ts";
 import { Health } from "./health.ts";
 import { type GrpcListener, listen } from "./listener.ts";
 import { Readers } from "./readers.ts";
-import { loadReflection, reflectionMethods } from "./reflection.ts";
+import { reflectionMethods } from "./reflection.ts";
 
 export interface GrpcServerOptions extends GrpcOptions, AdvertiseOptions, UnreadOptions {
   /** Default: 127.0.0.1 and a free port, without TLS. */
@@ -146,10 +146,10 @@ class ServerLink implements Link {
       const method = route && this.#settings.definition?.of(route.operation);
       return method === undefined ? [] : { name, descriptors: method.descriptors };
     });
-    const driver = typed.length === 0 ? undefined : loadReflection(this.#options.reflection, logger);
-    if (driver === undefined) return [];
+    if (typed.length === 0) return [];
     return reflectionMethods(
-      driver,
+      this.#options.reflection,
+      logger,
       new Set(typed.map(({ descriptors }) => descriptors)),
       typed.map(({ name }) => name),
     );

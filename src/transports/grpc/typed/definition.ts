@@ -5,7 +5,8 @@ import type { Format, Formats, Mismatch } from "../../port/calls.ts";
 import { codecOf } from "./codec.ts";
 import { Descriptors, type MethodDescriptor } from "./descriptors.ts";
 import { messageOf } from "./messages.ts";
-import { misspeltIn } from "./spelling.ts";
+import { restoreProto2 } from "./proto2.ts";
+import { misspeltIn } from "./schema-fields.ts";
 
 /** What `load` and `loadSync` of @grpc/proto-loader give. */
 export type PackageDefinition = Readonly<Record<string, object>>;
@@ -119,6 +120,7 @@ export class Definition implements Formats {
   #bind(operation: Operation, method: LoadedMethod): TypedMethod | Mismatch {
     const files = method.requestType.fileDescriptorProtos;
     const descriptors = this.#loads.get(files) ?? new Descriptors(files, this.#proto);
+    if (!this.#loads.has(files)) restoreProto2(descriptors.types, this.#proto);
     this.#loads.set(files, descriptors);
     const { inputType, outputType } = descriptors.methods.get(method.path) as MethodDescriptor;
     const [input, output] = [messageOf(descriptors, inputType), messageOf(descriptors, outputType)];
@@ -132,8 +134,8 @@ export class Definition implements Formats {
     return {
       path: method.path,
       descriptors,
-      input: codecOf(input, (value) => method.requestDeserialize(method.requestSerialize(value))),
-      output: codecOf(output, (value) => method.responseDeserialize(method.responseSerialize(value))),
+      input: codecOf(input, operation.input, (value) => method.requestDeserialize(method.requestSerialize(value))),
+      output: codecOf(output, operation.output, (value) => method.responseDeserialize(method.responseSerialize(value))),
     };
   }
 }

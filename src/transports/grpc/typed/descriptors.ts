@@ -1,6 +1,7 @@
 import type protobuf from "protobufjs";
 import descriptor from "protobufjs/ext/descriptor.js";
 import { WirepactError } from "../../../contract/errors.ts";
+import { labels } from "./kinds.ts";
 import { fitOf, type LoadedMessage, type Place } from "./namesakes.ts";
 
 /* The parts of descriptor.proto that are used. */
@@ -8,11 +9,12 @@ import { fitOf, type LoadedMessage, type Place } from "./namesakes.ts";
 export interface FieldDescriptor {
   readonly name: string;
   readonly number: number;
-  readonly label: number;
+  label: number;
   readonly type: number;
   oneofIndex: number;
   typeName: string;
   proto3Optional: boolean;
+  readonly options: { readonly packed: boolean } | null;
 }
 
 export interface EnumDescriptor {
@@ -38,7 +40,7 @@ export interface MethodDescriptor {
 export interface FileDescriptor {
   readonly name: string;
   readonly package: string;
-  readonly syntax: string;
+  syntax: string;
   readonly dependency: string[];
   readonly messageType: readonly MessageDescriptor[];
   readonly enumType: readonly EnumDescriptor[];
@@ -51,7 +53,6 @@ export interface Declared {
 }
 
 export const FileType = descriptor.FileDescriptorProto as unknown as protobuf.Type;
-export const labels = { required: 2, repeated: 3 } as const;
 
 /** A name without what its spellings differ in. */
 export const folded = (name: string): string => name.replaceAll("_", "").toLowerCase();

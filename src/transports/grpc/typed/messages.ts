@@ -4,34 +4,11 @@ import {
   type Descriptors,
   type EnumDescriptor,
   type FieldDescriptor,
-  labels,
   type MessageDescriptor,
   oneofOf,
 } from "./descriptors.ts";
-
-export const wireTypes = { varint: 0, fixed64: 1, delimited: 2, fixed32: 5 } as const;
-const { varint, fixed64, delimited, fixed32 } = wireTypes;
-
-/** By their numbers in descriptor.proto, each with its wire type and its zero. */
-const kinds = {
-  1: ["double", fixed64, 0],
-  2: ["float", fixed32, 0],
-  3: ["int64", varint, 0n],
-  4: ["uint64", varint, 0n],
-  5: ["int32", varint, 0],
-  6: ["fixed64", fixed64, 0n],
-  7: ["fixed32", fixed32, 0],
-  8: ["bool", varint, false],
-  9: ["string", delimited, ""],
-  11: ["message", delimited, undefined],
-  12: ["bytes", delimited, undefined],
-  13: ["uint32", varint, 0],
-  14: ["enum", varint, 0],
-  15: ["sfixed32", fixed32, 0],
-  16: ["sfixed64", fixed64, 0n],
-  17: ["sint32", varint, 0],
-  18: ["sint64", varint, 0n],
-} as const;
+import { kinds, labels } from "./kinds.ts";
+import { isProto2 } from "./proto2.ts";
 
 export type Members = Record<string, unknown>;
 
@@ -70,6 +47,7 @@ export function messageOf(descriptors: Descriptors, fullName: string, known = ne
   const message: Message = { name, isTimestamp, fields: [], byName: new Map(), byId: [], required: [] };
   known.set(fullName, message);
   const { file, type } = descriptors.types.get(fullName) as Declared & { type: MessageDescriptor };
+  const isExplicit = file.syntax !== "proto3" || isProto2(type);
   const fieldOf = (described: FieldDescriptor): Field => {
     const [kind, wireType, zero] = kinds[described.type as keyof typeof kinds] ?? refuseGroup(name, described);
     const inner = descriptors.types.get(described.typeName)?.type;
@@ -83,7 +61,7 @@ export function messageOf(descriptors: Descriptors, fullName: string, known = ne
       wireType,
       zero,
       count: isMap ? "map" : described.label === labels.repeated ? "list" : "one",
-      hasPresence: !type.options?.mapEntry && (kind === "message" || oneof !== undefined || file.syntax !== "proto3"),
+      hasPresence: !type.options?.mapEntry && (kind === "message" || oneof !== undefined || isExplicit),
       oneof: described.proto3Optional ? undefined : oneof,
       message: kind === "message" ? messageOf(descriptors, described.typeName, known) : undefined,
       numbers: new Map(values.map((value) => [value.name, value.number])),

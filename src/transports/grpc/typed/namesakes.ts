@@ -6,6 +6,7 @@ type Candidate =
 /** A message's entry in a package definition. Older loaders give it no functions. */
 export interface LoadedMessage {
   serialize?(value: object): Uint8Array;
+  deserialize?(bytes: Buffer): unknown;
 }
 
 /** Puts a value in the field whose type is in question. */

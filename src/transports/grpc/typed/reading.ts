@@ -3,8 +3,10 @@ import { maxDepth } from "../../../codec/codec.ts";
 import { objectWeight, tooManyValues } from "../../../codec/count.ts";
 import { malformed } from "../../../codec/json.ts";
 import { hasCode } from "../../../contract/errors.ts";
-import { type Field, isMisfit, type Members, type Message, Misfit, wireTypes, within } from "./messages.ts";
+import { wireTypes } from "./kinds.ts";
+import { type Field, isMisfit, type Members, type Message, Misfit, within } from "./messages.ts";
 import type { Style } from "./style.ts";
+import { timeFrom } from "./times.ts";
 
 /**
  * The loader's own decoder reads a field of another wire type as garbage, rounds an int64 to a number, and builds every
@@ -33,11 +35,11 @@ class Reading {
   }
 
   /** A message that comes twice in one field is merged into `earlier`. */
-  message(type: Message, end: number, earlier: unknown, depth: number): unknown {
+  message(type: Message, end: number, earlier: unknown, depth: number, holder?: Field): unknown {
     if (depth > maxDepth) throw new Misfit(`nests more than ${maxDepth} deep`);
     const reader = this.#reader;
-    const isDate = type.isTimestamp && this.#style.dates;
-    const members = (isDate ? undefined : (earlier as Members | undefined)) ?? this.#blank(type);
+    const form = type.isTimestamp ? (this.#style.times.get(holder) ?? this.#style.otherTimes) : "members";
+    const members = (form === "members" ? (earlier as Members | undefined) : undefined) ?? this.#blank(type);
     while (reader.pos < end) {
       const tag = reader.uint32();
       const field = type.byId[tag >>> 3];
@@ -52,7 +54,7 @@ class Reading {
     }
     if (reader.pos !== end) throw new RangeError();
     for (const name of type.required) if (!Object.hasOwn(members, name)) throw within(new Misfit("is required"), name);
-    return isDate ? dateOf(members) : members;
+    return form === "members" ? members : timeFrom(members, form);
   }
 
   #blank({ fields }: Message): Members {
@@ -112,7 +114,7 @@ class Reading {
     if (key === "__proto__") throw new Misfit('has a "__proto__" key');
     if (values.message === undefined) this.#count(1);
     map[String(key)] =
-      value ?? (values.message ? this.message(values.message, end, undefined, depth + 1) : this.#zero(values));
+      value ?? (values.message ? this.message(values.message, end, undefined, depth + 1, values) : this.#zero(values));
   }
 
   #value(field: Field, earlier: unknown, depth: number): unknown {
@@ -121,7 +123,7 @@ class Reading {
       case "string":
         return reader.stringVerify();
       case "message":
-        return this.message(field.message as Message, reader.uint32() + reader.pos, earlier, depth + 1);
+        return this.message(field.message as Message, reader.uint32() + reader.pos, earlier, depth + 1, field);
       case "int32":
         return reader.int32();
       case "uint32":
@@ -171,10 +173,4 @@ class Reading {
     this.#count(value.length);
     return [...value];
   }
-}
-
-function dateOf({ seconds = 0, nanos = 0 }: Members): Date {
-  const date = new Date(Number(seconds) * 1000 + Math.floor(Number(nanos) / 1e6));
-  if (Number.isNaN(date.getTime())) throw new Misfit("is a time that a Date cannot hold");
-  return date;
 }

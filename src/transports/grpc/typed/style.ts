@@ -1,4 +1,5 @@
 import { type Field, type Members, type Message, typesIn } from "./messages.ts";
+import type { TimeForm } from "./times.ts";
 
 /** How values arrive, after the options that the loader was given. */
 export interface Style {
@@ -7,11 +8,13 @@ export interface Style {
   readonly bytes: "buffer" | "string" | "array";
   /** A oneof is a member too, and holds the name of its field that is set. */
   readonly oneofs: boolean;
-  readonly dates: boolean;
+  /** For the Timestamp fields of which the schema says what it takes. */
+  readonly times: ReadonlyMap<Field | undefined, TimeForm>;
+  readonly otherTimes: TimeForm;
 }
 
 /** A definition does not tell its options, so they are read from what its own functions make of a sample. */
-export function styleOf(root: Message, roundTrip: (value: Members) => unknown): Style {
+export function styleOf(root: Message, roundTrip: (value: Members) => unknown, times: Style["times"]): Style {
   const paths = [...typesIn(root)].flatMap(([{ fields }, path]) =>
     fields.filter((field) => path.at(-1)?.count !== "map" || field.id === 2).map((field) => [...path, field]),
   );
@@ -33,7 +36,8 @@ export function styleOf(root: Message, roundTrip: (value: Members) => unknown): 
     enums: typeof probe(({ kind }) => kind === "enum") === "string" ? "string" : "number",
     bytes: typeof bytes === "string" ? "string" : Array.isArray(bytes) ? "array" : "buffer",
     oneofs: probe(({ oneof }) => oneof !== undefined, true) !== undefined,
-    dates: false,
+    times,
+    otherTimes: "members",
   };
 }
 

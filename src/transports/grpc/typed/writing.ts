@@ -1,17 +1,17 @@
 import protobuf from "protobufjs";
 import { maxDepth } from "../../../codec/codec.ts";
-import { isBytes, isDate, isPlainObject, timeOf } from "../../../codec/kinds.ts";
+import { isBytes, isDate, isPlainObject } from "../../../codec/kinds.ts";
 import { WirepactError } from "../../../contract/errors.ts";
 import { nearestName } from "../../../contract/nearest-name.ts";
 import { folded } from "./descriptors.ts";
-import { type Field, isMisfit, type Members, type Message, Misfit, wireTypes, within } from "./messages.ts";
+import { wireTypes } from "./kinds.ts";
+import { type Field, isMisfit, type Members, type Message, Misfit, within } from "./messages.ts";
 import type { Style } from "./style.ts";
+import { timestampOf } from "./times.ts";
 
 type Writer = protobuf.Writer;
 
 const loneSurrogate = /\p{Surrogate}/u;
-/** The years 1 to 9999. */
-const [firstTimeMs, lastTimeMs] = [-62_135_596_800_000, 253_402_300_799_999];
 
 /** The loader's own encoder drops what it does not know and makes zero of what it cannot convert. This one refuses both. */
 export function writeMessage(type: Message, style: Style, value: unknown): Uint8Array {
@@ -27,7 +27,8 @@ export function writeMessage(type: Message, style: Style, value: unknown): Uint8
 
 function writeMembers(writer: Writer, type: Message, value: unknown, style: Style, depth: number): void {
   if (depth > maxDepth) throw new Misfit(`nests more than ${maxDepth} deep, or contains itself`);
-  const members = type.isTimestamp && isDate(value) ? timestampOf(value) : membersOf(value);
+  const isTime = type.isTimestamp && (isDate(value) || typeof value === "string");
+  const members = isTime ? timestampOf(value) : membersOf(value);
   for (const name in members) {
     const member = members[name];
     if (member === undefined || member === null) continue;
@@ -72,8 +73,8 @@ function checkAlone({ fields }: Message, field: Field, members: Members): void {
 
 function writeField(writer: Writer, field: Field, member: unknown, style: Style, depth: number): void {
   if (field.count === "one") {
-    if (field.hasPresence || !Object.is(member, field.zero))
-      writeValue(tag(writer, field), field, member, style, depth);
+    // A zero is written too, since the loader does not tell which fields of an edition have presence.
+    writeValue(tag(writer, field), field, member, style, depth);
   } else if (field.count === "map") {
     const [keys, values] = (field.message as Message).fields as [Field, Field];
     for (const [key, value] of Object.entries(membersOf(member))) {
@@ -179,11 +180,4 @@ function bytesOf(value: unknown, { bytes }: Style): Uint8Array {
   throw new Misfit(
     `must be a Uint8Array${{ buffer: "", string: " or base64", array: " or an array of bytes" }[bytes]}`,
   );
-}
-
-function timestampOf(date: Date): Members {
-  const ms = timeOf(date);
-  if (!(ms >= firstTimeMs && ms <= lastTimeMs)) throw new Misfit("must be a valid Date in the years 1 to 9999");
-  const seconds = Math.floor(ms / 1000);
-  return { seconds, nanos: (ms - seconds * 1000) * 1e6 };
 }
