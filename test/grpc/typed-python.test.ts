@@ -5,7 +5,7 @@ import { expect, it, onTestFinished } from "vitest";
 import { binaryOf } from "../servers/binary.ts";
 import { scratch } from "../support/scratch.ts";
 import { Depot, depot, parcel, proto } from "./depot.ts";
-import { calling, collect } from "./pair.ts";
+import { calling, collect, grpcJsClient } from "./pair.ts";
 
 it("Python's generated stubs call a typed server and resolve its reflection, and a typed client calls Python", async () => {
   const { address, seen } = await depot();
@@ -42,7 +42,28 @@ it("Python's generated stubs call a typed server and resolve its reflection, and
     code: "conflict",
     cause: { code: 6, details: "Python says no." },
   });
-  await expect(collect(client.track({ count: 50, thenFail: "gone" }))).rejects.toMatchObject({
-    cause: { code: 15 },
-  });
+
+  // The reader takes one item, and no more until the status has come.
+  for (const [maxMessageBytes, isWhole] of [
+    [undefined, true],
+    [1000, false],
+  ]) {
+    const grpcJs = grpcJsClient(`127.0.0.1:${port}`);
+    let ended: Promise<unknown> | undefined;
+    const watched = {
+      makeUnaryRequest: grpcJs.makeUnaryRequest.bind(grpcJs),
+      makeServerStreamRequest(...args) {
+        const stream = grpcJs.makeServerStreamRequest(...args);
+        ended = new Promise((resolve) => stream.on("status", resolve));
+        return stream;
+      },
+    };
+    const slow = await calling({ client: watched, proto, maxMessageBytes }, Depot);
+    const stream = slow.client.track({ count: 1500, thenFail: "gone" });
+    const items = [await stream.next()];
+    await ended;
+    const error = await collect(stream, items).catch((thrown) => thrown);
+    expect(error.cause.code).toBe(15);
+    expect([items.length === 1500, error.message.includes("may be missing")]).toEqual([isWhole, !isWhole]);
+  }
 });

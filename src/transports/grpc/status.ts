@@ -62,7 +62,7 @@ export function errorIn({ metadata }: StatusObject): WireError | undefined {
 }
 
 /** The error for a status that came from grpc-js, a proxy or another kind of server. */
-export function failureOf({ code, details, metadata }: StatusObject, operation: Operation): WirepactError {
+export function failureOf({ code, details, metadata }: StatusObject, operation: Operation, note = ""): WirepactError {
   const [name, meaning] = statuses[code] ?? statuses[2];
   // grpc-js reports some broken connections as INTERNAL.
   const isBroken = name === "INTERNAL" && details.startsWith("Received RST_STREAM");
@@ -71,5 +71,7 @@ export function failureOf({ code, details, metadata }: StatusObject, operation: 
   const cause = Object.defineProperty(Object.assign(new Error(name), { code, details }), "metadata", {
     value: metadata,
   });
-  return new WirepactError(isBroken ? "unavailable" : meaning, `${what} ${remedies[name] ?? ""}`.trimEnd(), { cause });
+  return new WirepactError(isBroken ? "unavailable" : meaning, [what, remedies[name], note].filter(Boolean).join(" "), {
+    cause,
+  });
 }

@@ -12,6 +12,8 @@ export const metadataNames = {
   /** "call" or "stream". It also says that the caller reads an error from a message, and wants no resend to run. */
   caller: "wirepact-caller",
   error: "wirepact-error-bin",
+  /** On a typed stream: the server will not let an error overtake its items. */
+  ordered: "wirepact-ordered",
   /** On a refusal: the server is stopping, so a new connection may do better. */
   draining: "wirepact-draining",
   /** On a refusal: the call names another app than this server's. */

@@ -1,4 +1,4 @@
-import type { StatusObject } from "@grpc/grpc-js";
+import type { Metadata, StatusObject } from "@grpc/grpc-js";
 import type { Body } from "../../../codec/codec.ts";
 import { WirepactError } from "../../../contract/errors.ts";
 import type { Operation } from "../../../contract/service.ts";
@@ -6,12 +6,16 @@ import { ItemQueue } from "../../kit/item-queue.ts";
 import type { ItemSource } from "../../port/calls.ts";
 import { fromWireError } from "../../port/wire-error.ts";
 import { errorIn, failureOf } from "../status.ts";
-import { batchBytes, messageOverheadBytes, readAnswer, readTypedAnswer } from "../wire.ts";
+import { batchBytes, messageOverheadBytes, metadataNames, readAnswer, readTypedAnswer } from "../wire.ts";
 import type { CallListener, StartedCall } from "./invoker.ts";
+
+const fellBehind =
+  "The reader was more than maxMessageBytes behind, so the last items before this error may be missing.";
 
 /**
  * The client's side of one gRPC call. It asks for a message only when the one before has been taken, or, since a typed
- * message has only one item, until it holds as much as a batch would.
+ * message has only one item, until it holds as much as a batch would. grpc-js drops what it holds when another
+ * kind of server fails a stream, so such a stream is read further ahead.
  */
 export class Answers implements CallListener, ItemSource {
   readonly #operation: Operation;
@@ -22,6 +26,7 @@ export class Answers implements CallListener, ItemSource {
   #call: StartedCall | undefined;
   #isAsking = true;
   #heldBytes = 0;
+  #isForeign = false;
 
   /** It is a member of `open` for as long as its call runs. */
   constructor(operation: Operation, isTyped: boolean, maxMessageBytes: number, open: Set<Answers>) {
@@ -55,8 +60,10 @@ export class Answers implements CallListener, ItemSource {
     this.#call?.cancel();
   }
 
-  readonly onReceiveMetadata = (): void => {
-    if (this.#operation.kind === "stream") this.#items.push([]);
+  readonly onReceiveMetadata = (metadata: Metadata): void => {
+    if (this.#operation.kind !== "stream") return;
+    this.#isForeign = this.#isTyped && metadata.get(metadataNames.ordered).length === 0;
+    this.#items.push([]);
   };
 
   readonly onReceiveMessage = (message: Buffer): void => {
@@ -74,15 +81,16 @@ export class Answers implements CallListener, ItemSource {
       if (answer.error === undefined || answer.items.length > 0) this.#items.push(answer.items);
       if (answer.error !== undefined) this.abandon(fromWireError(answer.error, this.#operation));
       this.#heldBytes += message.length + messageOverheadBytes;
-      if (this.#isTyped && this.#heldBytes < batchBytes) this.#ask();
+      if (this.#isTyped && this.#heldBytes < (this.#isForeign ? limit : batchBytes)) this.#ask();
     }
   };
 
   readonly onReceiveStatus = (status: StatusObject): void => {
     if (this.#items.isEnded) return;
     const sent = status.code === 0 ? undefined : errorIn(status);
+    const note = this.#isForeign && !this.#isAsking ? fellBehind : undefined;
     if (sent !== undefined) this.#finish(fromWireError(sent, this.#operation));
-    else this.#finish(status.code === 0 ? undefined : failureOf(status, this.#operation));
+    else this.#finish(status.code === 0 ? undefined : failureOf(status, this.#operation, note));
   };
 
   #finish(error: unknown): void {

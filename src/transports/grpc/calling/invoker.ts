@@ -27,7 +27,7 @@ export interface Outgoing {
 
 /** Its functions are called without `this`. */
 export interface CallListener {
-  readonly onReceiveMetadata: () => void;
+  readonly onReceiveMetadata: (metadata: Metadata) => void;
   readonly onReceiveMessage: (message: Buffer) => void;
   /** Comes once, last, and never before `start` has returned. */
   readonly onReceiveStatus: (status: StatusObject) => void;
@@ -97,7 +97,7 @@ function unary(client: SuppliedClient, outgoing: Outgoing, listener: CallListene
 function streaming(client: SuppliedClient, outgoing: Outgoing, listener: CallListener): StartedCall {
   const { path, metadata, deadline, message } = outgoing;
   const call = client.makeServerStreamRequest(path, asIs, asIs, message, metadata, { deadline });
-  call.on("metadata", () => listener.onReceiveMetadata());
+  call.on("metadata", listener.onReceiveMetadata);
   call.on("data", (items: Buffer) => {
     call.pause();
     listener.onReceiveMessage(items);

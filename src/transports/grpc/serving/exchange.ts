@@ -176,7 +176,9 @@ export class Exchange {
   }
 
   open(): void {
-    this.#call.sendMetadata(new this.#desk.grpc.Metadata());
+    const metadata = new this.#desk.grpc.Metadata();
+    if (this.isTyped) metadata.set(metadataNames.ordered, "1");
+    this.#call.sendMetadata(metadata);
   }
 
   /**
