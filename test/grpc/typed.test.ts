@@ -207,6 +207,7 @@ describe("the start", () => {
     ["depot.v1.Depot", { echo: stream({ output: z.any() }) }, '"echo" is a stream'],
     ["depot.v1.Depot", { upload: call() }, '"Upload" takes a stream'],
     ["depot.v1.Depot", { echo: call({ input }) }, '"place_name" where depot.v1.Scan has "placeName"'],
+    ["depot.v1.Depot", { echo: call({ output: z.object({ colour: z.string().optional() }) }) }, "no such field"],
     ["depot.v1.Twins", { GetUrl: call() }, '"GetUrl", "GetURL" differ only in letter case'],
     ["depot", { echo: call() }, 'no service "depot". It has "depot.v1.Depot"'],
     ["depot.v2.Depots", { echo: call() }, 'It has "depot.v1.Depot"'],

@@ -128,7 +128,7 @@ export class Definition implements Formats {
     if (slip !== undefined) {
       return {
         message: `A schema of "${operation.name}" ${slip}.`,
-        remedy: "Rename it, or change the loader's keepCase.",
+        remedy: "Rename or remove it, or change the loader's keepCase.",
       };
     }
     return {

@@ -1,9 +1,11 @@
 import { WirepactError } from "../../../contract/errors.ts";
+import { nearestName } from "../../../contract/nearest-name.ts";
 import {
   type Declared,
   type Descriptors,
   type EnumDescriptor,
   type FieldDescriptor,
+  folded,
   type MessageDescriptor,
   oneofOf,
 } from "./descriptors.ts";
@@ -116,4 +118,9 @@ export function isMisfit(error: unknown): error is Misfit {
 export function within(error: unknown, step: string): unknown {
   if (isMisfit(error)) error.path = error.path === "" ? step : `${step}.${error.path}`;
   return error;
+}
+
+/** The field that was most likely meant by a name that the message lacks. */
+export function nearestField({ fields, byName }: Message, name: string): string | undefined {
+  return fields.find((field) => folded(field.name) === folded(name))?.name ?? nearestName(name, [...byName.keys()]);
 }

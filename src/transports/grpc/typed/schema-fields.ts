@@ -1,8 +1,7 @@
 import type { Schema } from "../../../contract/schema.ts";
 import { shapeOf } from "../../kit/declared/declared.ts";
 import { type Form, has, type Shape } from "../../kit/declared/shape.ts";
-import { folded } from "./descriptors.ts";
-import type { Field, Message } from "./messages.ts";
+import { type Field, type Message, nearestField } from "./messages.ts";
 import type { TimeForm } from "./times.ts";
 
 /** A schema that builds itself anew at each level never repeats a shape. */
@@ -40,11 +39,12 @@ function itemsOf(shape: Shape, { count }: Field): Shape[] {
   return count === "one" ? [shape] : shape().flatMap((form) => ("rest" in form && form.rest) || []);
 }
 
-/** Finds a field that a schema and its message spell differently. If it is optional, the schema would drop it unseen. */
+/** Finds a member of a schema that its message lacks. If it is optional, it would always be absent, and nobody told. */
 export function misspeltIn(schema: Schema, root: Message): string | undefined {
   for (const [name, , type] of membersIn(schema, root)) {
-    const field = type.byName.get(name) ?? type.fields.find((other) => folded(other.name) === folded(name));
-    if (field !== undefined && field.name !== name) return `has "${name}" where ${type.name} has "${field.name}"`;
+    if (type.byName.has(name) || type.fields.some(({ oneof }) => oneof === name)) continue;
+    const near = nearestField(type, name);
+    return `has "${name}" where ${type.name} has ${near === undefined ? "no such field" : `"${near}"`}`;
   }
   return undefined;
 }

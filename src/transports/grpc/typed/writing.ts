@@ -2,10 +2,9 @@ import protobuf from "protobufjs";
 import { maxDepth } from "../../../codec/codec.ts";
 import { isBytes, isDate, isPlainObject } from "../../../codec/kinds.ts";
 import { WirepactError } from "../../../contract/errors.ts";
-import { nearestName } from "../../../contract/nearest-name.ts";
 import { folded } from "./descriptors.ts";
 import { wireTypes } from "./kinds.ts";
-import { type Field, isMisfit, type Members, type Message, Misfit, within } from "./messages.ts";
+import { type Field, isMisfit, type Members, type Message, Misfit, nearestField, within } from "./messages.ts";
 import type { Style } from "./style.ts";
 import { timestampOf } from "./times.ts";
 
@@ -56,14 +55,13 @@ function isSet(members: Members, name: string): boolean {
 }
 
 /** The only member that is no field is a oneof's own, which names the field that is set. */
-function checkOneofName({ name: type, fields, byName }: Message, name: string, members: Members): void {
-  const choices = fields.filter(({ oneof }) => oneof === name);
+function checkOneofName(type: Message, name: string, members: Members): void {
+  const choices = type.fields.filter(({ oneof }) => oneof === name);
   if (choices.some((field) => field.name === members[name] && isSet(members, field.name))) return;
   if (choices.length > 0) throw new Misfit("is a oneof, so it can only name its field that is set");
-  const respelt = fields.find((field) => folded(field.name) === folded(name))?.name;
-  const near = respelt ?? nearestName(name, [...byName.keys()]);
-  const remedy = respelt === undefined ? "" : ", or change the loader's keepCase";
-  throw new Misfit(`is not a field of ${type}${near === undefined ? "" : `. Write "${near}"${remedy}`}`);
+  const near = nearestField(type, name);
+  const remedy = near !== undefined && folded(near) === folded(name) ? ", or change the loader's keepCase" : "";
+  throw new Misfit(`is not a field of ${type.name}${near === undefined ? "" : `. Write "${near}"${remedy}`}`);
 }
 
 function checkAlone({ fields }: Message, field: Field, members: Members): void {
