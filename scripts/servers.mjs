@@ -1,4 +1,4 @@
-// Makes sure that the named programs, or all of them, are installed. test/servers/programs.ts lists them.
+// Makes sure that the named programs, or all that the tests use, are installed. test/servers/programs.ts lists them.
 import { spawnSync } from "node:child_process";
 import { existsSync, renameSync } from "node:fs";
 import { delimiter, dirname } from "node:path";
@@ -69,7 +69,9 @@ function fetchKafka() {
 }
 
 // qemu comes with Consul and Maven with Kafka, on the machines that need them.
-const everyServer = Object.keys(programs).filter((name) => name !== "qemu" && name !== "maven");
+const everyServer = Object.keys(programs).filter(
+  (name) => name !== "qemu" && name !== "maven" && !programs[name].isForBenchmarks,
+);
 const names = process.argv.length > 2 ? process.argv.slice(2) : everyServer;
 const unknown = names.find((name) => !Object.hasOwn(programs, name));
 if (unknown !== undefined) {

@@ -14,6 +14,8 @@ const addJobs = {
 
 const forRate = { concurrentJobs: 24, maxPoolSize: 26, localQueue: { size: 5000 }, completeJobBatchDelay: 250 };
 const forLatency = { concurrentJobs: 1 };
+// One query fetches whatever has come, and completions share a commit.
+const forSteadyLatency = { concurrentJobs: 4, localQueue: { size: 100 }, completeJobBatchDelay: 250 };
 // A worker may ask for a job before the last one has unlocked its queue, and then sleeps until the next poll.
 const forOneQueue = { concurrentJobs: 1, pollInterval: 1 };
 
@@ -48,7 +50,7 @@ export async function sender(database: Database): Promise<Sender> {
 }
 
 export async function receiver(database: Database, _handle: unknown, handle: HandleCopy): Promise<Receiver> {
-  const { url, isIdle, ordered } = database;
+  const { url, isIdle, isSteady, ordered } = database;
   await run({
     connectionString: url,
     noHandleSignals: true,
@@ -59,7 +61,7 @@ export async function receiver(database: Database, _handle: unknown, handle: Han
     taskList: Object.fromEntries(
       tasksOf(database).map((task, copy) => [task, (payload) => handle(Order.parse(payload), copy)]),
     ),
-    preset: { worker: isIdle ? forLatency : ordered ? forOneQueue : forRate },
+    preset: { worker: isIdle ? forLatency : isSteady ? forSteadyLatency : ordered ? forOneQueue : forRate },
   });
   const pool = new pg.Pool({ connectionString: url, max: 1 });
   return { settled: () => untilEmpty(pool, "SELECT FROM graphile_worker._private_jobs") };

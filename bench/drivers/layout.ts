@@ -16,6 +16,8 @@ export interface Layout {
   readonly limit?: "unreached" | "hourly";
   /** Daily schedules in the sender, none of which comes due during a run. */
   readonly schedules?: number;
+  /** Orders come at a steady rate, and the row measures latency, for which a peer may need other tuning. */
+  readonly isSteady?: boolean;
   /** A peer must keep each customer's order too. */
   readonly ordered?: boolean;
   /** The library in which the business transaction is written. */

@@ -51,6 +51,8 @@ interface SenderRole {
   publish(range: Range, shape: Shape): Promise<Load>;
   /** Publishes each order after a pause. Resolves to each one's time from the start of its transaction to its commit. */
   trickle(range: Range, pauseMs: number): Promise<number[]>;
+  /** The same at a steady rate: each order begins at its time, whether or not those before it have committed. */
+  pace(range: Range, perSecond: number): Promise<number[]>;
   /** Resolves to the time of its last settlement. */
   settle(): Promise<number>;
 }
@@ -74,6 +76,16 @@ export async function sender({ contender, options, orderBytes }: Setup): Promise
     return order;
   }
 
+  async function leadOf(id: number): Promise<number> {
+    const startedAt = now();
+    let leadMs: number | undefined;
+    await side.publish([orderOf(id, startedAt)], () => {
+      leadMs = now() - startedAt;
+    });
+    if (leadMs === undefined) throw new Error(`bench/${contender} must call onCommit in each publish.`);
+    return leadMs;
+  }
+
   return {
     ...side.controls,
     publish: ({ first, count }, { perTransaction, inFlight, keys }) =>
@@ -90,11 +102,19 @@ export async function sender({ contender, options, orderBytes }: Setup): Promise
       for (let id = first; id < first + count; id++) {
         // Uneven, so that the orders do not fall in step with anyone's polling.
         await sleep(pauseMs * (0.75 + Math.random() / 2));
-        const startedAt = now();
-        await side.publish([orderOf(id, startedAt)], () => leadsMs.push(now() - startedAt));
+        leadsMs.push(await leadOf(id));
       }
-      if (leadsMs.length !== count) throw new Error(`bench/${contender} must call onCommit once in each publish.`);
       return leadsMs;
+    },
+    async pace({ first, count }, perSecond) {
+      const leadsMs: Promise<number>[] = [];
+      const startedAt = now();
+      while (leadsMs.length < count) {
+        const due = Math.min(count, ((now() - startedAt) * perSecond) / 1000);
+        while (leadsMs.length < due) leadsMs.push(leadOf(first + leadsMs.length));
+        await sleep(1);
+      }
+      return Promise.all(leadsMs);
     },
     async settle() {
       await side.settled?.();
@@ -124,4 +144,10 @@ export async function receiver({ contender, options }: Setup): Promise<ReceiverR
     eachMs: () => arrivals.eachMs(),
     report: () => ({ ...arrivals.latencies(), duplicates: arrivals.duplicates }),
   };
+}
+
+export async function both(setup: Setup): Promise<SenderRole & ReceiverRole> {
+  const [receiving, sending] = [await receiver(setup), await sender(setup)];
+  const settle = async (): Promise<number> => Math.max(await receiving.settle(), await sending.settle());
+  return { ...sending, ...receiving, settle };
 }

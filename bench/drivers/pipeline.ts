@@ -16,6 +16,8 @@ export interface Entry<Options> {
   /** A module within bench/ whose exports are a `Contender`. */
   readonly contender: string;
   readonly options: Options;
+  /** Both ends run in one process, where the receiver starts first too. */
+  readonly inOneProcess?: boolean;
   /** Reads a running total of commits, from outside the measured processes. */
   readonly commits?: () => number | Promise<number>;
   /** Resolves when a broker, asked from outside, has recorded this many orders in all as handled. */
@@ -24,20 +26,25 @@ export interface Entry<Options> {
 
 export const rolesModule = "drivers/pipeline-roles.ts";
 
-interface Ends {
+export interface Ends {
   readonly sender: Child<typeof roles.sender>;
   readonly receiver: Child<typeof roles.receiver>;
 }
 
-export async function startEnds(trial: Trial, { contender, options }: Entry<unknown>): Promise<Ends> {
+export async function startEnds(trial: Trial, { contender, options, inOneProcess }: Entry<unknown>): Promise<Ends> {
   const setup = { contender, options, orderBytes: trial.orderBytes };
+  if (inOneProcess) {
+    const both = await trial.spawn<typeof roles.both>(rolesModule, "both", setup);
+    return { receiver: both, sender: both };
+  }
   const receiver = await trial.spawn<typeof roles.receiver>(rolesModule, "receiver", setup);
   return { receiver, sender: await trial.spawn<typeof roles.sender>(rolesModule, "sender", setup) };
 }
 
 /** Resolves to the time of the last settlement at either end. */
 export async function settle({ sender, receiver }: Ends): Promise<number> {
-  return Math.max(...(await Promise.all([sender.call.settle(), receiver.call.settle()])));
+  const ends = [...new Set([sender, receiver])];
+  return Math.max(...(await Promise.all(ends.map(({ call }) => call.settle()))));
 }
 
 /** Adds the commits made during `pass` to its figures, if the entry can count them. */

@@ -26,7 +26,7 @@ export function sqlitePipeline(workload: Workload, { isMounted = false } = {}): 
 }
 
 /** The third 32-bit word of the WAL index, `iChange`, counts the commits that wrote. It is in native byte order. */
-function commitsOf(walIndex: string): number {
+export function commitsOf(walIndex: string): number {
   const header = Uint8Array.from(readFileSync(walIndex).subarray(0, 12));
   return new Uint32Array(header.buffer)[2] ?? Number.NaN;
 }

@@ -8,6 +8,7 @@ import type { ProgramName } from "../../test/servers/programs.ts";
 /** A server's name, and text in which the first number is its version. */
 const servers: Partial<Record<ProgramName, () => [string, string]>> = {
   postgres: () => ["PostgreSQL", execFileSync(binaryOf("postgres"), ["--version"], { encoding: "utf8" })],
+  redis: () => ["Redis", execFileSync(binaryOf("redis"), ["--version"], { encoding: "utf8" })],
   rabbitmq: () => ["RabbitMQ", partOfName(rabbitmqPlugins(), /^rabbit-(.+)/)],
   kafka: () => ["Kafka", partOfName(kafkaJars, /^kafka_[\d.]+-(.+)/)],
 };

@@ -8,6 +8,8 @@ export interface Program {
   readonly folders: readonly string[];
   /** Arguments with which it must succeed. An executable that fails them, such as a Python without a module, is passed over. */
   readonly probe?: readonly string[];
+  /** Only the benchmarks use it, so it is installed only when it is named. */
+  readonly isForBenchmarks?: boolean;
   /** Its packages on Debian and Ubuntu, conda-forge and Homebrew. */
   readonly apt?: readonly string[];
   readonly conda?: readonly string[];
@@ -70,6 +72,17 @@ export const programs = {
     folders: ["/usr/sbin"],
     apt: ["pgbouncer"],
     brew: ["pgbouncer"],
+  },
+  redis: {
+    binary: "redis-server",
+    variable: "WIREPACT_REDIS",
+    folders: [],
+    // Debian's is a link to redis-check-rdb, which is a server only when it is run through the link.
+    probe: ["--version"],
+    isForBenchmarks: true,
+    apt: ["redis-server"],
+    conda: ["redis-server"],
+    brew: ["redis"],
   },
   chromium: {
     binary: "chromium",
