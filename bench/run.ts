@@ -5,7 +5,8 @@ import { publish, save } from "./harness/publish.ts";
 import { textTable } from "./harness/report.ts";
 import type { Result } from "./harness/result.ts";
 import { now } from "./harness/statistics.ts";
-import { allItems, choose, type Item, suites } from "./harness/suites.ts";
+import { allItems, brokerOf, choose, type Item, suites } from "./harness/suites.ts";
+import { SharedServers } from "./harness/trial.ts";
 
 function helpFor(items: readonly Item[]): string {
   const namesIn = (suite: string): string[] => items.filter((item) => item.suite === suite).map(({ name }) => name);
@@ -28,10 +29,13 @@ async function main(): Promise<void> {
   }
 
   const table: Result[] = [];
-  for (const item of chosen) {
+  const shared = new SharedServers();
+  // A broker takes seconds to start, so its rows run together. It must not idle beside any other row.
+  const queue = chosen.toSorted((a, b) => brokerOf(a).localeCompare(brokerOf(b)));
+  for (const [index, item] of queue.entries()) {
     try {
       const startedAt = now();
-      const results = await measure(item, options);
+      const results = await measure(item, options, shared);
       console.error(`${item.name} took ${Math.round((now() - startedAt) / 1000)} s.`);
       if (options.save !== undefined) save(options.save, results);
       if (options.json) for (const result of results) console.log(JSON.stringify(result));
@@ -39,7 +43,9 @@ async function main(): Promise<void> {
     } catch (error) {
       console.error(`${item.name} failed:`, error);
       process.exitCode = 1;
+      await shared.stop();
     }
+    if (brokerOf(item) === "" || brokerOf(item) !== brokerOf(queue[index + 1])) await shared.stop();
   }
   if (table.length > 0) console.log(textTable(table));
 }

@@ -9,25 +9,20 @@ import { type Setting, SharedServers, settingOf, withTrial } from "./trial.ts";
 const measured = new Map<Side, Map<string, Measurement>>();
 
 /** The sides alternate, so that a change in the machine's load falls on both. */
-export async function measure(item: Item, options: Options): Promise<Result[]> {
+export async function measure(item: Item, options: Options, shared: SharedServers): Promise<Result[]> {
   const { name, suite, plan } = item;
   const setting = settingOf(plan, options);
   const count = options.runs ?? (suite === "targets" && !options.quick ? 3 : 1);
-  const shared = new SharedServers();
   const runs: Finding[][] = [];
-  try {
-    for (let run = 1; run <= count; run++) {
-      // Outside the targets, rows with a side in common share its runs.
-      const scope = `${suite === "targets" ? name : suite} ${run}`;
-      const found = await ("run" in plan
-        ? withTrial(setting, shared, plan.run)
-        : bothSides(plan, (side) => runSide(side, scope, setting, shared, suite === "targets" && !options.quick)));
-      const findings = found.map((finding) => ({ ...finding, row: [name, finding.row].filter(Boolean).join("-") }));
-      for (const finding of findings) console.error(`${finding.row} ${run}/${count}: ${progressOf(finding)}`);
-      runs.push(findings);
-    }
-  } finally {
-    await shared.stop();
+  for (let run = 1; run <= count; run++) {
+    // Outside the targets, rows with a side in common share its runs.
+    const scope = `${suite === "targets" ? name : suite} ${run}`;
+    const found = await ("run" in plan
+      ? withTrial(setting, shared, plan.run)
+      : bothSides(plan, (side) => runSide(side, scope, setting, shared, suite === "targets" && !options.quick)));
+    const findings = found.map((finding) => ({ ...finding, row: [name, finding.row].filter(Boolean).join("-") }));
+    for (const finding of findings) console.error(`${finding.row} ${run}/${count}: ${progressOf(finding)}`);
+    runs.push(findings);
   }
   return resultsOf(item, runs, options);
 }

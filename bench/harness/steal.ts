@@ -1,8 +1,12 @@
 import { readFileSync } from "node:fs";
 import type { Measurement } from "./row.ts";
+import { now } from "./statistics.ts";
 
 const maxStolenPercent = 2;
 const maxTries = 3;
+
+/** What repeats may still take. Each first try adds a fifth of its own time, which bounds a suite on a busy host. */
+let allowanceMs = 60_000;
 
 /** The machine's processor time so far, and how much of it a virtual machine's host has kept. Only Linux tells. */
 function ticks(): { readonly all: number; readonly stolen: number } {
@@ -15,13 +19,18 @@ function ticks(): { readonly all: number; readonly stolen: number } {
 export async function undisturbed(run: () => Promise<Measurement>): Promise<Measurement> {
   const tries: (Measurement & { readonly stolenPercent: number })[] = [];
   do {
-    const before = ticks();
+    const [before, startedAt] = [ticks(), now()];
     const measurement = await run();
-    const after = ticks();
+    const [after, tookMs] = [ticks(), now() - startedAt];
+    allowanceMs += tries.length === 0 ? tookMs / 5 : -tookMs;
     tries.push({
       ...measurement,
       stolenPercent: (100 * (after.stolen - before.stolen)) / (after.all - before.all || 1),
     });
-  } while (tries.length < maxTries && tries.every(({ stolenPercent }) => stolenPercent > maxStolenPercent));
+  } while (
+    allowanceMs > 0 &&
+    tries.length < maxTries &&
+    tries.every(({ stolenPercent }) => stolenPercent > maxStolenPercent)
+  );
   return tries.reduce((least, other) => (other.stolenPercent < least.stolenPercent ? other : least));
 }

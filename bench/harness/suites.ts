@@ -29,6 +29,11 @@ export async function allItems(): Promise<Item[]> {
   return (await Promise.all(suites.map(itemsOf))).flat();
 }
 
+/** The broker that an item needs, if any. */
+export function brokerOf(item: Item | undefined): string {
+  return item?.plan.servers?.find((server) => server === "kafka" || server === "rabbitmq") ?? "";
+}
+
 export function choose(items: readonly Item[], { only, suites, strain }: Options): Item[] {
   const suits = ({ plan }: Item): boolean => !strain || plan.onPostgres === true;
   if (!only) return items.filter((item) => suites.includes(item.suite) && suits(item));

@@ -21,7 +21,7 @@ export interface Trial {
   file(name: string): string;
   /** Stops a server when the run ends. */
   own<Server extends Stoppable>(server: Server): Server;
-  /** A server that is started once for all the runs of a row, on both sides. */
+  /** A broker that is started once for both sides, all their runs, and the next rows that need it. */
   shared<Server extends Stoppable>(start: () => Promise<Server>): Promise<Server>;
   /** Runs a role in a process of its own. `module` is relative to bench/, and exports the role as `name`. */
   spawn<R extends Role>(module: string, name: string, options: Parameters<R>[0]): Promise<Child<R>>;
@@ -50,6 +50,7 @@ export class SharedServers {
 
   async stop(): Promise<void> {
     for (const server of this.#servers.values()) await server.stop();
+    this.#servers.clear();
   }
 }
 

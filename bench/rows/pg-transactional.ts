@@ -4,7 +4,7 @@ import { bulk } from "../drivers/stores.ts";
 import { versionOf } from "../harness/prepare.ts";
 import type { Row } from "../harness/row.ts";
 
-const workload = { ...bulk, messages: 8000 };
+const workload = { ...bulk, messages: 5000 };
 const layout = { transactional: true };
 
 export default {
@@ -16,5 +16,5 @@ export default {
   servers: ["postgres"],
   onPostgres: true,
   ours: postgresPipeline({ ...wirepactDurable, layout }, workload),
-  peer: postgresPipeline({ ...pgBoss, layout: { ...layout, batchSize: 1 } }, { ...workload, messages: 3000 }),
+  peer: postgresPipeline({ ...pgBoss, layout: { ...layout, batchSize: 1 } }, { ...workload, messages: 2000 }),
 } satisfies Row;

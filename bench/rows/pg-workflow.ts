@@ -10,6 +10,6 @@ export default {
   note: "The peer is called directly, where Wirepact's run is started by a durable event.",
   servers: ["postgres"],
   onPostgres: true,
-  ours: workflowRate(wirepactOn.pg, busy),
-  peer: workflowRate(dbos, { ...busy, runs: 2000 }),
+  ours: workflowRate(wirepactOn.pg, { ...busy, runs: 5000 }),
+  peer: workflowRate(dbos, { ...busy, runs: 800 }),
 } satisfies Row;

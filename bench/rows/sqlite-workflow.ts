@@ -10,5 +10,5 @@ export default {
   note: "The peer uses PostgreSQL. It is called directly, where Wirepact's run is started by a durable event.",
   servers: ["postgres"],
   ours: workflowRate(wirepactOn.sqlite, busy),
-  peer: workflowRate(dbos, { ...busy, runs: 2000 }),
+  peer: workflowRate(dbos, { ...busy, runs: 800 }),
 } satisfies Row;
