@@ -1,5 +1,5 @@
 import { spawnSync } from "node:child_process";
-import { mkdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { buildSync } from "esbuild";
@@ -33,9 +33,10 @@ function buildPrisma(): void {
   symlinkSync(join(fixture, client), join(compiled, client), "junction");
 }
 
-/** The installed version of a peer's package. */
+/** The version of a package that a contender gets: the benchmark's own, or else Wirepact's. */
 export function versionOf(name: string): string {
-  return JSON.parse(readFileSync(join(bench, "node_modules", name, "package.json"), "utf8")).version;
+  const home = existsSync(join(bench, "node_modules", name)) ? bench : root;
+  return JSON.parse(readFileSync(join(home, "node_modules", name, "package.json"), "utf8")).version;
 }
 
 function node(...args: string[]): void {
