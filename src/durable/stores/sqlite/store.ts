@@ -88,7 +88,7 @@ class Sqlite implements SqliteStore {
 
   async open(app: string): Promise<AppStore> {
     const { sql, commits } = this.#connect();
-    const session: Session = { app, sql, commits, wakes: new Wakes(sql) };
+    const session: Session = { app, sql, commits, wakes: new Wakes(sql, app) };
     this.#sessions.add(session);
     const close = async ({ release }: { release: boolean }): Promise<void> => {
       session.wakes.stop();

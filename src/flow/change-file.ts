@@ -1,5 +1,5 @@
 import { appendFileSync, type FSWatcher, watch, writeFileSync } from "node:fs";
-import { Wakeup } from "../../flow/waiting.ts";
+import { Wakeup } from "./waiting.ts";
 
 /** A signal can be missed, as when its writer dies just after the commit. */
 const backstopMs = 1000;
@@ -7,7 +7,7 @@ const backstopMs = 1000;
 const pollMs = 50;
 
 /**
- * A file that is written after each change to a record, so that idle processes need not poll the database. Watching
+ * A file that is written after a change to a SQLite database, so that idle processes need not poll the database. Watching
  * the database itself would not do: on some systems that opens it, and closing it drops SQLite's locks.
  */
 export class ChangeFile {
@@ -19,7 +19,8 @@ export class ChangeFile {
 
   signalChange(): void {
     try {
-      writeFileSync(this.#path, "\n");
+      // Listeners make the file. It is not truncated, since ext4 would then write it to disk at once.
+      writeFileSync(this.#path, "\n", { flag: "r+" });
     } catch {
       // The change is committed, and listeners find it at their backstop.
     }
@@ -28,7 +29,7 @@ export class ChangeFile {
   /** Runs `look`. If that finds nothing, waits for a signal since it began, and no longer than the backstop. */
   async lookOrWait<T>(look: () => Promise<T | undefined>, signal: AbortSignal): Promise<T | undefined> {
     const rung = new Wakeup();
-    const watcher = this.#listen(() => rung.wake());
+    const watcher = this.listen(() => rung.wake());
     try {
       const found = await look();
       if (found === undefined) await rung.wait(watcher === undefined ? pollMs : backstopMs, signal);
@@ -38,7 +39,8 @@ export class ChangeFile {
     }
   }
 
-  #listen(onRing: () => void): FSWatcher | undefined {
+  /** Gives `undefined` if the file cannot be made or watched. */
+  listen(onRing: () => void): FSWatcher | undefined {
     try {
       appendFileSync(this.#path, "");
       return watch(this.#path, onRing).on("error", onRing);
