@@ -2,12 +2,22 @@ import { inBatches } from "../../batches.ts";
 import { markUnknown } from "../../outbox/envelope.ts";
 import { maxBatch } from "../../ports/remote.ts";
 import type { DeadLetterRow, Fragments, RowFilter, Stage } from "../../ports/reports.ts";
-import { maxClaimBytes, type NewDeadLetter, type Stranded } from "../../ports/rows.ts";
+import { maxClaimBytes, type NewDeadLetter, type Row, type Stranded } from "../../ports/rows.ts";
 import type { DeadLetters, Search } from "../../ports/store.ts";
 import { groupIs } from "../copies.ts";
-import { commonFilterSql, firstWithin, toDeadLetter } from "../results.ts";
-import { type RowValues, rowColumns, rowsWithin, type Session, splitNames, toRow } from "./connection/session.ts";
-import { deliveriesIn, deliveryError, single } from "./delivery-rows.ts";
+import { commonFilterSql, envelopeSize, firstWithin, rowOf, toDeadLetter } from "../results.ts";
+import {
+  insertInto,
+  messageValues,
+  type RowValues,
+  rowColumns,
+  rowsWithin,
+  type Session,
+  seqIn,
+  splitNames,
+  toRow,
+} from "./connection/session.ts";
+import { deliveriesIn, deliveryError, separate } from "./delivery-rows.ts";
 import { countDrops } from "./inbox/drops.ts";
 import { distribute, holdUnrouted } from "./inbox/ingress.ts";
 import { append } from "./outbox.ts";
@@ -55,50 +65,68 @@ const chosen = "wirepact_dead_letters WHERE dead_id IN (SELECT value FROM json_e
 const sizesSql = `SELECT seq, length(envelope) FROM ${chosen} ORDER BY seq`;
 const oneSql = `SELECT ${rowColumns}, destinations, is_directed, outcome FROM wirepact_dead_letters WHERE seq = ?`;
 const retiredLanesSql = `SELECT id FROM wirepact_lanes WHERE app = ? AND NOT is_subscribed AND ${groupIs.named("grp")}`;
-const dropCopySql = `DELETE FROM wirepact_inbox WHERE seq = ? AND +app = ? AND owner IS NULL AND ${groupIs.private("grp")}
+const insertSql = insertInto(
+  "wirepact_dead_letters",
+  "destinations, is_directed, dead_id, stage, reason, attempts, outcome, correlation_id",
+);
+const dropCopiesSql = `DELETE FROM wirepact_inbox WHERE ${seqIn} AND +app = ? AND owner IS NULL AND ${groupIs.private("grp")}
   RETURNING origin, event, id`;
 
 export function deadLettersOf(session: Session): DeadLetters {
   const { app, sql, commits } = session;
   return {
     stranded: (search) => commits.read(() => stranded(session, search)),
-    bury: (letters) =>
-      commits.write(() => {
-        for (const letter of letters) bury(session, letter);
-      }),
+    bury: (letters) => commits.write(() => bury(session, letters)),
     list: (filter, before, limit) => commits.read(() => list(session, filter, before, limit)),
     discard: (ids) => commits.write(() => sql.run(`DELETE FROM ${chosen}`, JSON.stringify(ids), app)),
     replay: (ids) => inBatches(() => commits.write(() => replaySome(session, ids))),
   };
 }
 
-export function bury(session: Session, letter: NewDeadLetter): void {
-  const { app, sql, wakes } = session;
-  const { id, stage, seq, reason, attempts, outcome, correlationId, fault } = letter;
-  const { table, route, isFree } = stages[stage];
-  if (stage === "delivery") single(session, seq);
-  if (stage === "inbox" && dropCopy(session, seq)) return;
-  const moved = sql.run(
-    `INSERT INTO wirepact_dead_letters (app, origin, event, id, key, priority, grp, envelope, destinations, is_directed,
-      created_at, dead_id, stage, reason, attempts, outcome, correlation_id)
-    SELECT app, origin, event, id, key, priority, grp, envelope, ${route}, ?, ?, ?, ?, ?, ?, ?
-    FROM ${table} WHERE seq = ? AND +app = ? AND ${isFree}`,
-    ...[Date.now(), id, stage, reason, attempts, outcome, correlationId, seq, app],
-  );
-  if (moved === 0) return;
-  sql.run(`DELETE FROM ${table} WHERE seq = ?`, seq);
-  if (stage === "inbox") wakes.note("inbox");
-  if (fault !== undefined) append(session, [fault]);
+/** A row that is gone, or claimed, is left out. */
+export function bury(session: Session, letters: readonly NewDeadLetter[]): void {
+  const { app, sql } = session;
+  const now = Date.now();
+  const taken = new Map<Stage, Map<number, Taken>>();
+  for (const stage of new Set(letters.map((letter) => letter.stage))) {
+    const seqs = letters.filter((letter) => letter.stage === stage).map(({ seq }) => seq);
+    taken.set(stage, take(session, stage, seqs));
+  }
+  for (const { id, stage, seq, reason, attempts, outcome, correlationId, fault } of letters) {
+    const found = taken.get(stage)?.get(seq);
+    if (found === undefined) continue;
+    taken.get(stage)?.delete(seq);
+    const facts = [id, stage, reason, attempts, outcome, correlationId];
+    sql.run(insertSql, ...messageValues(app, found.row, now), ...found.route, ...facts);
+    if (fault !== undefined) append(session, [fault]);
+  }
 }
 
-/** Returns false if the row is not a private lane's. */
-function dropCopy(session: Session, seq: number): boolean {
-  const [gone] = session.sql.rows<[string, string, string]>(dropCopySql, seq, session.app);
-  if (gone === undefined) return false;
-  const [origin, event, id] = gone;
-  countDrops(session, "failed-copy", [{ origin, event, id }], Date.now());
-  session.wakes.note("inbox");
-  return true;
+interface Taken {
+  readonly row: Row;
+  readonly route: readonly unknown[];
+}
+
+/** Deletes a stage's free rows, and gives their messages without their TTLs. A private lane's are only counted. */
+function take(session: Session, stage: Stage, seqs: readonly number[]): Map<number, Taken> {
+  const { app, sql, wakes } = session;
+  const { table, route, isFree } = stages[stage];
+  const list = JSON.stringify(seqs);
+  if (stage === "delivery") separate(session, seqs);
+  if (stage === "inbox") {
+    for (const [origin, event, id] of sql.rows<[string, string, string]>(dropCopiesSql, list, app))
+      countDrops(session, "failed-copy", [{ origin, event, id }], Date.now());
+    wakes.note("inbox");
+  }
+  const rows = `${table} WHERE ${seqIn} AND +app = ? AND ${isFree}`;
+  const query = `SELECT ${rowColumns}, ${stage === "delivery" ? "count" : "1"}, ${route} FROM ${rows}`;
+  const taken = new Map<number, Taken>();
+  for (const values of sql.rows<RowValues<[count: number, ...route: unknown[]]>>(query, list, app)) {
+    const route = values.slice(11);
+    for (const row of deliveriesIn(rowOf(values, undefined, values[9]), values[10])) taken.set(row.seq, { row, route });
+  }
+  sql.run(`DELETE FROM ${rows}`, list, app);
+  return taken;
 }
 
 /** It stops after the dead letter that takes it past a claim's bytes. */
@@ -127,24 +155,25 @@ function replay(session: Session, seq: number): void {
 type StrandedValues = RowValues<[lane: string | null, isUnknown: number, count: number, lastError: string | null]>;
 
 function stranded(session: Session, search: Search): Stranded[] {
-  const { app } = session;
+  const { app, sql } = session;
   const now = Date.now();
   const find = (stage: Stage, condition: string, ...values: unknown[]): Stranded[] => {
     const { table, lane, isUnknown, isFree } = stages[stage];
     const [count, lastError] = stage === "delivery" ? ["count", deliveryError] : ["1", "reason"];
     const query = `SELECT ${rowColumns}, ${lane}, ${isUnknown}, ${count}, ${lastError} FROM ${table} WHERE ${condition} AND ${isFree} LIMIT ${maxBatch.count}`;
-    return rowsWithin<StrandedValues>(session, maxClaimBytes, query, ...values)
-      .flatMap((found) => {
+    function* messages(): Iterable<Stranded> {
+      for (const found of sql.statement(query).iterate(...values) as Iterable<StrandedValues>) {
         const state = {
           stage,
           lane: found[10] ?? undefined,
           isUnknown: found[11] === 1,
           lastError: found[13] ?? undefined,
         };
-        return deliveriesIn(toRow(found, now), found[12]).map((row) => Object.assign(row, state));
-      })
-      .slice(0, maxBatch.count)
-      .sort((first, second) => first.seq - second.seq);
+        for (const row of deliveriesIn(toRow(found, now), found[12])) yield Object.assign(row, state);
+      }
+    }
+    const batch = firstWithin(messages(), envelopeSize, maxClaimBytes, maxBatch.count);
+    return batch.sort((first, second) => first.seq - second.seq);
   };
   switch (search.kind) {
     case "expired":

@@ -47,25 +47,19 @@ export function deliveriesIn(row: Row, count: number): Row[] {
 export function separate(session: Session, seqs: readonly number[]): void {
   for (const at of stretchesOf(seqs).flat()) {
     const [first, count] = holderOf(session, at);
-    if (first < at && at < first + count)
-      recut(session, first, (rows) => [rows.slice(0, at - first), rows.slice(at - first)]);
+    if (first < at && at < first + count) cut(session, first, at - first);
   }
-}
-
-/** Gives a delivery, and the rest of its bundle, a row each. */
-export function single(session: Session, seq: number): void {
-  const [first, count] = holderOf(session, seq);
-  if (count > 1 && seq < first + count) recut(session, first, (rows) => rows.map((row) => [row]));
 }
 
 function holderOf({ sql }: Session, seq: number): [first: number, count: number] {
   return sql.rows<[number, number]>(holderSql, seq)[0] ?? [0, 0];
 }
 
-/** The first part goes last, since it replaces the row that the others copy. */
-function recut({ app, sql }: Session, seq: number, partsOf: (rows: Row[]) => Row[][]): void {
+/** The first part goes last, since it replaces the row that the other copies. */
+function cut({ app, sql }: Session, seq: number, count: number): void {
   for (const values of sql.rows<RowValues>(oneSql, seq, app)) {
-    for (const part of partsOf(unpack(toRow(values, 0))).reverse() as [Row, ...Row[]][]) {
+    const rows = unpack(toRow(values, 0));
+    for (const part of [rows.slice(count), rows.slice(0, count)] as [Row, ...Row[]][]) {
       const { id, key, envelope } = asOne(part);
       sql.run(partSql, part[0].seq, part.length, id, key, envelope, seq);
     }

@@ -7,6 +7,9 @@ import type { Wakes } from "./wakes.ts";
 /*
  * SQLite's planner has no statistics here, so queries say which index they mean: `+column` hides a column from its
  * indexes, `INDEXED BY` names one, `NOT INDEXED` goes by `seq`, and `CROSS JOIN` keeps the order of a join.
+ *
+ * A statement that may write several rows, as any `INSERT … SELECT` may, takes longer the more its job has changed:
+ * SQLite walks the savepoint's journal at its end. So a loop over a batch uses `INSERT … VALUES`, or is one statement.
  */
 
 /** One app's use of a database. The store's clock is `Date.now()`, since every process of a SQLite file shares one. */

@@ -111,7 +111,7 @@ function settle(
       continue;
     }
     if (settlement.kind === "dead") {
-      if (sql.run(releaseSql, null, 0, seq, instance) > 0) bury(session, settlement.letter);
+      if (sql.run(releaseSql, null, 0, seq, instance) > 0) bury(session, [settlement.letter]);
       continue;
     }
     const { delayMs, isUnknown = false } = settlement;
