@@ -209,7 +209,7 @@ export class DurableLink implements Link, Subject {
 }
 
 function inSlots(messages: readonly Outgoing[], names: readonly string[]): Slotted[] {
-  return messages.map((message, index) => ({ ...message, slot: names[index] as string }));
+  return messages.map((message, index) => Object.assign(message, { slot: names[index] as string }));
 }
 
 export function notRunning(): WirepactError {

@@ -2,7 +2,7 @@ import { WirepactError } from "../../../contract/errors.ts";
 import { maxBatch } from "../../ports/remote.ts";
 import type { Outgoing, Row } from "../../ports/rows.ts";
 import type { Outbox } from "../../ports/store.ts";
-import { type Run, runsOf } from "../bundles.ts";
+import { maxBundle, type Run, runsOf } from "../bundles.ts";
 import { refuseLeftover } from "./connection/handle.ts";
 import {
   insertInto,
@@ -30,10 +30,13 @@ const insertSql = insertInto("wirepact_outbox", "available_at, destinations, is_
 const firstDueSql = "SELECT min(available_at) FROM wirepact_outbox WHERE app = ?";
 const headSql = `SELECT ${rowColumns}, destinations, is_directed, may_drop FROM wirepact_outbox WHERE app = ? AND available_at = ${due} ORDER BY seq LIMIT ${maxBatch.count}`;
 const cameDueSql = `SELECT seq FROM wirepact_outbox WHERE app = ? AND available_at > ${due} AND available_at <= ? ORDER BY available_at, seq LIMIT ${maxBatch.count}`;
+/** The rows of a JSON list of numbers. They keep its order. */
+const listed =
+  "(SELECT key AS place, value FROM json_each(?)) CROSS JOIN wirepact_outbox ON seq = value ORDER BY place";
 const toTailSql = `INSERT INTO wirepact_outbox (${messageColumns}, available_at, destinations, is_directed, may_drop)
-  SELECT ${messageColumns.replace("created_at", "available_at")}, ${due}, destinations, is_directed, may_drop FROM wirepact_outbox WHERE seq = ?`;
+  SELECT ${messageColumns.replace("created_at", "available_at")}, ${due}, destinations, is_directed, may_drop FROM ${listed}`;
 const toUnroutedSql = `INSERT INTO wirepact_unrouted (${messageColumns}, destinations, may_drop, is_held, inbox_seq, delivery_seq)
-  SELECT ${messageColumns}, destinations, may_drop, ?, ?, ? FROM wirepact_outbox WHERE seq = ?`;
+  SELECT ${messageColumns}, destinations, may_drop, ?, ? + place * ${placeWidth}, ? + place * ${placeWidth} FROM ${listed}`;
 const deleteSql = `DELETE FROM wirepact_outbox WHERE ${seqIn}`;
 /** A deferred transaction that reads first is refused a busy lock at once. One that writes first waits for it. */
 const lockSql = "DELETE FROM wirepact_outbox WHERE 0";
@@ -41,8 +44,7 @@ const lockSql = "DELETE FROM wirepact_outbox WHERE 0";
 export function outboxOf(session: Session): Outbox {
   const { commits } = session;
   return {
-    append: (messages, isRelaying = false, signal) =>
-      commits.write(() => (signal?.aborted ? undefined : append(session, messages, isRelaying))),
+    append: sharingAppend(session),
 
     appendIn: (tx, messages, isRelaying) =>
       joining(session, tx, "publish", () => append(session, messages, isRelaying)),
@@ -52,6 +54,50 @@ export function outboxOf(session: Session): Outbox {
       return waitMs > 0 ? waitMs : commits.write(() => relay(session));
     },
   };
+}
+
+/**
+ * Small publishes that are next to each other in the queue are written as one, so that they can become a bundle. They
+ * would share a commit anyway. Each keeps its place in the order, and none is answered before that commit.
+ */
+function sharingAppend(session: Session): Outbox["append"] {
+  const { commits } = session;
+  let last: SharedAppend | undefined;
+
+  function begin(isRelaying: boolean): SharedAppend {
+    const publishes: SharedAppend["publishes"] = [];
+    const work = (): void => {
+      if (last?.work === work) last = undefined;
+      const wanted: Outgoing[] = [];
+      for (const { messages, signal } of publishes)
+        if (!signal?.aborted) for (const each of messages) wanted.push(each);
+      append(session, wanted, isRelaying);
+    };
+    return { publishes, isRelaying, count: 0, bytes: 0, work, written: commits.write(work) };
+  }
+
+  return (messages, isRelaying = false, signal) => {
+    const bytes = messages.reduce((sum, { envelope }) => sum + envelope.length, 0);
+    const canJoin = (shared: SharedAppend): boolean =>
+      shared.isRelaying === isRelaying &&
+      shared.count + messages.length <= maxBundle.count &&
+      shared.bytes + bytes <= maxBundle.bytes &&
+      commits.endsWith(shared.work);
+    if (last === undefined || !canJoin(last)) last = begin(isRelaying);
+    last.publishes.push({ messages, signal });
+    last.count += messages.length;
+    last.bytes += bytes;
+    return last.written;
+  };
+}
+
+interface SharedAppend {
+  readonly publishes: { readonly messages: readonly Outgoing[]; readonly signal: AbortSignal | undefined }[];
+  readonly isRelaying: boolean;
+  readonly work: () => void;
+  readonly written: Promise<void>;
+  count: number;
+  bytes: number;
 }
 
 /** Does some work, all or nothing, in the user's transaction. */
@@ -99,7 +145,7 @@ function relay(session: Session): number {
   const { app, sql, commits } = session;
   const now = Date.now();
   const cameDue = sql.rows<[number]>(cameDueSql, app, now).flat();
-  for (const seq of cameDue) sql.run(toTailSql, seq);
+  if (cameDue.length > 0) sql.run(toTailSql, JSON.stringify(cameDue));
   const head = rowsWithin<RowValues<[string, number, number]>>(session, 4 * maxBatch.bytes, headSql, app);
   const messages = head.map((values) =>
     Object.assign(toRow(values, now), {
@@ -145,10 +191,8 @@ function toGroups(session: Session, run: Routed, now: number): boolean {
 function setAside(session: Session, run: Run<Row>, { isHeld, isTaken }: { isHeld: boolean; isTaken: boolean }): void {
   const inboxSeq = reserve(session, "wirepact_inbox", run.length * placeWidth);
   const deliverySeq = reserve(session, "wirepact_deliveries", run.length * placeWidth);
-  run.forEach(({ seq }, index) => {
-    const offset = index * placeWidth;
-    session.sql.run(toUnroutedSql, Number(isHeld), isTaken ? null : inboxSeq + offset, deliverySeq + offset, seq);
-  });
+  const seqs = JSON.stringify(run.map(({ seq }) => seq));
+  session.sql.run(toUnroutedSql, Number(isHeld), isTaken ? null : inboxSeq, deliverySeq, seqs);
 }
 
 function firstDueAt({ app, sql }: Session): number {

@@ -41,6 +41,11 @@ export class Commits {
     });
   }
 
+  /** Whether this work is still queued, with nothing behind it. */
+  endsWith(work: () => unknown): boolean {
+    return this.#jobs.at(-1)?.work === work;
+  }
+
   /** Reads one snapshot of what is committed. It waits out any open transaction on this connection. */
   async read<T>(work: () => T): Promise<T> {
     const connection = this.#connection;
