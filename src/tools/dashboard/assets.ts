@@ -21,7 +21,7 @@ export async function loadAssets(): Promise<ReadonlyMap<string, Asset>> {
   const assets = new Map<string, Asset>();
   for (const [path, body] of Object.entries(files)) {
     const contentType = contentTypes[extname(path)];
-    if (contentType !== undefined) assets.set(path.endsWith("/index.html") ? "/" : `/${path}`, { contentType, body });
+    if (contentType !== undefined) assets.set(path === "index.html" ? "/" : `/${path}`, { contentType, body });
   }
   return assets;
 }

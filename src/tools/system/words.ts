@@ -1,4 +1,4 @@
-// The dashboard's page loads this file too, so it imports nothing.
+// The dashboard's page loads this file too, so it imports nothing of Node's.
 
 export function figure(count: number): string {
   return count.toLocaleString("en-US");
