@@ -190,11 +190,11 @@ describe.each(backends)("publishing on $name", (backend) => {
     expect(await shop.group("work")).toMatchObject({ waiting: 0 });
   });
 
-  test("a subscription needs a group of its own, and a durable() serves one app", async () => {
+  test("a group has one handler for an event, and a durable() serves one app", async () => {
     const { node } = system(backend);
     const [shop, till, other] = [await node("shop"), await node("till"), await node("other")];
-    for (const group of [undefined, "log", "log"]) shop.on(Noted, group);
-    await expect(shop.start()).rejects.toThrow(/no group.*already has a handler/s);
+    for (const group of ["log", "log"]) shop.on(Noted, group);
+    await expect(shop.start()).rejects.toThrow(/already has a handler/);
     till.publisher(Noted);
     other.publisher(Noted, { via: till.bus });
     await till.start();

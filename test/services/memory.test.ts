@@ -30,7 +30,13 @@ test("every subscriber and group sees one order, whoever publishes, and a group'
   await Promise.all(range(100).map((n) => speakers[n % 2].publish(n)));
   await expect.poll(() => [first.heard, second.heard]).toEqual([range(100), range(100)]);
   await expect.poll(() => members.flatMap(({ heard }) => heard).sort((a, b) => a - b)).toEqual(range(100));
-  expect(Math.min(...members.map(({ heard }) => heard.length))).toBeGreaterThan(30);
+  // A busy member is passed over, so turns are strict only while both are free.
+  for (const { heard } of members) heard.length = 0;
+  for (const n of range(6)) {
+    await speakers[0].publish(n);
+    await expect.poll(() => members.flatMap(({ heard }) => heard)).toHaveLength(n + 1);
+  }
+  expect(members.map(({ heard }) => heard.join()).sort()).toEqual(["0,2,4", "1,3,5"]);
 });
 
 test("two memory() values are apart, and an event that nobody hears is not kept", async () => {
