@@ -38,7 +38,8 @@ const logger: Logger = {
 export function nodeOf(options: Options, receiver?: number): Promise<Node> {
   const name = receiver === undefined ? "shop" : `billing-${receiver}`;
   if ("shop" in options) {
-    return onSqlite(name, receiver === undefined ? options.shop : `${options.billing}.${receiver}`, meshOf(options));
+    const path = receiver === undefined ? options.shop : `${options.billing}.${receiver}`;
+    return onSqlite(name, path, meshOf(options), options);
   }
   if (!options.mesh) return onPostgres("shop", options.url, undefined, options);
   return onPostgres(name, receiver === undefined ? options.url : options.receiverUrl, meshOf(options.mesh), options);
@@ -48,7 +49,7 @@ function meshOf({ key, registry }: Pick<SqliteOptions, "key" | "registry">): Mes
   return mesh({ cluster: "bench", key, registry: localRegistry(registry) });
 }
 
-async function onSqlite(name: string, path: string, remote: Mesh): Promise<Node> {
+async function onSqlite(name: string, path: string, remote: Mesh, { batchSize: size }: Layout): Promise<Node> {
   const store = (await import("wirepact/sqlite")).sqlite(path);
   const [app, bus] = [createApp({ name, logger }), durable({ store, remote })];
   return {
@@ -75,7 +76,9 @@ async function onSqlite(name: string, path: string, remote: Mesh): Promise<Node>
         insert.run(order.id, order.totalCents);
         handle(order);
       };
-      app.subscribe(OrderPlaced, invoice, { via: bus, group, transactional: true });
+      const options = { via: bus, group, transactional: true } as const;
+      if (size) app.subscribeMany(OrderPlaced, (orders) => orders.forEach(invoice), { ...options, size });
+      else app.subscribe(OrderPlaced, invoice, options);
     },
   };
 }

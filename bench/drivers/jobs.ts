@@ -1,10 +1,11 @@
 // Job queues: each order is published by itself, with no business transaction.
 import { startRedis } from "../../test/servers/redis.ts";
 import type { Trial } from "../harness/trial.ts";
+import type { Layout } from "./layout.ts";
 import type { Entry, Workload } from "./pipeline.ts";
 import { commitsOf } from "./sqlite-pipeline.ts";
 
-export interface SqliteFile {
+export interface SqliteFile extends Layout {
   readonly path: string;
 }
 

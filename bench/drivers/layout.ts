@@ -12,6 +12,10 @@ export interface Layout {
   readonly shareTransactions?: boolean;
   /** The transactional handler gets up to this many orders, and inserts their invoices with one statement. */
   readonly batchSize?: number;
+  /** The subscription has no group, so each replica gets a copy. */
+  readonly isGroupless?: boolean;
+  /** The starts that the group may make in 100 ms, or that each of 100 regions may. */
+  readonly rate?: { readonly count: number; readonly isByRegion?: boolean };
   /** The group has a limit for each tenant: a concurrency that none reaches, or a rate that a large one does. */
   readonly limit?: "unreached" | "hourly";
   /** Daily schedules in the sender, none of which comes due during a run. */

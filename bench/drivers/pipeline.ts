@@ -18,6 +18,8 @@ export interface Entry<Options> {
   readonly options: Options;
   /** Both ends run in one process, where the receiver starts first too. */
   readonly inOneProcess?: boolean;
+  /** Further receiving processes, each of which must get every order. */
+  readonly replicas?: number;
   /** Reads a running total of commits, from outside the measured processes. */
   readonly commits?: () => number | Promise<number>;
   /** Resolves when a broker, asked from outside, has recorded this many orders in all as handled. */
@@ -29,21 +31,26 @@ export const rolesModule = "drivers/pipeline-roles.ts";
 export interface Ends {
   readonly sender: Child<typeof roles.sender>;
   readonly receiver: Child<typeof roles.receiver>;
+  readonly replicas: readonly Child<typeof roles.receiver>[];
 }
 
-export async function startEnds(trial: Trial, { contender, options, inOneProcess }: Entry<unknown>): Promise<Ends> {
+export async function startEnds(trial: Trial, entry: Entry<unknown>): Promise<Ends> {
+  const { contender, options, inOneProcess, replicas: length = 0 } = entry;
   const setup = { contender, options, orderBytes: trial.orderBytes };
   if (inOneProcess) {
     const both = await trial.spawn<typeof roles.both>(rolesModule, "both", setup);
-    return { receiver: both, sender: both };
+    return { receiver: both, sender: both, replicas: [] };
   }
-  const receiver = await trial.spawn<typeof roles.receiver>(rolesModule, "receiver", setup);
-  return { receiver, sender: await trial.spawn<typeof roles.sender>(rolesModule, "sender", setup) };
+  const startReceiver = (): Promise<Ends["receiver"]> =>
+    trial.spawn<typeof roles.receiver>(rolesModule, "receiver", setup);
+  const receiver = await startReceiver();
+  const replicas = await Promise.all(Array.from({ length }, startReceiver));
+  return { receiver, replicas, sender: await trial.spawn<typeof roles.sender>(rolesModule, "sender", setup) };
 }
 
 /** Resolves to the time of the last settlement at either end. */
-export async function settle({ sender, receiver }: Ends): Promise<number> {
-  const ends = [...new Set([sender, receiver])];
+export async function settle({ sender, receiver, replicas }: Ends): Promise<number> {
+  const ends = [...new Set([sender, receiver, ...replicas])];
   return Math.max(...(await Promise.all(ends.map(({ call }) => call.settle()))));
 }
 
@@ -69,15 +76,16 @@ export async function startPipeline(
   entry: Entry<unknown>,
 ): Promise<Ends & { readonly pass: Pass }> {
   const ends = await startEnds(trial, entry);
-  const { sender, receiver } = ends;
+  const { sender, receiver, replicas } = ends;
+  const receivers = [receiver, ...replicas];
 
   async function send(range: Range, { inFlight, perTransaction, keys, copies = 1 }: Workload): Promise<Measurement> {
-    await receiver.call.expect(range, copies);
+    await Promise.all(receivers.map(({ call }) => call.expect(range, copies)));
     const load = await sender.call.publish(range, { inFlight, keys, perTransaction: trial.fitted(perTransaction) });
     let settledAt = await settle(ends);
     if (entry.recorded) settledAt = await entry.recorded(range.first + range.count).then(now);
     return {
-      value: (range.count * copies) / ((settledAt - load.startedAt) / 1000),
+      value: (range.count * copies * receivers.length) / ((settledAt - load.startedAt) / 1000),
       messages: range.count,
       ...(await receiver.call.report()),
       publishP50Ms: load.p50Ms,

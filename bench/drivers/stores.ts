@@ -1,6 +1,8 @@
+import type { Options as QueueOptions } from "../contenders/wirepact-jobs.ts";
 import type { Options } from "../contenders/wirepact-stores.ts";
 import type { Conditions, Rows } from "../harness/row.ts";
 import type { Trial } from "../harness/trial.ts";
+import { onOneFile, wirepactJobs } from "./jobs.ts";
 import type { Layout } from "./layout.ts";
 import type { Entry } from "./pipeline.ts";
 import { startStack, wirepactDurable } from "./postgres-stack.ts";
@@ -12,6 +14,8 @@ export interface Store {
   readonly conditions: Conditions;
   /** SQLite always has apps on the mesh. PostgreSQL has two processes of one app, unless `destinations` is given. */
   entry(trial: Trial, layout?: Layout): Promise<Entry<Options>>;
+  /** One app on one store, as a job queue. */
+  queue(trial: Trial, layout?: Layout): Promise<Entry<QueueOptions>>;
 }
 
 const { contender } = wirepactDurable;
@@ -24,12 +28,17 @@ const stores: readonly Store[] = [
       const { options, commits } = sqliteEntry(trial);
       return { contender, options: { ...options, ...layout }, commits };
     },
+    async queue(trial, layout) {
+      const entry = onOneFile(trial, wirepactJobs);
+      return { ...entry, options: { ...entry.options, ...layout } };
+    },
   },
   {
     name: "pg",
     conditions: { servers: ["postgres"], onPostgres: true },
     entry: (trial, layout) =>
       startStack(trial, { contender, layout, hop: layout?.destinations ? "mesh" : undefined }, { isIdle: false }),
+    queue: (trial, layout) => startStack(trial, { contender: wirepactJobs, layout }, { isIdle: false }),
   },
 ];
 
