@@ -1,4 +1,4 @@
-import { isMet, labelIn, type Printed, ratioIn, targetIn } from "./page.ts";
+import { isMet, type Printed, ratioIn, targetIn } from "./page.ts";
 import { formatFigure } from "./report.ts";
 
 interface Section {
@@ -36,7 +36,7 @@ export function chartOf(all: readonly Section[]): string {
     const [ratio = 1, target = 1] = [ratioIn(row), targetIn(row)];
     const verdict = isMet(row) ? "met" : "missed";
     return [
-      text(plot.left - 10, y + 14, labelIn(row), 'text-anchor="end"'),
+      text(plot.left - 10, y + 14, row.label, 'text-anchor="end"'),
       box(verdict, Math.min(xOf(1), xOf(ratio)), y + 4, Math.max(2, Math.abs(xOf(ratio) - xOf(1))), 12),
       box("target", xOf(target) - 1, y + 2, 3, 16),
       text(plot.right + 12, y + 14, `${formatFigure(ratio)}x (${target}x ${verdict})`),

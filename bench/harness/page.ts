@@ -1,48 +1,76 @@
 // The tables of docs/benchmarks.md are the record of what was published, so they are read back as well as written.
-import { header, isText, verdictOf } from "./report.ts";
+import { formatFigure, labelOf, ratioOf, verdictOf } from "./report.ts";
+import type { Result } from "./result.ts";
+import type { Terms } from "./row.ts";
 
-/** A row as the page has it. */
-export interface Printed {
-  /** Wirepact's cells, then the other side's, under `header`. */
-  readonly lines: readonly (readonly string[])[];
+const columns = {
+  label: "Row",
+  ours: "Wirepact",
+  peer: "Other",
+  peerName: "Other side",
+  ratio: "Ratio",
+  verdict: "Target",
+  commits: "Commits",
+  peerCommits: "Other's",
+  unequal: "Unequal",
+} as const;
+type Column = keyof typeof columns;
+const keys = Object.keys(columns) as Column[];
+const textColumns: readonly Column[] = ["label", "peerName", "unequal"];
+
+/** A row as the page has it, on one line. A cell with nothing to say is empty. */
+export interface Printed extends Readonly<Record<Column, string>> {
   readonly commit: string;
   /** How it was run, and on what. */
   readonly conditions: string;
 }
 
-const columns = [...header, "Commit"];
-const [ratioColumn, targetColumn] = [header.indexOf("Ratio"), header.indexOf("Target")];
-
-const cellOf = ({ lines }: Printed, column: number): string => lines[0]?.[column] ?? "";
 const multipleIn = (cell: string): number | undefined =>
   /^[\d.,]+x/.test(cell) ? Number.parseFloat(cell.replaceAll(",", "")) : undefined;
 
-export const labelIn = (row: Printed): string => cellOf(row, 0);
-export const ratioIn = (row: Printed): number | undefined => multipleIn(cellOf(row, ratioColumn));
-export const targetIn = (row: Printed): number | undefined => multipleIn(cellOf(row, targetColumn));
-export const isJudged = (row: Printed): boolean => cellOf(row, targetColumn) !== "-";
-export const isMet = (row: Printed): boolean => cellOf(row, targetColumn).endsWith(" met");
+export const ratioIn = (row: Printed): number | undefined => multipleIn(row.ratio);
+export const targetIn = (row: Printed): number | undefined => multipleIn(row.verdict);
+export const isJudged = (row: Printed): boolean => /\d/.test(row.verdict);
+export const isMet = (row: Printed): boolean => row.verdict.endsWith(" met");
 
-/** Judges a row's figure by a target that has changed since it was measured. */
-export function withTarget(row: Printed, target: number | undefined): Printed {
-  const [ratio, [ours = [], ...others]] = [ratioIn(row), row.lines];
-  if (ratio === undefined || target === undefined || target === targetIn(row)) return row;
-  return { ...row, lines: [ours.with(targetColumn, verdictOf({ target, met: ratio >= target })), ...others] };
+export function printedOf(result: Result, conditions: string): Printed {
+  const { ours, peer, peerName = "", unit, details, unequal = [], commit } = result;
+  return {
+    label: labelOf(result),
+    ours: `${formatFigure(ours)} ${unit}`,
+    peer: formatFigure(peer),
+    peerName,
+    ratio: ratioOf(result),
+    verdict: verdictOf(result),
+    commits: formatFigure(details.ours.commitsPerMessage),
+    peerCommits: formatFigure(details.peer?.commitsPerMessage),
+    unequal: unequal.join(", "),
+    commit,
+    conditions,
+  };
+}
+
+/** Gives a kept figure today's terms, and judges it again if its target has changed. */
+export function withTerms(row: Printed, { target, unequal = [] }: Terms): Printed {
+  const ratio = ratioIn(row);
+  const isAsJudged = ratio === undefined || target === undefined || target === targetIn(row);
+  const verdict = isAsJudged ? row.verdict : verdictOf({ target, met: ratio >= target });
+  return { ...row, verdict, unequal: unequal.join(", ") };
 }
 
 /** A table, and a list that gives each commit's conditions. A commit that was run in several ways gets numbers. */
 export function printRows(rows: readonly Printed[]): string[] {
   const sourceOf = ({ commit, conditions }: Printed): string => {
     const ways = [...new Set(rows.filter((row) => row.commit === commit).map((row) => row.conditions))];
-    return `\`${commit}\`${ways.length > 1 ? ` (${ways.indexOf(conditions) + 1})` : ""}`;
+    return `\`${commit}\`${ways.length > 1 ? `(${ways.indexOf(conditions) + 1})` : ""}`;
   };
   const lines = [
-    columns,
-    columns.map((_, column) => (isText(column) || column === header.length ? "---" : "---:")),
-    ...rows.flatMap((row) => row.lines.map((cells, side) => [...cells, side === 0 ? sourceOf(row) : ""])),
+    [...Object.values(columns), "Code"],
+    [...keys.map((key) => (textColumns.includes(key) ? "---" : "---:")), "---"],
+    ...rows.map((row) => [...keys.map((key) => (row[key] === "-" ? "" : row[key])), sourceOf(row)]),
   ];
   return [
-    lines.map((cells) => `| ${cells.join(" | ").replace(/\bmissed\b/, "**missed**")} |`).join("\n"),
+    lines.map((cells) => `|${cells.join("|").replace(/\bmissed\b/, "**missed**")}|`).join("\n"),
     [...new Set(rows.map((row) => `- ${sourceOf(row)}: ${row.conditions}`))].join("\n"),
   ];
 }
@@ -51,23 +79,20 @@ export function printRows(rows: readonly Printed[]): string[] {
 export function readRows(section: string): Printed[] {
   const notes = section.matchAll(/^- (`.+?): (.+(?:\n {2}.+)*)/gm);
   const conditionsOf = new Map([...notes].map(([, source, conditions]) => [source, conditions]));
-  const rows: (Printed & { lines: string[][] })[] = [];
-  for (const line of (section.match(/^\|.*/gm) ?? []).slice(2)) {
+  return (section.match(/^\|.*/gm) ?? []).slice(2).map((line) => {
     const cells = line
       .replaceAll("**", "")
       .split("|")
       .slice(1, -1)
       .map((cell) => cell.trim());
     const source = cells.pop();
-    const [commit, conditions, last] = [source?.split("`")[1], conditionsOf.get(source), rows.at(-1)];
-    const isWhole = cells.length === header.length;
-    if (isWhole && cells[0] === "" && last) last.lines.push(cells);
-    else if (isWhole && commit && conditions) rows.push({ lines: [cells], commit, conditions });
-    else {
+    const [commit, conditions] = [source?.split("`")[1], conditionsOf.get(source)];
+    if (cells.length !== keys.length || !commit || !conditions) {
       throw new Error(
-        `Nothing was published. Give this line of docs/benchmarks.md ${columns.length} cells, the last a commit that is listed under its table: ${line}`,
+        `Nothing was published. Give this line of docs/benchmarks.md ${keys.length + 1} cells, the last a commit that is listed under its table: ${line}`,
       );
     }
-  }
-  return rows;
+    const named = Object.fromEntries(keys.map((key, column) => [key, cells[column]])) as Record<Column, string>;
+    return { ...named, commit, conditions };
+  });
 }

@@ -1,7 +1,7 @@
 import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
 import { chartOf } from "./chart.ts";
-import { isJudged, isMet, labelIn, type Printed, printRows, readRows, withTarget } from "./page.ts";
-import { linesOf, machineOf, nameOf, runsOf } from "./report.ts";
+import { isJudged, isMet, type Printed, printedOf, printRows, readRows, withTerms } from "./page.ts";
+import { machineOf, nameOf, runsOf } from "./report.ts";
 import type { Result } from "./result.ts";
 import { type Item, type Suite, suites } from "./suites.ts";
 
@@ -22,13 +22,14 @@ export function publish(file: string, items: readonly Item[]): void {
   if (section === undefined) throw new Error('docs/benchmarks.md has no "## Figures" section to update.');
 
   const kept = section.split(/^### /m).flatMap(readRows);
-  const latest = new Map([...kept, ...printedOf(results)].map((row) => [nameIn(row), row]));
+  const latest = new Map([...kept, ...allPrinted(results)].map((row) => [nameIn(row), row]));
   const rowsOf = ({ name, plan }: Item): Printed[] =>
     [...latest.values()]
       .filter((row) => ownerOf(row, items)?.name === name)
-      .map((row) => (nameIn(row) === name && "target" in plan ? withTarget(row, plan.target) : row));
+      .map((row) => (nameIn(row) === name && "work" in plan ? withTerms(row, plan) : row));
   const sections = suites.map((suite) => {
     const own = items.filter((item) => item.suite === suite);
+    if (suite === "targets") own.sort((a, b) => (placeOf(a) < placeOf(b) ? -1 : 1));
     const absent = own.filter((item) => rowsOf(item).length === 0).map(({ name }) => name);
     return { title: titles[suite], rows: own.flatMap(rowsOf), absent };
   });
@@ -53,16 +54,22 @@ export function publish(file: string, items: readonly Item[]): void {
 }
 
 /** Rows that were run alike share one statement of their conditions. */
-function printedOf(results: readonly Result[]): Printed[] {
+function allPrinted(results: readonly Result[]): Printed[] {
   const wayOf = ({ commit, machine, runs, quick }: Result): string => JSON.stringify([commit, machine, runs, quick]);
   return results.map((result) => {
     const alike = results.filter((other) => wayOf(other) === wayOf(result));
-    return { lines: linesOf(result), commit: result.commit, conditions: `${runsOf(alike)} ${machineOf(alike)}` };
+    return printedOf(result, `${runsOf(alike)} ${machineOf(alike)}`);
   });
 }
 
+/** Durable work comes first. Then each transport's rows follow the one against its bare driver. */
+function placeOf({ name }: Item): string {
+  if (/^(mesh|pg|sqlite|workflow)-/.test(name)) return `0 ${name}`;
+  return `1 ${name.endsWith("-bare") ? name.slice(0, -"-bare".length) : `${name} `}`;
+}
+
 function nameIn(row: Printed): string {
-  return labelIn(row).replace(" (batched)", "");
+  return row.label.replace(" (batched)", "");
 }
 
 /** The item of the row's name, or else the study with the longest name that starts it. */

@@ -16,12 +16,12 @@ export function nameOf({ row, orderBytes, strain }: Result): string {
   return [row, ...changes.filter(Boolean)].join(", ");
 }
 
-function labelOf(result: Result): string {
+export function labelOf(result: Result): string {
   return `${nameOf(result)}${result.batched ? " (batched)" : ""}`;
 }
 
-export const header = ["Row", "Side", "Result", "Ratio", "Target", "p50 ms", "p99 ms", "Commits/message", "Peak MB"];
-export const isText = (column: number): boolean => column < 2;
+const header = ["Row", "Side", "Result", "Ratio", "Target", "p50 ms", "p99 ms", "Commits/message", "Peak MB"];
+const isText = (column: number): boolean => column < 2;
 
 export function textTable(results: readonly Result[]): string {
   const lines = [header, ...results.flatMap(linesOf)];
@@ -33,21 +33,25 @@ export function textTable(results: readonly Result[]): string {
   return [...table, "", ...notes, "", runsOf(results), machineOf(results)].join("\n");
 }
 
-export function linesOf(result: Result): string[][] {
-  const { peerName = "", ratio, unit, details } = result;
+function linesOf(result: Result): string[][] {
+  const { peerName = "", unit, details } = result;
   const cellsOf = (side: Measurement, verdict: string[]): string[] => [
     `${formatFigure(side.value)} ${unit}`,
     ...verdict,
     ...[side.p50Ms, side.p99Ms, side.commitsPerMessage, side.peakRssMb].map(formatFigure),
   ];
-  const verdict = [ratio === undefined ? "-" : `${formatFigure(ratio)}x`, verdictOf(result)];
+  const verdict = [ratioOf(result), verdictOf(result)];
   const ours = [labelOf(result), "Wirepact", ...cellsOf(details.ours, verdict)];
   return details.peer ? [ours, ["", peerName, ...cellsOf(details.peer, ["", ""])]] : [ours];
 }
 
+export function ratioOf({ ratio }: Result): string {
+  return ratio === undefined ? "-" : `${formatFigure(ratio)}x`;
+}
+
 export function verdictOf({ target, limit, met }: Pick<Result, "target" | "limit" | "met">): string {
   if (met === undefined) return "-";
-  return `${target === undefined ? `≤ ${limit}` : `${target}x`} ${met ? "met" : "missed"}`;
+  return `${target === undefined ? `≤${limit}` : `${target}x`} ${met ? "met" : "missed"}`;
 }
 
 /** Says how often the rows were run, and names those that were run otherwise than most. */

@@ -36,7 +36,8 @@ export interface Result extends Terms {
 export function resultsOf(item: Item, runs: readonly Finding[][], options: Options): Result[] {
   const { orderBytes, strain, quick } = options;
   const versions = versionsOf(item.plan.servers ?? []);
-  return (runs[0] ?? []).map(({ row, work, unit, lowerIsBetter, limit, peerName, batched, note, target: own }) => {
+  return (runs[0] ?? []).map((first) => {
+    const { row, work, unit, lowerIsBetter, limit, peerName, batched, note, unequal, target: own } = first;
     const findings = runs.flat().filter((finding) => finding.row === row);
     const [ourRuns, peerRuns] = [findings.map(({ ours }) => ours), findings.flatMap(({ peer }) => peer ?? [])];
     const ours = mediansOf(ourRuns);
@@ -67,6 +68,7 @@ export function resultsOf(item: Item, runs: readonly Finding[][], options: Optio
       samples: { ours: valuesOf(ourRuns), peer: valuesOf(peerRuns) },
       work,
       note,
+      unequal,
       commit,
       machine: machine(),
       versions,

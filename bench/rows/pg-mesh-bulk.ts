@@ -11,6 +11,7 @@ export default {
   target: 1.2,
   peerName: `Graphile Worker ${versionOf("graphile-worker")}`,
   note: "The peer uses one database, with no hop and no key order.",
+  unequal: ["hop"],
   servers: ["postgres"],
   onPostgres: true,
   ours: postgresPipeline(wirepactMesh, workload),

@@ -10,6 +10,7 @@ export default {
   target: 2,
   peerName: `BullMQ ${versionOf("bullmq")}`,
   note: "The peer uses Redis, and keeps no key order.",
+  unequal: ["engine"],
   servers: ["postgres", "redis"],
   ours: postgresPipeline({ contender: wirepactJobs }, singly(30_000)),
   peer: async (trial) => pipeline(trial, singly(15_000), await bullmq(trial)),

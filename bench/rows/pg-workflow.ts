@@ -8,6 +8,7 @@ export default {
   target: 10,
   peerName: `DBOS ${versionOf("@dbos-inc/dbos-sdk")}`,
   note: "The peer is called directly, where Wirepact's run is started by a durable event.",
+  unequal: ["shared commits"],
   servers: ["postgres"],
   onPostgres: true,
   ours: workflowRate(wirepactOn.pg, { ...busy, runs: 5000 }),

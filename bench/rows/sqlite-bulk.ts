@@ -12,6 +12,7 @@ export default {
   target: 2,
   peerName: `Graphile Worker ${versionOf("graphile-worker")}`,
   note: "The peer uses one PostgreSQL database, with no hop and no key order.",
+  unequal: ["engine", "hop", "shared commits"],
   servers: ["postgres"],
   ours: sqlitePipeline(workload),
   peer: postgresPipeline(graphileWorker, workload),

@@ -11,6 +11,7 @@ export default {
   target: 5,
   peerName: `plainjob ${versionOf("plainjob")}`,
   note: "The peer commits each write by itself, where Wirepact shares commits.",
+  unequal: ["shared commits"],
   ours: (trial) => pipeline(trial, singly(40_000), onOneFile(trial, wirepactJobs, layout)),
   peer: (trial) => pipeline(trial, singly(6000), onOneFile(trial, "contenders/plainjob.ts", layout)),
 } satisfies Row;

@@ -10,6 +10,7 @@ export default {
   target: 1,
   peerName: `BullMQ ${versionOf("bullmq")}`,
   note: "The peer uses Redis.",
+  unequal: ["engine"],
   servers: ["redis"],
   ours: (trial) => latency(trial, onOneFile(trial, wirepactJobs)),
   peer: async (trial) => latency(trial, await bullmq(trial, { isIdle: true })),

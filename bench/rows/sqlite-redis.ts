@@ -9,6 +9,7 @@ export default {
   target: 2.5,
   peerName: `BullMQ ${versionOf("bullmq")}`,
   note: "The peer uses Redis, and keeps no key order.",
+  unequal: ["engine"],
   servers: ["redis"],
   ours: (trial) => pipeline(trial, singly(40_000), onOneFile(trial, wirepactJobs)),
   peer: async (trial) => pipeline(trial, singly(15_000), await bullmq(trial)),

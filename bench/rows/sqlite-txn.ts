@@ -12,6 +12,7 @@ export default {
   target: 10,
   peerName: `pg-boss ${versionOf("pg-boss")}`,
   note: "The peer uses one PostgreSQL database, with no hop and no key order.",
+  unequal: ["engine", "hop", "shared commits"],
   servers: ["postgres"],
   ours: sqlitePipeline(workload),
   peer: postgresPipeline(pgBoss, { ...workload, messages: 8000 }),

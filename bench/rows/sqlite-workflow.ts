@@ -8,6 +8,7 @@ export default {
   target: 20,
   peerName: `DBOS ${versionOf("@dbos-inc/dbos-sdk")}`,
   note: "The peer uses PostgreSQL. It is called directly, where Wirepact's run is started by a durable event.",
+  unequal: ["engine", "shared commits"],
   servers: ["postgres"],
   ours: workflowRate(wirepactOn.sqlite, busy),
   peer: workflowRate(dbos, { ...busy, runs: 800 }),

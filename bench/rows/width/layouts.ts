@@ -36,9 +36,11 @@ export default onEachStore((store) => {
     (workload: Workload, layout?: Layout): Side =>
     async (trial) =>
       pipeline(trial, workload, await store.entry(trial, layout));
+  const unequal = store.name === "sqlite" ? (["engine", "hop"] as const) : [];
   return {
     "hot-key": {
       ...graphile,
+      unequal,
       work: "Every message has the same key, so they are handled one at a time.",
       unit: "msg/s",
       note: "The peer puts its jobs in one named queue, which keeps their order.",
@@ -47,6 +49,7 @@ export default onEachStore((store) => {
     },
     groups: {
       ...graphile,
+      unequal,
       work: "20 groups in one app each handle every message.",
       unit: "deliveries/s",
       note: "The peer adds a job for each group, and keeps no key order.",
@@ -63,6 +66,7 @@ export default onEachStore((store) => {
     ...(store.name === "sqlite" && {
       transactional: {
         ...boss,
+        unequal: [...unequal, "larger transactions"],
         work: "Each handler inserts a row, which commits with the message's settlement.",
         ours: side(transactional, { transactional: true }),
       },
@@ -70,6 +74,7 @@ export default onEachStore((store) => {
     ...(store.name === "pg" && {
       "transactional-shared": {
         ...boss,
+        unequal: ["larger transactions"],
         work: "Each handler inserts a row, and with shareTransactions up to 50 of them share a commit.",
         ours: side(transactional, { transactional: true, shareTransactions: true }),
       },
