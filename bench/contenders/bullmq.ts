@@ -6,8 +6,8 @@ import { Order } from "../workload/order.ts";
 
 const name = "orders";
 
-// Commands that reach Redis together share one flush.
-const connectionOf = ({ port, isIdle }: Redis) => ({ host: "127.0.0.1", port, enableAutoPipelining: !isIdle });
+// Commands that reach Redis together share one flush. ioredis's `enableAutoPipelining` only lowers the rate.
+const connectionOf = ({ port }: Redis) => ({ host: "127.0.0.1", port });
 
 async function queueOf(redis: Redis): Promise<Queue> {
   const queue = new Queue(name, {
@@ -34,7 +34,7 @@ export async function receiver(redis: Redis, handle: (order: Order) => void): Pr
   const queue = await queueOf(redis);
   const worker = new Worker(name, async (job) => handle(Order.parse(job.data)), {
     connection: connectionOf(redis),
-    concurrency: redis.isIdle ? 1 : 256,
+    concurrency: redis.isIdle ? 1 : 128,
   });
   await worker.waitUntilReady();
   return {

@@ -14,8 +14,8 @@ const addJobs = {
 
 const forRate = { concurrentJobs: 24, maxPoolSize: 26, localQueue: { size: 5000 }, completeJobBatchDelay: 250 };
 const forLatency = { concurrentJobs: 1 };
-// One query fetches whatever has come, and completions share a commit.
-const forSteadyLatency = { concurrentJobs: 4, localQueue: { size: 100 }, completeJobBatchDelay: 250 };
+// One query fetches whatever has come, and completions share a commit. Held for longer, they slow each fetch.
+const forSteadyLatency = { concurrentJobs: 8, localQueue: { size: 500 }, completeJobBatchDelay: 5 };
 // A worker may ask for a job before the last one has unlocked its queue, and then sleeps until the next poll.
 const forOneQueue = { concurrentJobs: 1, pollInterval: 1 };
 
