@@ -1,6 +1,7 @@
 import { type Backoff, backoffMs } from "../../flow/backoff.ts";
 import { Loop } from "../../flow/loop.ts";
-import { realPause } from "../../flow/real-time.ts";
+import { Pace } from "../../flow/pace.ts";
+import { performance as realTime } from "../../flow/real-time.ts";
 import { finishesBefore, pause } from "../../flow/waiting.ts";
 import { deadLetterOf, expiredReason, storable, withLastError } from "../dead-letter.ts";
 import type { Lease } from "../lease.ts";
@@ -15,8 +16,6 @@ import { sweep } from "../upkeep.ts";
 const resendBackoff: Backoff = { initialDelayMs: 50, maxDelayMs: 1000 };
 /** How often a replica asks for a lane that another one owns. */
 const standbyMs = 500;
-/** Several messages in a batch mean that more are coming, and waiting for them saves commits at both ends. */
-const linger = { afterCount: 4, perMessageMs: 0.5, maxMs: 25 };
 
 /**
  * Sends one destination's deliveries. One batch is in flight, and a batch that fails is sent again from the head, so
@@ -29,6 +28,7 @@ export class Courier {
   readonly #destination: string;
   readonly #loop: Loop;
   readonly #finishing = new AbortController();
+  readonly #pace = new Pace();
   #finished: (() => void) | undefined;
   #owner: string | undefined;
   #acked: number[] = [];
@@ -77,15 +77,15 @@ export class Courier {
       return 0;
     }
     if (await this.#buryOverdue(batch)) return 0;
+    const startedAt = realTime.now();
     const sending = this.#remote.send(this.#destination, batch, stopping);
     this.#sending = sending;
     const result = await sending;
     if (result.kind === "answered") {
       this.#failures = 0;
       await this.#settle(batch, result.receipt);
-      if (batch.length >= linger.afterCount && !isFull(batch)) {
-        await realPause(Math.min(linger.maxMs, batch.length * linger.perMessageMs), this.#finishing.signal);
-      }
+      if (batch.length > 1 && !isFull(batch)) this.#pace.note(startedAt);
+      await this.#pace.rest(this.#finishing.signal);
       return 0;
     }
     await this.#recordFailure(batch, result.reason, result.kind === "unknown");

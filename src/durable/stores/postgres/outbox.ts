@@ -1,4 +1,5 @@
-import { pause } from "../../../flow/waiting.ts";
+import { Pace } from "../../../flow/pace.ts";
+import { performance } from "../../../flow/real-time.ts";
 import { maxBatch } from "../../ports/remote.ts";
 import type { Outgoing } from "../../ports/rows.ts";
 import type { Outbox } from "../../ports/store.ts";
@@ -8,18 +9,16 @@ import { maxWriteBytes, SharedWrites } from "./connection/shared-writes.ts";
 import type { Join } from "./joining.ts";
 import { bundleBytes, numberOf, packBundles } from "./packing.ts";
 
-/** After a partial batch of several, the relay waits for more, so that each stage's commit carries many. */
-const linger = { perMessageMs: 4, maxMs: 40 };
 const appendSql = "SELECT wirepact.append($1, $2)";
 
 export function outboxOf(session: Session, join: Join, commits: Commits): Outbox {
   const appends = new SharedWrites<readonly Outgoing[], unknown>(
-    (lists) => session.query(appendSql, [bundleBytes(lists.flat())]),
+    (lists) => session.query(appendSql, [bundleBytes(lists.flat())], { name: "append" }),
     (messages) => messages.reduce((bytes, { envelope }) => bytes + envelope.length, 0),
   );
   // Prisma cannot read a column of type void.
   const publish = { before: session.sqlOf("SELECT wirepact.publish("), after: "::text) IS NULL" };
-  let lingerUntil = 0;
+  const pace = new Pace();
 
   return {
     async append(messages, isRelaying = false, signal): Promise<void> {
@@ -35,11 +34,10 @@ export function outboxOf(session: Session, join: Join, commits: Commits): Outbox
     },
 
     async relay(): Promise<number> {
-      if (performance.now() < lingerUntil) await pause(lingerUntil - performance.now());
+      await pace.rest();
+      const startedAt = performance.now();
       const [moved, waitMs] = await session.call("relay", [maxBatch.count, maxWriteBytes]);
-      if (Number(moved) > 1 && Number(moved) < maxBatch.count) {
-        lingerUntil = performance.now() + Math.min(linger.maxMs, Number(moved) * linger.perMessageMs);
-      }
+      if (Number(moved) > 1 && Number(moved) < maxBatch.count) pace.note(startedAt);
       return numberOf(waitMs) ?? Number.POSITIVE_INFINITY;
     },
   };

@@ -1,10 +1,11 @@
+import { Pace } from "../../../../flow/pace.ts";
+import { performance } from "../../../../flow/real-time.ts";
 import { pause } from "../../../../flow/waiting.ts";
 import { newLock, type Session } from "./session.ts";
 
 /** The rest between looks. It grows while a transaction stays open. */
 const look = { minMs: 2, maxMs: 20 };
-/** The rest between notifications, while commits keep coming. */
-const lingerMs = 10;
+const tellSql = "SELECT pg_notify($2, $3), $1::integer";
 
 /**
  * Wakes a relay after the user's transaction commits. Nothing inside that transaction notifies, since NOTIFY makes
@@ -17,6 +18,7 @@ export class Commits {
   isRelaying = false;
   readonly #session: Session;
   readonly #stopping = new AbortController();
+  readonly #pace = new Pace();
   #mustLook = false;
   #mustTell = false;
   #looking: Promise<void> | undefined;
@@ -52,10 +54,11 @@ export class Commits {
     do {
       this.#mustTell = false;
       session.listener?.("outbox");
-      await session
-        .query("SELECT pg_notify($2, $3), $1::integer", [session.channel, `${session.sender}\noutbox`])
-        .catch(() => {});
-      if (this.#mustTell) await pause(lingerMs, this.#stopping.signal);
+      const startedAt = performance.now();
+      await session.query(tellSql, [session.channel, `${session.sender}\noutbox`], { name: "tell" }).catch(() => {});
+      if (!this.#mustTell) break;
+      this.#pace.note(startedAt);
+      await this.#pace.rest(this.#stopping.signal);
     } while (this.#mustTell);
     this.#telling = undefined;
   }

@@ -33,6 +33,8 @@ export class Session {
   /** No pooler is in the way, so a statement can stay prepared. It is false until that is known. */
   isDirect = false;
   readonly #connections: Connections;
+  /** The statements that have names, written out. */
+  readonly #written = new Map<string, string>();
 
   constructor(app: string, schema: string, enrolment: Enrolment, connections: Connections) {
     this.app = app;
@@ -54,7 +56,8 @@ export class Session {
     values: unknown[] = [],
     { ms = answerMs, via = this.#connections, name }: CallOptions = {},
   ): Promise<Values[]> {
-    return via.query(this.sqlOf(text), [this.enrolment.appId, ...values], ms, this.isDirect ? name : undefined);
+    const sql = name === undefined ? this.sqlOf(text) : (this.#written.get(text) ?? this.#write(text));
+    return via.query(sql, [this.enrolment.appId, ...values], ms, this.isDirect ? name : undefined);
   }
 
   /** The rows of one of the schema's functions, whose first argument is the app. */
@@ -81,6 +84,12 @@ export class Session {
       const [stage, lane] = line.split("\t");
       if (stage === "outbox" || stage === "delivery" || stage === "inbox") this.listener?.(stage, lane);
     }
+  }
+
+  #write(text: string): string {
+    const sql = this.sqlOf(text);
+    this.#written.set(text, sql);
+    return sql;
   }
 }
 

@@ -23,6 +23,13 @@ export const pinned = `LANGUAGE plpgsql SET search_path FROM CURRENT SET plan_ca
 /** For a function that the store calls. The functions that it calls in turn run under the same settings. */
 export const entry = `${pinned} SET lock_timeout = '10s'`;
 
+/** Calls a function for its effect. PERFORM would start an executor, which costs more than most of these calls. */
+export const calling = (call: string): string => `IF ${call} IS NULL THEN END IF`;
+
+/** Wakes a stage's lanes, which an array names. The caller declares `v_woken text`. */
+export const waking = (stage: string, lanes: string): string =>
+  `FOREACH v_woken IN ARRAY coalesce(${lanes}, '{}') LOOP ${calling(`wake('${stage}', v_woken)`)}; END LOOP`;
+
 /** The columns that every stage copies from the one before. */
 export const messageColumns = "expires_at, created_at, app, priority, origin, event, id, key, grp, envelope";
 
@@ -75,14 +82,14 @@ export const basics = `
 CREATE FUNCTION lock_app(p_app integer) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   ${checkIsolation}
-  PERFORM pg_advisory_xact_lock('apps'::regclass::integer, p_app);
+  ${calling("pg_advisory_xact_lock('apps'::regclass::integer, p_app)")};
 END $$;
 
 -- Whoever adds inbox rows to any group, or buries unclaimed ones, holds this lock alone, after the app's.
 CREATE FUNCTION lock_chains(p_app integer) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   ${checkIsolation}
-  PERFORM pg_advisory_xact_lock('inbox'::regclass::integer, p_app);
+  ${calling("pg_advisory_xact_lock('inbox'::regclass::integer, p_app)")};
 END $$;
 
 -- The same lock, for one lane's group only. Whoever unblocks a key shares it, and so sees every successor that was
@@ -121,13 +128,13 @@ DECLARE
   v_wakes text := coalesce(current_setting('wirepact.wakes', true), '');
 BEGIN
   IF octet_length(v_wakes) > 7000 THEN v_wakes := E'outbox\\ndelivery\\ninbox\\n'; END IF;
-  IF v_wakes <> '' THEN PERFORM pg_notify(p_channel, p_sender || E'\\n' || v_wakes); END IF;
+  IF v_wakes <> '' THEN ${calling("pg_notify(p_channel, p_sender || E'\\n' || v_wakes)")}; END IF;
   RETURN v_wakes;
 END $$;
 
 -- A result is sent before its transaction commits, so a frozen reader of a large one must not keep the locks.
 CREATE FUNCTION expect_reader() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-  PERFORM set_config('tcp_user_timeout', '5000', true);
+  ${calling("set_config('tcp_user_timeout', '5000', true)")};
 END $$;
 `;

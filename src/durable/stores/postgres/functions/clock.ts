@@ -1,5 +1,9 @@
 import { clockStrideMs } from "../../steady-clock.ts";
 
+const reading = `SELECT * INTO v_clock FROM @schema@.clock WHERE id = 1;
+  v_steady := @schema@.now_ms() + v_clock.skew_ms;
+  IF v_steady < v_clock.seen_at THEN v_steady := v_clock.seen_at + ${clockStrideMs}; END IF;`;
+
 /** The clock that ../../steady-clock.ts describes. */
 export const clock = `
 -- Reports call it too, so it names its schema.
@@ -8,17 +12,19 @@ DECLARE
   v_clock record;
   v_steady bigint;
 BEGIN
-  SELECT * INTO v_clock FROM @schema@.clock WHERE id = 1;
-  v_steady := @schema@.now_ms() + v_clock.skew_ms;
-  RETURN CASE WHEN v_steady >= v_clock.seen_at THEN v_steady ELSE v_clock.seen_at + ${clockStrideMs} END;
+  ${reading}
+  RETURN v_steady;
 END $$;
 
 -- The same, for a writer. It never waits: whoever has the row locked is storing the time already.
 CREATE FUNCTION tick() RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
-  v_steady bigint := steady_ms();
+  v_clock record;
   v_now bigint;
+  v_steady bigint;
 BEGIN
+  ${reading}
+  IF v_steady < v_clock.seen_at + ${clockStrideMs} THEN RETURN v_steady; END IF;
   PERFORM FROM clock WHERE id = 1 AND v_steady >= seen_at + ${clockStrideMs} FOR UPDATE SKIP LOCKED;
   IF NOT FOUND THEN RETURN v_steady; END IF;
   v_now := now_ms();

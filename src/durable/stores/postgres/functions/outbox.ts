@@ -1,5 +1,5 @@
 import { outboxQueues } from "../states.ts";
-import { batchOf, entry, fieldsOf, messageColumns, unpacked } from "./basics.ts";
+import { batchOf, calling, entry, fieldsOf, messageColumns, unpacked, waking } from "./basics.ts";
 import { lineOf, linesOf, timesOf } from "./bundles.ts";
 import { isStale } from "./unrouted.ts";
 
@@ -8,6 +8,8 @@ const firstDelayed =
 
 /** A mark that nobody has raised for this long is ignored, so one that a restore has made wrong mends itself. */
 const markMs = 10_000;
+/** A mark is raised no more often than this. */
+const raiseMs = 250;
 
 /** How soon the relay looks again at a due message whose slot an open transaction has written. */
 const lockedMs = 50;
@@ -17,6 +19,9 @@ function dueRows(now: string): string {
   return `outbox WHERE app = p_app AND queue = ${outboxQueues.due}
     AND seq >= coalesce((SELECT low FROM outbox_marks WHERE app = p_app AND abs(${now} - marked_at) < ${markMs}), 0) ORDER BY seq`;
 }
+
+const lookingAhead = `SELECT (SELECT seq FROM ${dueRows("v_now")} LIMIT 1), ${firstDelayed} INTO v_first, v_delayed_until;
+  o_wait_ms := CASE WHEN v_first IS NOT NULL OR v_delayed_until <= v_now THEN 0 ELSE v_delayed_until - v_now END;`;
 
 /** Fields of a bundle's first line, once that is split as `shared`. */
 const [event, named, isDirected] = ["shared[2]", "string_to_array(shared[5], ',')", "shared[6] = 't'"];
@@ -43,7 +48,6 @@ DECLARE
   v_first bigint;
 BEGIN
   SELECT * INTO v_mark FROM outbox_marks WHERE app = p_app AND abs(p_now - marked_at) < ${markMs};
-  IF p_now - v_mark.marked_at < 250 THEN RETURN; END IF;
   v_oldest := pg_snapshot_xmin(pg_current_snapshot());
   v_first := first_due(p_app);
   IF v_first IS NULL OR v_mark.next_xid >= v_oldest THEN RETURN; END IF;
@@ -76,10 +80,11 @@ CREATE FUNCTION publish(p_text text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   v_head text[] := ${fieldsOf("split_part(p_text, E'\\013', 1)")};
 BEGIN
-  PERFORM @schema@.append(id, split_part(p_text, E'\\013', 2)) FROM @schema@.apps
+  PERFORM FROM @schema@.apps
   WHERE id = v_head[1]::integer AND store_id = v_head[2] AND current_database() = convert_from(decode(v_head[3], 'hex'), 'UTF8');
   IF NOT FOUND THEN RAISE 'wirepact_other_database'; END IF;
-  IF v_head[4] IS NOT NULL THEN PERFORM pg_advisory_xact_lock_shared(v_head[4]::bigint); END IF;
+  ${calling("@schema@.append(v_head[1]::integer, split_part(p_text, E'\\013', 2))")};
+  IF v_head[4] IS NOT NULL THEN ${calling("pg_advisory_xact_lock_shared(v_head[4]::bigint)")}; END IF;
 END $$;
 
 -- Whether transactions that share the lock are still open. Undoing the block frees the lock for the next one at once.
@@ -95,18 +100,15 @@ BEGIN
   IF o_has_due AND p_tell_others THEN PERFORM wake('outbox'); END IF;
 END $$;
 
-CREATE FUNCTION outbox_wait_ms(p_app integer) RETURNS bigint LANGUAGE plpgsql AS $$
-BEGIN
-  IF first_due(p_app) IS NOT NULL THEN RETURN 0; END IF;
-  RETURN (SELECT greatest(0, at - now_ms()) FROM ${firstDelayed} first (at));
-END $$;
-
--- p_always is NULL in an app with no reach. With p_is_stale, p_waiting is held for the owed map.
+-- p_always is NULL in an app with no reach. With p_is_stale, p_waiting is held for the owed map. The result is that of
+-- admit, if there is nothing else to do.
 CREATE FUNCTION fan_out(p_app integer, p_name text, p_always text[], p_is_stale boolean, p_local bundle[],
-  p_remote bundle[], p_waiting outbox[]) RETURNS void LANGUAGE plpgsql AS $$
+  p_remote bundle[], p_waiting outbox[]) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
   v_now bigint := now_ms();
   v_destinations text[];
+  v_woken text;
+  v_is_plain boolean := false;
 BEGIN
   IF p_remote IS NOT NULL THEN
     WITH added AS (
@@ -118,9 +120,9 @@ BEGIN
       ) d WHERE destination <> p_name ORDER BY seq
       RETURNING destination
     ) SELECT array_agg(DISTINCT destination) INTO v_destinations FROM added;
-    PERFORM wake('delivery', destination) FROM unnest(v_destinations) destination;
+    ${waking("delivery", "v_destinations")};
   END IF;
-  IF p_local IS NOT NULL THEN PERFORM admit(p_app, merged(p_local), false); END IF;
+  IF p_local IS NOT NULL THEN v_is_plain := admit(p_app, merged(p_local), false); END IF;
   IF p_waiting IS NOT NULL THEN
     INSERT INTO unrouted (${messageColumns}, destinations, is_held, may_drop, delivery_seq, inbox_seq)
     SELECT ${messageColumns}, destinations, p_is_stale, may_drop, take_numbers('deliveries'), CASE WHEN NOT is_local THEN take_numbers('inbox') END
@@ -129,6 +131,7 @@ BEGIN
       FROM unnest(p_waiting) o, ${lineOf("o.lines", 1)} shared, ${unpacked()} ORDER BY m.seq
     ) messages;
   END IF;
+  RETURN v_is_plain AND p_remote IS NULL AND p_waiting IS NULL;
 END $$;
 
 -- fan_out numbers what waits after what is routed. These are the bundles before which a batch must therefore be cut,
@@ -145,10 +148,20 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 -- Rows commit out of order, so there is no cursor: each round takes the lowest rows that it can see.
+--
+-- A round that makes only plain heads in this database's inbox does not wait for the disk. Nothing is done with such a
+-- row until it has been claimed, and the claim's commit comes later in the log, so its flush, and its wait for a standby,
+-- cover the round too. A crash or failover before that undoes the whole round, dedup rows included: its messages are in
+-- the outbox again, where their own commits put them durably, and nobody has seen their numbers, which may be given anew.
+-- Every other round waits, since deliveries, followers and stranded rows are read, and later named by number, with no
+-- commit in between.
 CREATE FUNCTION relay(p_app integer, p_limit integer, p_max_bytes integer, OUT o_moved integer, OUT o_wait_ms bigint)
 ${entry} AS $$
 DECLARE
-  v_now bigint;
+  v_now bigint := now_ms();
+  v_first bigint;
+  v_delayed_until bigint;
+  v_marked_at bigint;
   v_name text;
   v_always text[];
   v_is_stale boolean;
@@ -163,23 +176,24 @@ DECLARE
   v_after bigint;
 BEGIN
   o_moved := 0;
-  o_wait_ms := outbox_wait_ms(p_app);
+  ${lookingAhead}
   IF o_wait_ms IS DISTINCT FROM 0 THEN RETURN; END IF;
-  PERFORM lock_app(p_app);
+  ${calling("lock_app(p_app)")};
   v_now := now_ms();
-  PERFORM raise_mark(p_app, v_now);
 
-  IF ${firstDelayed} <= v_now THEN
+  SELECT name, r.destinations, (${isStale}) IS TRUE, ARRAY(SELECT event FROM lanes WHERE app = p_app AND is_active),
+    ARRAY(SELECT event FROM owed WHERE app = p_app AND is_active), (SELECT marked_at FROM outbox_marks WHERE app = p_app)
+  INTO v_name, v_always, v_is_stale, v_local_events, v_owed_events, v_marked_at
+  FROM apps LEFT JOIN reaches r ON r.app = id WHERE id = p_app;
+  IF (abs(v_now - v_marked_at) < ${raiseMs}) IS NOT TRUE THEN PERFORM raise_mark(p_app, v_now); END IF;
+
+  IF v_delayed_until <= v_now THEN
     WITH due AS (
       DELETE FROM outbox WHERE ctid = ANY (${batchOf("outbox WHERE app = p_app AND available_at <= v_now ORDER BY available_at, seq FOR UPDATE SKIP LOCKED")})
       RETURNING *
     ) INSERT INTO outbox (created_at, app, expires_at, lines)
     SELECT available_at, app, expires_at, lines FROM due ORDER BY available_at, seq;
   END IF;
-
-  SELECT name, r.destinations, (${isStale}) IS TRUE, ARRAY(SELECT event FROM lanes WHERE app = p_app AND is_active),
-    ARRAY(SELECT event FROM owed WHERE app = p_app AND is_active)
-  INTO v_name, v_always, v_is_stale, v_local_events, v_owed_events FROM apps LEFT JOIN reaches r ON r.app = id WHERE id = p_app;
 
   WITH head AS (
     DELETE FROM outbox o WHERE ctid = ANY (${batchOf(dueRows("v_now"))}) RETURNING o
@@ -196,7 +210,10 @@ BEGIN
   INTO o_moved, v_local, v_remote, v_waiting, v_dropped FROM routed;
 
   IF v_dropped IS NOT NULL THEN PERFORM count_drops(p_app, 'dropped', ARRAY(SELECT m FROM unnest(v_dropped) o, ${unpacked()})); END IF;
-  IF v_waiting IS NULL THEN PERFORM fan_out(p_app, v_name, v_always, v_is_stale, v_local, v_remote, NULL);
+  IF v_waiting IS NULL THEN
+    IF fan_out(p_app, v_name, v_always, v_is_stale, v_local, v_remote, NULL) THEN
+      ${calling("set_config('synchronous_commit', 'off', true)")};
+    END IF;
   ELSE
     FOR v_to, v_after IN SELECT * FROM overtakers(v_local || v_remote, v_waiting) UNION ALL SELECT ${Number.MAX_SAFE_INTEGER}, NULL LOOP
       CONTINUE WHEN v_after < v_from;
@@ -204,7 +221,8 @@ BEGIN
       v_from := v_to;
     END LOOP;
   END IF;
-  o_wait_ms := outbox_wait_ms(p_app);
-  IF o_moved = 0 AND o_wait_ms = 0 AND first_due(p_app) IS NULL THEN o_wait_ms := ${lockedMs}; END IF;
+  v_now := now_ms();
+  ${lookingAhead}
+  IF o_moved = 0 AND o_wait_ms = 0 AND v_first IS NULL THEN o_wait_ms := ${lockedMs}; END IF;
 END $$;
 `;

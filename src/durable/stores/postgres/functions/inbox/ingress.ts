@@ -5,7 +5,7 @@ import { groupIs } from "../../../copies.ts";
 import { queues } from "../../../states.ts";
 import { is } from "../../states.ts";
 import { seqStep } from "../../tables/version-1.ts";
-import { chainOf, entry, messageColumns } from "../basics.ts";
+import { calling, chainOf, entry, messageColumns, waking } from "../basics.ts";
 import { lineOf, linesOf, timesOf } from "../bundles.ts";
 import { appBundles, opening } from "./inbox-bundles.ts";
 
@@ -26,13 +26,16 @@ const fingerprintOfField = `CASE WHEN starts_with(field, '{') THEN hashtext(repl
   ELSE ${fingerprintOf("decode(field, 'base64')")} END`;
 
 export const ingress = `
--- Gives each group that wants a message its own row, at the tail. The caller holds the app's lock.
-CREATE FUNCTION distribute(p_app integer, p_batch message[], p_drop_unrouted boolean) RETURNS void LANGUAGE plpgsql AS $$
+-- Gives each group that wants a message its own row, at the tail. The caller holds the app's lock. The result is
+-- whether every message has become only heads that never expire, which nobody acts on without claiming them.
+CREATE FUNCTION distribute(p_app integer, p_batch message[], p_drop_unrouted boolean) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
   v_now bigint := now_ms();
   v_due_at bigint := tick();
   v_groups text[];
   v_most integer;
+  v_is_plain boolean;
+  v_woken text;
 BEGIN
   -- An unrouted message keeps its place among those that are wanted, so each stretch of either kind goes by itself.
   IF NOT p_drop_unrouted AND cardinality(p_batch) > 1 THEN
@@ -47,10 +50,10 @@ BEGIN
           ) judged
         ) numbered GROUP BY is_wanted, stretch ORDER BY 1 OFFSET 0
       ) stretches;
-      RETURN;
+      RETURN false;
     END IF;
   END IF;
-  PERFORM lock_chains(p_app);
+  ${calling("lock_chains(p_app)")};
   IF EXISTS (SELECT FROM ${appBundles}) THEN
     ${opening(`grp = ANY (ARRAY(SELECT DISTINCT l.grp FROM unnest(p_batch) m JOIN lanes l ON ${wanting}))`)};
   END IF;
@@ -66,18 +69,21 @@ BEGIN
         WHEN (SELECT seq FROM inbox i WHERE i.chain = m.chain AND i.app = p_app ORDER BY seq + 0 DESC LIMIT 1) IS NULL THEN priority
         ELSE ${queues.blocked} END
     FROM wanted m ORDER BY ordinality
-    RETURNING grp, queue
-  ) SELECT array_agg(grp) FILTER (WHERE has_heads), max(count) INTO v_groups, v_most
-  FROM (SELECT grp, bool_or(${is.claimable}) AS has_heads, count(*) FROM added GROUP BY grp) groups;
-  PERFORM wake('inbox', grp) FROM unnest(v_groups) grp;
-  IF v_most = cardinality(p_batch) THEN RETURN; END IF;
+    RETURNING grp, queue, expires_at
+  ) SELECT array_agg(grp) FILTER (WHERE has_heads), max(count), bool_and(is_plain) INTO v_groups, v_most, v_is_plain FROM (
+    SELECT grp, bool_or(${is.claimable}) AS has_heads, count(*), bool_and(queue IS NOT NULL AND expires_at IS NULL) AS is_plain
+    FROM added GROUP BY grp
+  ) groups;
+  ${waking("inbox", "v_groups")};
+  IF v_most = cardinality(p_batch) THEN RETURN v_is_plain; END IF;
   IF p_drop_unrouted THEN
     PERFORM count_drops(p_app, 'dropped', ARRAY(SELECT m FROM unnest(p_batch) m WHERE NOT EXISTS (SELECT FROM lanes l WHERE ${wanting})));
-    RETURN;
+    RETURN false;
   END IF;
   INSERT INTO unrouted (${messageColumns}, inbox_seq)
   SELECT ${messageColumns.replace("created_at", "v_now")}, take_numbers('inbox') FROM unnest(p_batch) WITH ORDINALITY m
   WHERE NOT EXISTS (SELECT FROM lanes l WHERE ${wanting}) ORDER BY m.ordinality;
+  RETURN false;
 END $$;
 
 -- Admits a batch as bundles, if it is plain, wanted, all new, and large or behind other bundles. Otherwise it does nothing.
@@ -110,28 +116,28 @@ BEGIN
     WHERE (SELECT fingerprint FROM ingress WHERE name = ${ingressName} AND app + 0 = p_app) <> ${fingerprintOf("m.envelope")}));
 END $$;
 
--- Drops what the app has seen, and distributes the rest. The caller holds the app's lock.
-CREATE FUNCTION admit(p_app integer, p_bundles bundle[], p_drop_unrouted boolean) RETURNS void LANGUAGE plpgsql AS $$
+-- Drops what the app has seen, and distributes the rest, with the result of that. The caller holds the app's lock.
+CREATE FUNCTION admit(p_app integer, p_bundles bundle[], p_drop_unrouted boolean) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
   v_now bigint := now_ms();
   v_batch message[];
   v_new text[];
 BEGIN
-  IF admit_whole(p_app, p_bundles) THEN RETURN; END IF;
+  IF admit_whole(p_app, p_bundles) THEN RETURN false; END IF;
   v_batch := ARRAY(SELECT m FROM unnest(p_bundles) WITH ORDINALITY b, unpack(p_app, b.lines, b.ordinality * ${seqStep}, v_now, b.expires_at) m);
   WITH added AS (
     INSERT INTO ingress SELECT v_now, p_app, ${ingressName}, ${fingerprintOf("m.envelope")} FROM unnest(v_batch) m
     ON CONFLICT DO NOTHING RETURNING name
   ) SELECT array_agg(name) INTO v_new FROM added;
   IF cardinality(v_new) IS DISTINCT FROM cardinality(v_batch) THEN PERFORM count_reused(p_app, v_batch); END IF;
-  IF v_new IS NULL THEN RETURN; END IF;
+  IF v_new IS NULL THEN RETURN false; END IF;
   IF cardinality(v_new) < cardinality(v_batch) THEN
     v_batch := ARRAY(SELECT whole FROM (
       SELECT DISTINCT ON (${ingressName}) m::message AS whole, m.seq FROM unnest(v_batch) m
       WHERE (${ingressName} IN (SELECT unnest(v_new))) IS TRUE ORDER BY ${ingressName}, m.seq
     ) firsts ORDER BY seq);
   END IF;
-  PERFORM distribute(p_app, v_batch, p_drop_unrouted);
+  RETURN distribute(p_app, v_batch, p_drop_unrouted);
 END $$;
 
 CREATE FUNCTION receive(p_app integer, p_bundles text, p_drop_unrouted boolean) RETURNS void ${entry} AS $$
@@ -142,8 +148,8 @@ DECLARE
     FROM unnest(string_to_array(p_bundles, E'\\f')) WITH ORDINALITY b (one, n), ${timesOf("one")} times
   );
 BEGIN
-  PERFORM lock_app(p_app);
-  PERFORM admit(p_app, v_batch, p_drop_unrouted);
+  ${calling("lock_app(p_app)")};
+  ${calling("admit(p_app, v_batch, p_drop_unrouted)")};
 END $$;
 
 -- It also opens stale bundles, tidies slots, and clears the settled rows of lanes that no process is serving any more.
