@@ -102,6 +102,10 @@ export class Background {
     for (const worker of this.#workers) if (worker.lane.group === group) worker.handBackAll();
   }
 
+  workerOf({ group, event }: Lane): Worker | undefined {
+    return this.#workers.find(({ lane }) => lane.group === group && lane.event === event);
+  }
+
   async readiness(): Promise<Readiness> {
     return (await this.#remote?.readiness()) ?? { state: "ready" };
   }

@@ -26,7 +26,10 @@ const pingMs = 2000;
 /** One run of an app on `durable`: the way into the outbox, and the life of the workers behind it. */
 export class DurableLink implements Link, Subject {
   readonly codecs: readonly Codec[];
-  readonly runs = new DurableRuns(() => this.pipeline);
+  readonly runs = new DurableRuns(
+    () => this.pipeline,
+    (lane) => this.#background?.workerOf(lane),
+  );
   readonly #plan: Plan;
   readonly #settings: Settings;
   readonly #carrier: Carrier | undefined;

@@ -43,7 +43,8 @@ export interface LoopOptions {
   readonly outage: Outage;
 }
 
-const backoff: Backoff = { initialDelayMs: 50, maxDelayMs: 1000 };
+/** The waits between tries of a dependency that is failing. */
+export const outageBackoff: Backoff = { initialDelayMs: 50, maxDelayMs: 1000 };
 
 /** Background work that starts at once, never overlaps itself, and backs off instead of dying when it throws. */
 export class Loop {
@@ -79,7 +80,7 @@ export class Loop {
       } catch (error) {
         if (signal.aborted) return;
         outage.failed(this, error);
-        await pause(backoffMs(backoff, ++failures), signal);
+        await pause(backoffMs(outageBackoff, ++failures), signal);
       }
     }
   }

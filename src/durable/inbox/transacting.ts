@@ -15,10 +15,6 @@ import { WatchedWork } from "./watched-work.ts";
 const storeFailureRestMs = 250;
 /** How long an attempt that was cut short waits to hear how its transaction ended. */
 const endingMs = 1000;
-const handlersFaults = ["commit_failed", "async_callback", "transaction_ended"] as const;
-
-/** Whether the store's own error says that the handler spoilt its transaction. */
-export const isHandlersFault = (error: unknown): boolean => handlersFaults.some((code) => hasCode(error, code));
 
 /** What is known of one attempt's transaction. */
 interface Progress {
@@ -100,15 +96,11 @@ export class Transacting {
     } catch (error) {
       if (hasCode(error, "transaction_ended")) progress.endedBy = error;
       if (cancellation.isCancelled) throw error;
+      progress.restMs = watched.excuse(error, this.#setbacks, row.seq) ?? storeFailureRestMs;
       const setback = isSetback(error) ? error : undefined;
-      const isHandlers = watched.hasThrown || isHandlersFault(error);
-      if (setback === undefined && isHandlers) throw error;
       const cause = setback === undefined ? error : setback.cause;
-      const restMs = setback === undefined ? storeFailureRestMs : this.#setbacks.excuse(row.seq, setback);
-      if (restMs === undefined) throw cause;
       if (setback?.kind === "deadlock") this.deadlockedAt = performance.now();
       else if (setback?.kind !== "contention") this.#outage.failed(this, cause);
-      progress.restMs = restMs;
       cancellation.cancel(cause);
       throw cause;
     }

@@ -9,6 +9,7 @@ import type { Claim, Held, Lane, Settlement } from "../ports/rows.ts";
 import { suspectCrashes } from "../ports/rows.ts";
 import type { ClaimedWork } from "./claimed-rows.ts";
 import { claimedWorkOf } from "./claiming.ts";
+import { type ClaimingWrite, DirectClaims } from "./direct-claims.ts";
 import { Limiter } from "./limiter.ts";
 import type { Quarantine } from "./quarantine.ts";
 import { Recall } from "./recall.ts";
@@ -59,6 +60,9 @@ export class Worker {
   readonly #recall: Recall | undefined;
   readonly #limiter: Limiter | undefined;
   readonly #isForTransact: boolean;
+  readonly #direct = new DirectClaims(() => this.wake());
+  /** The last exchange left due rows in the lane, or there has been none. */
+  #isBehind = true;
   #settlements: Settlement[] = [];
   #mode: Mode = { name: "ordinary" };
   #round: Round = "answered";
@@ -89,6 +93,20 @@ export class Worker {
   /** Gives up the rows that were claimed ahead. */
   handBackAll(): void {
     this.#handBack(0);
+  }
+
+  /** Lets a write add its row as claimed, if a round would claim it next anyway. That saves the round. */
+  async claimThrough(write: ClaimingWrite): Promise<void> {
+    const isPlain = this.#mode.name === "ordinary" && this.#limiter === undefined && !this.#direct.isReleaseDue;
+    if (!isPlain || this.#isBehind || this.#ordinaryClaim().limit <= this.#direct.size) {
+      await write(undefined);
+      return;
+    }
+    const { owner } = this.#lease;
+    await this.#direct.track(async () => {
+      const row = await write(owner);
+      if (row !== undefined && owner === this.#lease.owner) this.#run([{ row, owner, claimedAt: performance.now() }]);
+    });
   }
 
   onLease(change: LeaseChange): void {
@@ -165,8 +183,9 @@ export class Worker {
     if (this.#recall !== undefined) await this.#recall.before(claim.limit);
     const { inbox } = this.#pipeline.store;
     const { owner } = this.#lease;
-    if (this.#round === "unanswered") {
-      await inbox.release(this.lane, owner, [...this.#rows.seqs, ...this.#settlements.map(({ seq }) => seq)]);
+    if (this.#round === "unanswered" || this.#direct.isReleaseDue) {
+      const known = (): number[] => [...this.#rows.seqs, ...this.#settlements.map(({ seq }) => seq)];
+      await this.#direct.release(() => inbox.release(this.lane, owner, known()));
     }
     const settlements = this.#settlements;
     const count = settlements.length;
@@ -177,6 +196,7 @@ export class Worker {
       isForTransact: this.#isForTransact,
     });
     this.#round = "answered";
+    this.#isBehind = nextDueMs === 0;
     settlements.splice(0, count);
     if (owner !== this.#lease.owner) return 0;
     if (isPaused) this.handBackAll();

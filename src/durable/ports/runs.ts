@@ -63,6 +63,13 @@ export interface OpenRun extends RunReply {
   readonly steps: readonly StepRecord[];
 }
 
+/** A new run's turn, which its start has claimed. */
+export interface FirstTurn {
+  readonly seq: number;
+  /** By the store's clock. */
+  readonly now: number;
+}
+
 export interface RunQuery {
   readonly workflow?: string | undefined;
   readonly id?: string | undefined;
@@ -108,8 +115,12 @@ export interface Runs {
   /**
    * Stores a new run and gives it a turn. A failed run with the same message id and source, whose dead letter is gone,
    * loses the steps that its ending `clears` and gets a turn. Any other run with the id stays as it is.
+   *
+   * Given a hold, it also takes that on a new run, and adds the turn as claimed by the hold's owner, as an exchange would
+   * and subject to `Inbox.release` in the same way. It does neither if the lane is paused, the turn would not be its key's
+   * head, or the owner is no instance.
    */
-  start(run: NewRun): Promise<Started>;
+  start(run: NewRun, hold?: RunHold): Promise<Started | FirstTurn>;
   /**
    * Keeps an event, once for its receipt, unless the run is done or cancelled. It raises the run's `news`, and gives a
    * turn to one that is awaiting it.
@@ -119,10 +130,13 @@ export interface Runs {
   cancel(run: RunKey): Promise<boolean>;
   /** Makes a running or waiting run of that message id `running`, under the hold. It is `lost` if the owner is no instance. */
   hold(hold: RunHold, messageId: string): Promise<OpenRun | "ended" | "lost">;
-  /** As `HeldRun.record`. The steps are written even if the pause is refused. */
+  /** As `HeldRun.record`. The steps are written even if the pause is refused. Writes that overlap name different steps. */
   record(hold: RunHold, write: RunWrite): Promise<RunReply | undefined>;
-  /** As `Inbox.transact`, but it records a step. It rejects with `conflict` where `record` would give `undefined`. */
-  transact(job: StepJob): Promise<unknown>;
+  /**
+   * As `Inbox.transact`, but it records a step. It rejects with `conflict` where `record` would give `undefined`. It gives
+   * the reply of that write, unless the store cannot read one from the user's transaction.
+   */
+  transact(job: StepJob): Promise<RunReply | undefined>;
   /** Also gives the turns' envelope, whose label has the run's context and trace. */
   get(run: RunKey): Promise<(RunRecord & { readonly envelope: Uint8Array }) | undefined>;
   /** Newest first. Given an id, or both a workflow and a state, it reads no other runs. */

@@ -4,17 +4,18 @@ import { snooze } from "../../contract/verdicts.ts";
 import { backoffMs } from "../../flow/backoff.ts";
 import type { Cancellation } from "../../flow/cancellation.ts";
 import { newId } from "../../flow/ids.ts";
+import { outageBackoff } from "../../flow/loop.ts";
 import { realPause } from "../../flow/real-time.ts";
 import type { HeldRun, RunChange, RunKey, RunNews, StepTransaction } from "../../transports/port/runs.ts";
-import { isSetback, Setbacks } from "../inbox/setbacks.ts";
-import { isHandlersFault } from "../inbox/transacting.ts";
+import { Setbacks } from "../inbox/setbacks.ts";
 import { WatchedWork } from "../inbox/watched-work.ts";
 import type { Pipeline } from "../pipeline.ts";
 import type { Held } from "../ports/rows.ts";
-import type { RunHold } from "../ports/runs.ts";
+import type { RunHold, RunReply } from "../ports/runs.ts";
 import type { CatchingUp } from "./catching-up.ts";
+import type { TakenRun } from "./first-turns.ts";
 import { deathOf, timerOf } from "./messages.ts";
-import { persist, storeBackoff } from "./persist.ts";
+import { persist } from "./persist.ts";
 
 const replayMsPerStep = 0.02;
 
@@ -24,18 +25,20 @@ interface TurnFacts {
   /** Of the run's start. */
   readonly messageId: string;
   readonly held: Held;
+  /** The hold that the turn came with, if any. */
+  readonly taken: TakenRun | undefined;
   readonly cancellation: Cancellation;
   readonly catchingUp: CatchingUp;
   readonly isDraining: () => boolean;
 }
 
 export async function holdRun(turn: TurnFacts): Promise<HeldRun | undefined> {
-  const { pipeline, run, messageId, held, isDraining } = turn;
+  const { pipeline, run, messageId, held, taken, isDraining } = turn;
   const { runs } = pipeline.store;
-  const hold: RunHold = { workflow: run.workflow, id: run.id, owner: held.owner, token: newId() };
-  const open = await persist(turn, () => runs.hold(hold, messageId));
+  const hold: RunHold = taken?.hold ?? { workflow: run.workflow, id: run.id, owner: held.owner, token: newId() };
+  const open = taken?.open ?? (await persist(turn, () => runs.hold(hold, messageId)));
   if (open === "ended") return undefined;
-  if (open === "lost") throw snooze(storeBackoff.initialDelayMs);
+  if (open === "lost") throw snooze(outageBackoff.initialDelayMs);
   let skewMs = open.now - performance.now();
 
   async function record(change: RunChange): Promise<RunNews | undefined> {
@@ -62,13 +65,21 @@ export async function holdRun(turn: TurnFacts): Promise<HeldRun | undefined> {
       const timer = setTimeout(callback, Math.min(maxTimerMs, ms));
       return () => clearTimeout(timer);
     },
-    transact: async (job) => ((await transact(turn, hold, job)) ? record({ steps: [] }) : undefined),
+    async transact(job) {
+      const reply = await transact(turn, hold, job);
+      // The next step must not begin after a cancel, so the news is asked for if the commit did not bring it.
+      return reply === "lost" ? undefined : (reply ?? record({ steps: [] }));
+    },
     catchUp: () => persist(turn, () => turn.catchingUp.wait()),
   };
 }
 
-/** Resolves to whether the turn still holds the run. A failure that is not the step's own spends no attempt. */
-async function transact({ pipeline, held }: TurnFacts, hold: RunHold, job: StepTransaction): Promise<boolean> {
+/** A failure that is not the step's own spends no attempt. */
+async function transact(
+  { pipeline, held }: TurnFacts,
+  hold: RunHold,
+  job: StepTransaction,
+): Promise<RunReply | "lost" | undefined> {
   const { store, outage, settings } = pipeline;
   const { cancellation } = job;
   const lane = { group: hold.workflow, event: held.row.event };
@@ -76,19 +87,15 @@ async function transact({ pipeline, held }: TurnFacts, hold: RunHold, job: StepT
   for (let failures = 1; ; failures++) {
     const watched = new WatchedWork(job.work, settings.store.transactions.isSync);
     try {
-      await store.runs.transact({ ...job, lane, hold, work: watched.run });
-      return true;
+      return await store.runs.transact({ ...job, lane, hold, work: watched.run });
     } catch (error) {
       if (cancellation.isCancelled) throw error;
-      if (isSetback(error)) {
-        const restMs = setbacks.excuse(0, error);
-        if (restMs === undefined) throw error.cause;
-        await realPause(restMs);
-      } else if (watched.hasThrown || isHandlersFault(error)) throw error;
-      else if (hasCode(error, "conflict")) return false;
+      const restMs = watched.excuse(error, setbacks, held.row.seq);
+      if (restMs !== undefined) await realPause(restMs);
+      else if (hasCode(error, "conflict")) return "lost";
       else {
         outage.failed(persist, error);
-        await realPause(backoffMs(storeBackoff, failures), cancellation.signal);
+        await realPause(backoffMs(outageBackoff, failures), cancellation.signal);
       }
     }
   }

@@ -4,10 +4,12 @@ import { Loop } from "../../flow/loop.ts";
 import type { Attempt } from "../../transports/port/consumer.ts";
 import { headerNames } from "../../transports/port/message.ts";
 import type { Encoded, HeldRun, RunKeeper, RunKey, RunRecord, Started } from "../../transports/port/runs.ts";
+import type { Worker } from "../inbox/worker.ts";
 import { idleMs, type Pipeline } from "../pipeline.ts";
 import type { Held, Lane } from "../ports/rows.ts";
 import type { Runs } from "../ports/runs.ts";
 import { CatchingUp } from "./catching-up.ts";
+import { FirstTurns } from "./first-turns.ts";
 import { holdRun } from "./held-run.ts";
 import { newRunOf } from "./messages.ts";
 import { persist } from "./persist.ts";
@@ -16,11 +18,13 @@ import { persist } from "./persist.ts";
 export class DurableRuns implements RunKeeper {
   readonly #pipeline: () => Pipeline;
   readonly #catchingUp = new Map<string, CatchingUp>();
+  readonly #firstTurns: FirstTurns;
   #upkeep: Loop | undefined;
   #isDraining = false;
 
-  constructor(pipeline: () => Pipeline) {
+  constructor(pipeline: () => Pipeline, workerOf: (lane: Lane) => Worker | undefined) {
     this.#pipeline = pipeline;
+    this.#firstTurns = new FirstTurns(workerOf);
   }
 
   /** An app with no workflow has no upkeep for them. */
@@ -40,7 +44,7 @@ export class DurableRuns implements RunKeeper {
 
   start(run: RunKey, attempt: Attempt): Promise<Started> {
     const started = newRunOf(run, (attempt.claim as Held).row, attempt.message);
-    return this.#persist(attempt, (runs) => runs.start(started));
+    return this.#persist(attempt, (runs) => this.#firstTurns.start(runs, this.#pipeline().app, started));
   }
 
   deliver(run: RunKey, attempt: Attempt, data: Encoded, keepMs: number): Promise<boolean> {
@@ -50,11 +54,13 @@ export class DurableRuns implements RunKeeper {
   }
 
   hold(run: RunKey, attempt: Attempt): Promise<HeldRun | undefined> {
+    const held = attempt.claim as Held;
     return holdRun({
       pipeline: this.#pipeline(),
       run,
       messageId: attempt.message.headers[headerNames.run] ?? "",
-      held: attempt.claim as Held,
+      held,
+      taken: this.#firstTurns.take(held.row),
       cancellation: attempt.cancellation,
       catchingUp: this.#catchingUp.get(run.workflow) as CatchingUp,
       isDraining: () => this.#isDraining,

@@ -1,9 +1,10 @@
+import { turnNameOf } from "../../contract/event.ts";
 import { newId } from "../../flow/ids.ts";
 import { headerNames, type Message } from "../../transports/port/message.ts";
-import type { RunKey, StoredError } from "../../transports/port/runs.ts";
+import { type RunKey, type StoredError, turnKeyOf } from "../../transports/port/runs.ts";
 import { correlationOf, deadLetterOf } from "../dead-letter.ts";
 import { type Label, plainOutgoing, seal, unseal } from "../outbox/envelope.ts";
-import type { Row } from "../ports/rows.ts";
+import type { InboxRow, Row } from "../ports/rows.ts";
 import type { NewRun, RunWrite } from "../ports/runs.ts";
 import type { Slotted } from "../ports/slots.ts";
 
@@ -18,9 +19,21 @@ export function newRunOf({ workflow, id }: RunKey, row: Row, { headers }: Messag
   const { [headerNames.dueAt]: _, ...carried } = headers;
   const own = { [headerNames.correlationId]: correlationOf(row.id, headers), [headerNames.run]: row.id };
   return {
-    ...{ workflow, id, event: row.event, messageId: row.id, source: JSON.stringify(source), priority: row.priority },
+    workflow,
+    id,
+    event: row.event,
+    messageId: row.id,
+    source: JSON.stringify(source),
+    priority: row.priority,
     envelope: seal({ priority: label.priority, contentType: label.contentType, headers: { ...carried, ...own } }, body),
   };
+}
+
+/** As a claim would give it. */
+export function firstTurnOf(origin: string, run: NewRun, seq: number): InboxRow {
+  const { workflow: group, messageId: id, priority, envelope } = run;
+  const [event, key] = [turnNameOf(group), turnKeyOf(run.id)];
+  return { seq, origin, event, id, key, priority, group, ttlMs: undefined, envelope, attempts: 0, crashes: 0 };
 }
 
 export function startEventOf(source: string): string {

@@ -1,10 +1,9 @@
 import { hasCode } from "../../contract/errors.ts";
 import { backoffMs } from "../../flow/backoff.ts";
 import type { Cancellation } from "../../flow/cancellation.ts";
+import { outageBackoff } from "../../flow/loop.ts";
 import { realPause } from "../../flow/real-time.ts";
 import type { Pipeline } from "../pipeline.ts";
-
-export const storeBackoff = { initialDelayMs: 50, maxDelayMs: 1000 } as const;
 
 /**
  * Waits out a store that is away, within one attempt of a message. So a step that has run is not given up, and an
@@ -23,7 +22,7 @@ export async function persist<Result>(
     } catch (error) {
       if (hasCode(error, "cancelled")) throw error;
       pipeline.outage.failed(persist, error);
-      await realPause(backoffMs(storeBackoff, failures + 1), cancellation.signal);
+      await realPause(backoffMs(outageBackoff, failures + 1), cancellation.signal);
     }
   }
 }

@@ -14,8 +14,6 @@ export function inboxOf(session: Session, transact: Inbox["transact"]): Inbox {
   const marks = new Map<string, LowWater>();
   const exchangeSql = `SELECT c.*, CASE WHEN o_summary IS NOT NULL THEN ${session.announce} END
     FROM wirepact.claim(wirepact.settle($1, $2, $3, $4, $5, $6, $7), $8, $9, $10, $11, $7, $12) c`;
-  /** Numbers exchanges and releases, so that a release can fence the exchanges before it. */
-  let calls = 0;
 
   function markOf(lane: Lane): LowWater {
     const name = laneName(lane);
@@ -35,7 +33,7 @@ export function inboxOf(session: Session, transact: Inbox["transact"]): Inbox {
     const handled = settlements.filter(isHandled).map(({ seq }) => seq);
     const others = settlements.filter((settlement) => !isHandled(settlement)).map(packSettlement);
     const settling = [lane.group, lane.event, owner, seqArray(handled), JSON.stringify(others), seqArray(from)];
-    const claiming = [++calls, limit, suspects, isForTransact === true, isFromTail === true];
+    const claiming = [++session.calls, limit, suspects, isForTransact === true, isFromTail === true];
     const found = await session.query(exchangeSql, [...settling, ...claiming], { name: "exchange" });
     const last = found.pop() as Values;
     const summary: Scan | "paused" = JSON.parse(last[11] as string);
@@ -53,7 +51,7 @@ export function inboxOf(session: Session, transact: Inbox["transact"]): Inbox {
   return {
     exchange,
     transact,
-    ...limitingOf(session, () => ++calls, rowsOf),
+    ...limitingOf(session, () => ++session.calls, rowsOf),
 
     async followers({ group, event }, owner, { heads, limit, maxBytes, minTtlMs }): Promise<Follower[]> {
       const values = [group, event, owner, seqArray(heads), limit, maxBytes, minTtlMs];
@@ -66,7 +64,7 @@ export function inboxOf(session: Session, transact: Inbox["transact"]): Inbox {
     },
 
     release: ({ group, event }, owner, keep) =>
-      session.perform("release_rows", [group, event, owner, ++calls, seqArray(keep)]),
+      session.perform("release_rows", [group, event, owner, ++session.calls, seqArray(keep)]),
 
     forget: async (olderThanMs) => (await session.call("forget", [Math.ceil(olderThanMs)]))[0] === "t",
   };

@@ -2,7 +2,15 @@ import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { turnNameOf } from "../../../contract/event.ts";
 import type { Lane } from "../../../durable/ports/rows.ts";
-import type { KeptEvent, OpenRun, RunHold, RunKey, RunWrite, StepRecord } from "../../../durable/ports/runs.ts";
+import type {
+  FirstTurn,
+  KeptEvent,
+  OpenRun,
+  RunHold,
+  RunKey,
+  RunWrite,
+  StepRecord,
+} from "../../../durable/ports/runs.ts";
 import { Cancellation } from "../../../flow/cancellation.ts";
 import { andThen } from "../../../flow/maybe.ts";
 import { turnKeyOf } from "../../../transports/port/runs.ts";
@@ -33,7 +41,7 @@ function step(name: string, changes: Partial<StepRecord> = {}): StepRecord {
   };
 }
 
-function start({ view }: Replica, messageId = "start", key = run): Promise<string> {
+function start({ view }: Replica, messageId = "start", key = run): Promise<unknown> {
   return view.runs.start({ ...key, event: "ordered", messageId, source: "shop", priority: 1, envelope });
 }
 
@@ -84,6 +92,34 @@ export const workflowScenarios: StoreScenarios = {
     assert.deepEqual([turn.origin, turn.key, Buffer.from(turn.envelope)], ["shop", turnKeyOf(run.id), envelope]);
     assert.deepEqual((await shop.exchange([handled(turn)], 1, turns)).rows, []);
     assert.equal(await (await open("other")).view.runs.get(run), undefined);
+  },
+
+  async "a start may claim its turn and take its hold, as an exchange and a hold would"(shop, open) {
+    const twin = await (await open()).join(turns);
+    await shop.join(turns);
+    const { runs, inbox, groups } = shop.view;
+    const holdOf = (id: string, owner = shop.owner): RunHold => ({ ...run, id, owner, token: id });
+    const begin = (taken: RunHold) =>
+      runs.start(
+        { ...run, id: taken.id, event: "ordered", messageId: "start", source: "shop", priority: 1, envelope },
+        taken,
+      );
+    const replies = await Promise.all([..."abaa"].map((id) => begin(holdOf(id))));
+    const [a, b] = replies as [FirstTurn, FirstTurn];
+    assert.deepEqual(replies.slice(2), ["repeated", "repeated"]);
+    assert.ok(await runs.record(holdOf("a"), { steps: [step("a")] }));
+    await runs.cancel(holdOf("a"));
+    assert.deepEqual(await twin.claim(turns), []);
+    await inbox.release(turns, shop.owner, [a.seq]);
+    const released = await twin.claimOne(turns);
+    assert.deepEqual([released.seq, released.key, Buffer.from(released.envelope)], [b.seq, turnKeyOf("b"), envelope]);
+    await shop.exchange([{ kind: "handled", seq: a.seq }], 0, turns);
+    assert.equal(await takeTurns(twin), 1);
+
+    assert.equal(await begin(holdOf("c", "nobody")), "started");
+    await groups.setPaused(turns.group, true);
+    assert.equal(await begin(holdOf("d")), "started");
+    assert.equal(await runs.record(holdOf("d"), { steps: [] }), undefined);
   },
 
   async "steps come back as they were written, and one that has ended refuses the whole write"(shop) {

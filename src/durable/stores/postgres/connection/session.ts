@@ -32,6 +32,8 @@ export class Session {
   listener: Listener | undefined;
   /** No pooler is in the way, so a statement can stay prepared. It is false until that is known. */
   isDirect = false;
+  /** Numbers the calls that claim or release, so that a release can fence the claims before it. */
+  calls = 0;
   readonly #connections: Connections;
   /** The statements that have names, written out. */
   readonly #written = new Map<string, string>();

@@ -14,6 +14,8 @@ import { instances } from "./instances.ts";
 import { followers } from "./jobs/followers.ts";
 import { groups } from "./jobs/groups.ts";
 import { limits } from "./jobs/limits.ts";
+import { runRecords } from "./jobs/run-records.ts";
+import { runStarts } from "./jobs/run-starts.ts";
 import { runs } from "./jobs/runs.ts";
 import { schedules } from "./jobs/schedules.ts";
 import { slots } from "./jobs/slots.ts";
@@ -42,6 +44,8 @@ const source = [
   inboxBundles,
   schedules,
   runs,
+  runStarts,
+  runRecords,
   runReports,
   deliveries,
   instances,

@@ -1,39 +1,57 @@
-import { bufferOf } from "../../../../flow/bytes.ts";
-import type { Ending, OpenRun, RunHold, RunKey, RunReply, Runs, RunWrite, StepRecord } from "../../../ports/runs.ts";
-import { byNumber, factsOf, fromFacts, runColumns, toListedRun } from "../../runs.ts";
+import { turnKeyOf } from "../../../../transports/port/runs.ts";
+import type {
+  Ending,
+  FirstTurn,
+  NewRun,
+  OpenRun,
+  RunHold,
+  RunKey,
+  RunReply,
+  Runs,
+  Started,
+  StepRecord,
+} from "../../../ports/runs.ts";
+import { byNumber, fromFacts, runColumns, toListedRun } from "../../runs.ts";
 import type { Session } from "../connection/session.ts";
-import { maxWriteBytes, SharedWrites } from "../connection/shared-writes.ts";
 import { stepsOf } from "../functions/jobs/runs.ts";
-import { packDeadLetter } from "../packing.ts";
 import type { HandlerJob } from "../transactions/handler-transaction.ts";
+import { bytesIn, type HeldWrite, packWrites, recordAll } from "./run-records.ts";
 import { runReportsOf } from "./run-reports.ts";
-import { fillOrders } from "./slots.ts";
+import { base64, sharedRunWrites } from "./run-writes.ts";
 
-/** Each may take an advisory lock, of which the server has only so many. */
-const maxOrders = 256;
-
+const newsSql = `SELECT wirepact.now_ms(), news, is_cancel_requested FROM wirepact.runs
+  WHERE app = $1 AND id = $2 AND workflow = $3 AND token = $4`;
 const getSql = `SELECT ${stepsOf("runs.seq", "wirepact.")}, encode(result, 'base64'), encode(envelope, 'base64'), ${runColumns}
   FROM wirepact.runs WHERE app = $1 AND id = $2 AND workflow = $3`;
 
-interface Order {
-  readonly run: string;
-  readonly text: string;
+interface Start {
+  readonly run: NewRun;
+  readonly hold: RunHold | undefined;
 }
 
 type PackedSteps = [facts: string, result: string | null][];
-type PackedEvent = [receipt: string, event: string, contentType: string, body: string];
 
 export function runsOf(session: Session, transact: (job: HandlerJob) => Promise<unknown>): Runs {
-  const writes = new SharedWrites<Order, unknown>(
-    (orders) => writeAll(session, orders),
-    ({ text }) => Math.max(text.length, maxWriteBytes / maxOrders),
-  );
-  function order<Reply>(verb: string, { workflow, id }: RunKey, rest: object = {}): Promise<Reply> {
-    const text = JSON.stringify({ verb, workflow, id, ...rest });
-    return writes.add({ run: `${workflow}\t${id}`, text }, undefined) as Promise<Reply>;
+  const start = sharedRunWrites((starts: readonly Start[]) => startAll(session, starts));
+  const record = sharedRunWrites((writes: readonly HeldWrite[]) => recordAll(session, writes));
+  const send = sharedRunWrites(async (orders: readonly string[]): Promise<unknown[]> => {
+    const [replies] = await session.call("write_runs", [session.app, `[${orders.join()}]`]);
+    return JSON.parse(replies as string);
+  });
+  function order<Reply>(verb: string, run: RunKey, rest: object = {}): Promise<Reply> {
+    const text = JSON.stringify({ verb, workflow: run.workflow, id: run.id, ...rest });
+    return send(run, text, text.length) as Promise<Reply>;
   }
   return {
-    start: (run) => order("start", run, { ...run, envelope: base64(run.envelope) }),
+    async start(run, hold) {
+      const { event, messageId, source, envelope } = run;
+      for (;;) {
+        const reply =
+          (await start(run, { run, hold }, envelope.length)) ??
+          (await order<Started | null>("restart", run, { event, messageId, source }));
+        if (reply !== null) return reply;
+      }
+    },
 
     deliver: (run, { receipt, event, data }, keepMs) =>
       order("deliver", run, { receipt, event, keepMs, contentType: data.contentType, body: base64(data.body) }),
@@ -46,20 +64,18 @@ export function runsOf(session: Session, transact: (job: HandlerJob) => Promise<
       return typeof reply === "string" ? reply : { ...reply, steps: unpackSteps(reply.steps) };
     },
 
-    async record(hold, write) {
-      type Reply = null | (Omit<RunReply, "event"> & { event: PackedEvent | null });
-      const reply = await order<Reply>("record", hold, packWrite(hold, write));
-      if (reply === null) return undefined;
-      if (reply.event === null) return { ...reply, event: undefined };
-      const [receipt, event, contentType, body] = reply.event;
-      return { ...reply, event: { receipt, event, data: { contentType, body: Buffer.from(body, "base64") } } };
-    },
+    record: (hold, write) => record(hold, { hold, write }, bytesIn(write)),
 
-    transact: ({ hold, record, ...job }) =>
-      transact({
+    async transact({ hold, record, ...job }): Promise<RunReply | undefined> {
+      const app = session.enrolment.appId;
+      await transact({
         ...job,
-        step: () => JSON.stringify({ ...packWrite(hold, { steps: [record()] }), app: session.enrolment.appId }),
-      }),
+        step: () => JSON.stringify({ app, ...packWrites([{ hold, write: { steps: [record()] } }]) }),
+      });
+      // The step has committed, so a failure of this read must not pass for the step's.
+      const [found] = await session.query(newsSql, [hold.id, hold.workflow, hold.token]).catch(() => []);
+      return found && { now: Number(found[0]), news: Number(found[1]), isCancelRequested: found[2] === "t" };
+    },
 
     async get({ id, workflow }) {
       const [found] = await session.query(getSql, [id, workflow]);
@@ -82,41 +98,39 @@ export function runsOf(session: Session, transact: (job: HandlerJob) => Promise<
   };
 }
 
-/** Every replica locks runs in the same order. The sort is stable, so one run's orders keep theirs. */
-async function writeAll(session: Session, orders: readonly Order[]): Promise<unknown[]> {
-  const sorted = orders.toSorted((one, other) => Number(one.run > other.run) - Number(one.run < other.run));
-  const [text] = await session.call("write_runs", [session.app, `[${sorted.map(({ text }) => text).join()}]`]);
-  const replies: unknown[] = JSON.parse(text as string);
-  const byOrder = new Map(sorted.map((order, index) => [order, replies[index]]));
-  return orders.map((order) => byOrder.get(order));
-}
-
-function packWrite(hold: RunHold, { steps, taken, peek, pause, ending, timer, death }: RunWrite): object {
-  return {
-    taken,
-    peek,
-    pause,
-    ...hold,
-    steps: steps.map((step) => ({ name: step.name, isOver: step.state !== "waiting", ...packFacts(step) })),
-    ending: ending && { state: ending.state, keepMs: ending.keepMs, ...packFacts(ending) },
-    timer: timer && fillOrders([timer], "replace"),
-    death: death && {
-      message: { ...death.message, envelope: base64(death.message.envelope) },
-      letter: packDeadLetter(death.letter),
-    },
-  };
-}
-
-function packFacts(whole: StepRecord | Ending): object {
-  return { facts: factsOf(whole), result: whole.result && base64(whole.result.body) };
+/** A start has no reply if its id has a run, which may be that of the start before it. */
+async function startAll(session: Session, starts: readonly Start[]): Promise<("started" | FirstTurn | undefined)[]> {
+  const firsts = starts.filter(({ run }, index) => {
+    const before = starts[index - 1]?.run;
+    return before?.id !== run.id || before.workflow !== run.workflow;
+  });
+  const packed = firsts.map(({ run: { id, workflow, messageId, source, priority, envelope }, hold }) => {
+    return {
+      id,
+      workflow,
+      messageId,
+      source,
+      priority,
+      envelope: base64(envelope),
+      owner: hold?.owner,
+      token: hold?.token,
+    };
+  });
+  const owner = firsts.findLast(({ hold }) => hold !== undefined)?.hold?.owner;
+  const values = [session.app, owner, ++session.calls, JSON.stringify(packed)];
+  const [now, isNewText, seqsText] = await session.call("start_runs", values);
+  const isNew: boolean[] = JSON.parse(isNewText as string);
+  const seqs: Record<string, number> = JSON.parse(seqsText ?? "{}");
+  const made = new Set(firsts.filter((_, index) => isNew[index]));
+  return starts.map((start) => {
+    if (!made.has(start)) return undefined;
+    const seq = seqs[`${start.run.workflow} ${turnKeyOf(start.run.id)}`];
+    return seq === undefined ? "started" : { seq, now: Number(now) };
+  });
 }
 
 function unpackSteps(steps: PackedSteps): StepRecord[] {
   return steps.map(([facts, body]) => fromFacts<StepRecord>(facts, bytesOf(body))).sort(byNumber);
-}
-
-function base64(bytes: Uint8Array): string {
-  return bufferOf(bytes).toString("base64");
 }
 
 function bytesOf(text: string | null): Uint8Array | null {

@@ -20,14 +20,14 @@ const passSql = `UPDATE wirepact_inbox SET queue = ${queues.blocked} WHERE queue
 const leadSql = "UPDATE wirepact_inbox SET queue = priority WHERE seq = ?";
 const insertSql = insertInto("wirepact_inbox", "seq, lane, queue, owner, available_at, is_shared");
 
-/** Unless it has an owner, the row goes behind any other of its key. */
+/** Unless it has an owner, the row goes behind any other of its key. Gives its number. */
 export function addRow(
   session: Session,
   message: StoredMessage,
   [lane, group]: LaneValues,
   now: number,
   place: Place = {},
-): void {
+): number {
   const { app, sql, wakes } = session;
   const { seq = null, owner = null, isBlocked = false, isShared = message.group === undefined } = place;
   const isDue =
@@ -35,17 +35,19 @@ export function addRow(
     !isBlocked &&
     (message.key === undefined || sql.value(hasKeySql, message.key, group, message.origin, app) === undefined);
   const dueAt = steadyTimeOf(session, now);
-  sql.run(
-    insertSql,
-    ...messageValues(app, message, now, group),
-    seq,
-    lane,
-    isDue ? message.priority : null,
-    owner,
-    dueAt,
-    Number(isShared),
-  );
+  const { lastInsertRowid } = sql
+    .statement(insertSql)
+    .run(
+      ...messageValues(app, message, now, group),
+      seq,
+      lane,
+      isDue ? message.priority : null,
+      owner,
+      dueAt,
+      Number(isShared),
+    );
   if (isDue) wakes.note("inbox", group);
+  return Number(lastInsertRowid);
 }
 
 /** Adds a row under a number that was kept for it. It takes its key's lead from a later head that is unclaimed. */

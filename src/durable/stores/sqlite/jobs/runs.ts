@@ -1,10 +1,11 @@
 import { WirepactError } from "../../../../contract/errors.ts";
 import { turnNameOf } from "../../../../contract/event.ts";
 import { turnKeyOf } from "../../../../transports/port/runs.ts";
-import { plainOutgoing } from "../../../outbox/envelope.ts";
 import type { RunDropKind } from "../../../ports/reports.ts";
+import type { StoredMessage } from "../../../ports/rows.ts";
 import type {
   Ending,
+  FirstTurn,
   Forgotten,
   KeptEvent,
   NewRun,
@@ -24,6 +25,7 @@ import { commitFailure, synchronous } from "../connection/shared-commit.ts";
 import { countDrops } from "../inbox/drops.ts";
 import { instanceOf } from "../inbox/inbox.ts";
 import { distribute, holdUnrouted } from "../inbox/ingress.ts";
+import { addRow, type LaneValues } from "../inbox/rows.ts";
 import { append } from "../outbox.ts";
 import { runReportsOf } from "./run-reports.ts";
 import { cancelSlot, fill } from "./slots.ts";
@@ -31,8 +33,10 @@ import { cancelSlot, fill } from "./slots.ts";
 const keyed = "id = ? AND workflow = ? AND app = ?";
 const findSql = `SELECT seq, state, token, news, is_cancel_requested, wake_at, awaiting, message_id, source
   FROM wirepact_runs WHERE ${keyed}`;
-const insertSql = `INSERT OR IGNORE INTO wirepact_runs (id, workflow, app, started_at, message_id, source, priority, envelope)
-  VALUES (?, ?, ?, ?, ?, ?, ?, ?)`;
+const insertSql = `INSERT OR IGNORE INTO wirepact_runs (id, workflow, app, started_at, message_id, source, priority, envelope, token)
+  VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`;
+const openLaneSql = `SELECT id FROM wirepact_lanes l WHERE app = ? AND event = ? AND grp = ? AND is_subscribed AND paused_at IS NULL
+  AND NOT EXISTS (SELECT 1 FROM wirepact_inbox i WHERE i.key = ? AND i.grp = l.grp AND i.origin = l.app AND i.app = l.app)`;
 const hasLetter = "EXISTS (SELECT 1 FROM wirepact_dead_letters d WHERE d.dead_id = wirepact_runs.dead_id)";
 const replayedSql = `SELECT ending FROM wirepact_runs WHERE seq = ? AND state = 'failed' AND NOT ${hasLetter}`;
 const clearSql = "DELETE FROM wirepact_run_steps WHERE run = ? AND name = ?";
@@ -65,7 +69,7 @@ type Found = [number, RunState, string | null, number, number, number | null, st
 export function runsOf(session: Session): Runs {
   const { app, sql, commits } = session;
   return {
-    start: (run) => commits.write(() => start(session, run)),
+    start: (run, hold) => commits.write(() => start(session, run, hold)),
 
     deliver: (key, { receipt, event, data }, keepMs) =>
       commits.write(() => {
@@ -145,10 +149,13 @@ function stepsOf({ sql }: Session, run: number): StepRecord[] {
   return rows.map(([facts, body]) => fromFacts<StepRecord>(facts, body)).sort(byNumber);
 }
 
-function start(session: Session, run: NewRun): Started {
+function start(session: Session, run: NewRun, hold: RunHold | undefined): Started | FirstTurn {
   const { app, sql } = session;
   const { id, workflow, messageId, source, priority, envelope } = run;
-  if (sql.run(insertSql, id, workflow, app, Date.now(), messageId, source, priority, envelope) > 0) {
+  const now = Date.now();
+  const taker = hold && takerOf(session, hold);
+  if (sql.run(insertSql, id, workflow, app, now, messageId, source, priority, envelope, taker && hold?.token) > 0) {
+    if (taker !== undefined) return { now, seq: addRow(session, turnOf(app, run), taker.lane, now, taker) };
     giveTurn(session, run);
     return "started";
   }
@@ -170,13 +177,27 @@ function wake(session: Session, { id, workflow }: RunKey, seq: number): void {
   }
 }
 
-function giveTurn(
-  session: Session,
-  { workflow, id, messageId, priority, envelope }: Omit<NewRun, "source" | "event">,
-): void {
-  const [origin, event, key] = [session.app, turnNameOf(workflow), turnKeyOf(id)];
-  const turn = { origin, event, id: messageId, envelope, ...plainOutgoing, key, priority };
+type TurnFacts = Omit<NewRun, "source" | "event">;
+
+function turnOf(origin: string, { workflow, id, messageId, priority, envelope }: TurnFacts): StoredMessage {
+  const [event, key] = [turnNameOf(workflow), turnKeyOf(id)];
+  return { origin, event, id: messageId, key, priority, group: undefined, ttlMs: undefined, envelope };
+}
+
+function giveTurn(session: Session, run: TurnFacts): void {
+  const turn = turnOf(session.app, run);
   if (!distribute(session, turn, Date.now())) holdUnrouted(session, turn, Date.now());
+}
+
+/** Who claims a new run's turn, and in which lane, if anybody may. */
+function takerOf(
+  session: Session,
+  { workflow, id, owner: name }: RunHold,
+): { lane: LaneValues; owner: number } | undefined {
+  const { app, sql } = session;
+  const owner = instanceOf(session, name);
+  const lane = sql.value<number>(openLaneSql, app, turnNameOf(workflow), workflow, turnKeyOf(id));
+  return owner === 0 || lane === undefined ? undefined : { lane: [lane, workflow], owner };
 }
 
 function record(session: Session, hold: RunHold, write: RunWrite): RunReply | undefined {
@@ -214,18 +235,19 @@ function firstEvent({ app, sql }: Session, { id, workflow }: RunKey, names: read
   return found && { receipt: found[0], event: found[1], data: { contentType: found[2], body: found[3] } };
 }
 
-function transact(session: Session, job: StepJob): unknown {
+function transact(session: Session, job: StepJob): RunReply | undefined {
   const { sql } = session;
   const { hold, cancellation } = job;
   const lost = (): WirepactError => new WirepactError("conflict", "This process no longer holds the run.");
   if (cancellation.isCancelled) throw cancellation.reason;
   // The work may commit by itself, so it must not run at all without the hold.
   if (record(session, hold, { steps: [] }) === undefined) throw lost();
-  const result = synchronous(job.work(sql.tx));
-  if (!sql.db.inTransaction) return result;
+  synchronous(job.work(sql.tx));
+  if (!sql.db.inTransaction) return undefined;
   const steps = [job.record()];
   try {
-    if (record(session, hold, { steps }) !== undefined) return result;
+    const reply = record(session, hold, { steps });
+    if (reply !== undefined) return reply;
   } catch (cause) {
     throw commitFailure(cause);
   }

@@ -3,23 +3,23 @@ import { turnKeyOf } from "../../../../../transports/port/runs.ts";
 import { runUpkeep } from "../../../runs.ts";
 import { entry } from "../basics.ts";
 
-const keyed = "id = v_id AND workflow = v_workflow AND app = p_app";
-const bytes = (field: string): string => `decode(${field}, 'base64')`;
+export const keyed = "id = v_id AND workflow = v_workflow AND app = p_app";
+export const bytes = (field: string): string => `decode(${field}, 'base64')`;
 const hasLetter = (run: string): string =>
   `EXISTS (SELECT FROM dead_letters d WHERE d.dead_id = ${run}.dead_id OFFSET 0)`;
-const hasInstance = "EXISTS (SELECT FROM instances WHERE owner = p_order->>'owner')";
 const named = `v_id text := p_order->>'id';
   v_workflow text := p_order->>'workflow';`;
 /** A run that has yet to start has no row to lock, so its start and its events take turns by this. */
-const nameLock = "hashtextextended(v_workflow || E'\\t' || v_id, 'runs'::regclass::bigint << 32 | p_app)";
-const news = "'now', now_ms(), 'news', r.news, 'isCancelRequested', r.is_cancel_requested";
+export const nameLockOf = (workflow: string, id: string): string =>
+  `hashtextextended(${workflow} || E'\\t' || ${id}, 'runs'::regclass::bigint << 32 | p_app)`;
+const nameLock = nameLockOf("v_workflow", "v_id");
 
 /** The steps of a run, as JSON. */
 export const stepsOf = (run: string, schema = ""): string =>
   `(SELECT coalesce(json_agg(ARRAY[s.facts, encode(s.result, 'base64')]), '[]') FROM ${schema}run_steps s WHERE s.run = ${run})`;
 
 /*
- * Each takes an order as ../runs.ts writes it. Whoever changes a run, its steps or its events has locked its row. Orders
+ * Each takes an order as ../../jobs/runs.ts writes it. Whoever changes a run, its steps or its events has locked its row. Orders
  * come sorted by run, and the app's lock is taken after them all, so writers cannot deadlock.
  */
 export const runs = `
@@ -38,19 +38,15 @@ BEGIN
   RETURN m;
 END $$;
 
-CREATE FUNCTION start_run(p_app integer, p_order jsonb, OUT o_reply json, OUT o_turn message) LANGUAGE plpgsql AS $$
+-- For a start whose id had a run. The reply is NULL if that has since been forgotten.
+CREATE FUNCTION restart_run(p_app integer, p_order jsonb, OUT o_reply json, OUT o_turn message) LANGUAGE plpgsql AS $$
 DECLARE
   ${named}
   r runs;
 BEGIN
-  PERFORM pg_advisory_xact_lock(${nameLock});
-  INSERT INTO runs (id, workflow, app, started_at, message_id, source, priority, envelope)
-  VALUES (v_id, v_workflow, p_app, now_ms(), p_order->>'messageId', p_order->>'source', (p_order->'priority')::integer,
-    ${bytes("p_order->>'envelope'")})
-  ON CONFLICT DO NOTHING RETURNING * INTO r;
-  IF FOUND THEN o_reply := '"started"'; o_turn := turn_of(r); RETURN; END IF;
   SELECT * INTO r FROM runs WHERE ${keyed} FOR UPDATE;
-  IF (r.message_id = p_order->>'messageId' AND r.source = p_order->>'source') IS NOT TRUE THEN o_reply := '"dropped"';
+  IF NOT FOUND THEN RETURN; END IF;
+  IF r.message_id <> p_order->>'messageId' OR r.source <> p_order->>'source' THEN o_reply := '"dropped"';
   ELSIF r.state <> 'failed' OR ${hasLetter("r")} THEN o_reply := '"repeated"';
   ELSE
     DELETE FROM run_steps WHERE run = r.seq AND name = ANY (ARRAY(SELECT json_array_elements_text(r.ending::json->'clears')));
@@ -102,72 +98,11 @@ DECLARE
   r record;
 BEGIN
   SELECT seq, state, news, is_cancel_requested, message_id, source INTO r FROM runs WHERE ${keyed} FOR UPDATE;
-  IF NOT ${hasInstance} THEN RETURN '"lost"'; END IF;
+  IF NOT EXISTS (SELECT FROM instances WHERE owner = p_order->>'owner') THEN RETURN '"lost"'; END IF;
   IF (r.state IN ('running', 'waiting') AND r.message_id = p_order->>'messageId') IS NOT TRUE THEN RETURN '"ended"'; END IF;
   UPDATE runs SET state = 'running', token = p_order->>'token' WHERE ${keyed};
-  RETURN json_build_object(${news}, 'source', r.source, 'steps', ${stepsOf("r.seq")});
-END $$;
-
--- The result is NULL if the write is refused.
-CREATE FUNCTION record_run(p_app integer, p_order jsonb) RETURNS json LANGUAGE plpgsql AS $$
-DECLARE
-  ${named}
-  v_steps jsonb := p_order->'steps';
-  v_one jsonb;
-  v_is_pausing boolean;
-  v_event json;
-  r record;
-BEGIN
-  SELECT seq, news, is_cancel_requested, wake_at INTO r FROM runs
-  WHERE ${keyed} AND token = p_order->>'token' AND ${hasInstance} FOR UPDATE;
-  IF NOT FOUND THEN RETURN NULL; END IF;
-  -- A single step is checked by its own insert.
-  IF jsonb_array_length(v_steps) > 1 THEN
-    PERFORM FROM jsonb_array_elements(v_steps) one WHERE (SELECT is_over FROM run_steps WHERE run = r.seq AND name = one->>'name');
-    IF FOUND THEN RETURN NULL; END IF;
-  END IF;
-  FOR v_index IN 0..jsonb_array_length(v_steps) - 1 LOOP
-    v_one := v_steps->v_index;
-    INSERT INTO run_steps AS s VALUES (r.seq, (v_one->'isOver')::boolean, v_one->>'name', v_one->>'facts', ${bytes("v_one->>'result'")})
-    ON CONFLICT (run, name) DO UPDATE SET (is_over, facts, result) = (excluded.is_over, excluded.facts, excluded.result) WHERE NOT s.is_over;
-    IF NOT FOUND THEN RETURN NULL; END IF;
-  END LOOP;
-  IF p_order ? 'taken' THEN
-    UPDATE run_events SET content_type = NULL, body = NULL WHERE ${keyed} AND receipt = p_order->>'taken';
-  END IF;
-  v_one := p_order->'pause';
-  v_is_pausing := (v_one->'news')::integer = r.news;
-  IF v_is_pausing THEN
-    UPDATE runs SET state = 'waiting', token = NULL, awaiting = v_one->>'awaiting', wake_at = (v_one->'wakeAt')::bigint WHERE ${keyed};
-  END IF;
-  v_one := p_order->'ending';
-  IF v_one IS NOT NULL THEN
-    UPDATE runs SET state = v_one->>'state', token = NULL, wake_at = NULL, ended_at = now_ms(),
-      expires_at = now_ms() + (v_one->'keepMs')::bigint, dead_id = p_order->'death'->'letter'->>'id', ending = v_one->>'facts',
-      result = ${bytes("v_one->>'result'")}
-    WHERE ${keyed};
-  END IF;
-  IF v_is_pausing AND p_order ? 'timer' THEN PERFORM fill_slots(p_app, p_order->>'timer'), wake('outbox');
-  ELSIF (v_is_pausing OR v_one IS NOT NULL) AND r.wake_at IS NOT NULL THEN
-    PERFORM cancel_slot(p_app, E'cancel\\t${turnNameOf("")}' || v_workflow || E'\\t' || encode(convert_to(v_id, 'UTF8'), 'hex'));
-  END IF;
-  IF p_order ? 'death' THEN PERFORM bury_run(p_app, p_order->'death'->'message', p_order->'death'->'letter'); END IF;
-  IF p_order ? 'peek' THEN
-    SELECT to_json(ARRAY[receipt, event, content_type, encode(body, 'base64')]) INTO v_event FROM run_events
-    WHERE id || '' = v_id AND workflow || '' = v_workflow AND app - p_app = 0 AND content_type IS NOT NULL AND p_order->'peek' ? event
-    ORDER BY seq LIMIT 1;
-  END IF;
-  RETURN json_build_object(${news}, 'event', v_event);
-END $$;
-
-CREATE FUNCTION bury_run(p_app integer, p_message jsonb, p_letter jsonb) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-  INSERT INTO dead_letters (created_at, app, priority, origin, event, id, key, grp, envelope, dead_id, stage, reason,
-    attempts, outcome, correlation_id, is_directed)
-  VALUES (now_ms(), p_app, (p_message->'priority')::integer, p_message->>'origin', p_message->>'event', p_message->>'id',
-    p_message->>'key', p_message->>'group', ${bytes("p_message->>'envelope'")}, p_letter->>'id', 'inbox', p_letter->>'reason',
-    (p_letter->'attempts')::integer, p_letter->>'outcome', p_letter->>'correlationId', false);
-  IF p_letter ? 'fault' THEN PERFORM append(p_app, p_letter->>'fault'), wake('outbox'); END IF;
+  RETURN json_build_object('now', now_ms(), 'news', r.news, 'isCancelRequested', r.is_cancel_requested,
+    'source', r.source, 'steps', ${stepsOf("r.seq")});
 END $$;
 
 CREATE FUNCTION write_runs(p_app integer, p_name text, p_orders jsonb, OUT o_replies json) ${entry} AS $$
@@ -182,9 +117,8 @@ DECLARE
 BEGIN
   FOR v_order IN SELECT jsonb_array_elements(p_orders) LOOP
     CASE v_order->>'verb'
-      WHEN 'record' THEN v_replies := array_append(v_replies, record_run(p_app, v_order)); CONTINUE;
       WHEN 'hold' THEN v_replies := array_append(v_replies, hold_run(p_app, v_order)); CONTINUE;
-      WHEN 'start' THEN v_done := start_run(p_app, v_order);
+      WHEN 'restart' THEN v_done := restart_run(p_app, v_order);
         IF v_done.o_reply::text = '"dropped"' THEN
           v_starts := array_append(v_starts, dropped_by(v_order->>'workflow', v_order->>'id', v_order->>'event'));
         END IF;
@@ -210,15 +144,6 @@ BEGIN
   END IF;
   PERFORM expect_reader();
   o_replies := to_json(v_replies);
-END $$;
-
--- The last statement of a transaction step.
-CREATE FUNCTION settle_step(p_text text) RETURNS void ${entry} AS $$
-DECLARE
-  v_order jsonb := p_text;
-BEGIN
-  IF record_run((v_order->'app')::integer, v_order) IS NULL THEN RAISE 'wirepact_not_held'; END IF;
-  PERFORM set_config('idle_in_transaction_session_timeout', '5000', true);
 END $$;
 
 CREATE FUNCTION forget_runs(p_app integer, OUT o_has_more boolean, OUT o_unclaimed json) ${entry} AS $$
