@@ -4,7 +4,7 @@ import { hasCode, messageOf, quote, WirepactError } from "../contract/errors.ts"
 import { processWide } from "../contract/kinds.ts";
 import type { Cancellation } from "../flow/cancellation.ts";
 import type { Logger } from "../flow/logger.ts";
-import { isThenable } from "../flow/maybe.ts";
+import { isThenable, started } from "../flow/maybe.ts";
 import { currentAsyncContext } from "../runtime/handler/async-context.ts";
 import { failureOf, heed, loggable } from "../runtime/handler/failures.ts";
 import { outwait } from "../runtime/handler/overrun.ts";
@@ -78,9 +78,10 @@ export class StepAttempt {
     }
     if (this.misuse !== undefined || (this.#cancellation.isCancelled && !this.#isTimedOut)) return undefined;
     const { held, journal } = this.around;
-    const outcome = "error" in ended ? this.#failure(ended.error) : this.#success(ended.result);
-    const place = outcome.state === "waiting" ? undefined : journal.reserve(this.call);
-    const record = { position: place?.position, ...outcome };
+    const failure = "error" in ended ? this.#failure(ended.error) : undefined;
+    const place = failure?.state === "waiting" ? undefined : journal.reserve(this.call);
+    const position = place?.position;
+    const record = "error" in ended ? { ...(failure as StepRecord), position } : this.#success(ended.result, position);
     const news = await held.record({ steps: [record] });
     if (news !== undefined) journal.confirm(this.call, record, place);
     return news;
@@ -101,7 +102,8 @@ export class StepAttempt {
 
   async #step(): Promise<Ended> {
     this.#beganAt = performance.now();
-    return { result: this.#encode(await attempts.run(this, async () => this.#work.run(this.#context()))) };
+    const value = await attempts.run(this, () => started(this.#work.run(this.#context())));
+    return { result: this.#encode(value) };
   }
 
   async #transact(): Promise<Ended> {
@@ -123,7 +125,7 @@ export class StepAttempt {
     };
     const end = (): StepRecord => {
       place = journal.reserve(this.call);
-      record = { position: place.position, ...this.#success(result) };
+      record = this.#success(result, place.position);
       return record;
     };
     // A store runs the work from a queue, in someone else's async context.
@@ -200,10 +202,10 @@ export class StepAttempt {
     }
   }
 
-  #success(result: Encoded | undefined): StepRecord {
+  #success(result: Encoded | undefined, position: number | undefined): StepRecord {
     const { name, kind, number, after, startedAt } = this.call.record;
     const [attempts, endedAt] = [this.#number, this.around.held.now()];
-    return { name, kind, state: "done", number, after, attempts, startedAt, endedAt, result };
+    return { name, kind, state: "done", number, position, after, attempts, startedAt, endedAt, result };
   }
 
   #failure(thrown: unknown): StepRecord {

@@ -3,6 +3,7 @@ import { hasCode, messageOf, quote, WirepactError } from "../contract/errors.ts"
 import { isAnyError } from "../contract/kinds.ts";
 import { snooze } from "../contract/verdicts.ts";
 import { Cancellation } from "../flow/cancellation.ts";
+import { isThenable, type MaybePromise } from "../flow/maybe.ts";
 import { inMicrotask } from "../flow/microtask.ts";
 import { setImmediate } from "../flow/real-time.ts";
 import type { Ending, StepRecord } from "../transports/port/runs.ts";
@@ -100,7 +101,8 @@ export class Turn {
       await microtasksDone();
       this.#isStirred = false;
       try {
-        isOver = await this.#round();
+        const round = this.#round();
+        isOver = isThenable(round) ? await round : round;
       } catch (error) {
         if (this.#verdict?.kind === "given-up" && this.#running.size === 0) throw error;
         this.#giveUp(error);
@@ -108,15 +110,24 @@ export class Turn {
     }
   }
 
-  async #round(): Promise<boolean> {
+  /** Whether the turn is over. The rounds that every step has are spared an async function's promises. */
+  #round(): MaybePromise<boolean> {
+    const isBusy = this.#running.size > 0;
+    if (this.#verdict !== undefined) return isBusy ? this.#awaitSteps() : this.#end(this.#verdict).then(() => true);
+    if (this.#giveNext()) return false;
+    return isBusy && this.#waits.isEmpty ? this.#awaitSteps() : this.#attendWaits(isBusy);
+  }
+
+  #awaitSteps(): Promise<boolean> {
+    return new Promise((resolve) => {
+      this.#onStir = () => resolve(false);
+    });
+  }
+
+  async #attendWaits(isBusy: boolean): Promise<boolean> {
     const { held } = this.#around;
     const waits = this.#waits;
-    const isBusy = this.#running.size > 0;
-    if (this.#verdict !== undefined) {
-      await (isBusy ? this.#rest() : this.#end(this.#verdict));
-      return !isBusy;
-    }
-    if (this.#giveNext() || (waits.isCancelling && !isBusy && (await waits.cancel()))) return false;
+    if (waits.isCancelling && !isBusy && (await waits.cancel())) return false;
     if (this.#isReplayDue) this.#decide({ kind: "replayed" });
     else if (waits.mayHaveEvent || (isBusy && waits.hasUnstored)) await waits.look();
     else if (waits.wakeAt <= held.now()) await this.#takeDue();
@@ -124,7 +135,7 @@ export class Turn {
     else if (!waits.isEmpty) {
       const dueMs = waits.wakeAt - held.now();
       if (!(await this.#rest(Math.min(lookMs, dueMs))) && (isBusy || dueMs > lookMs)) await waits.look();
-    } else if (!(await this.#rest(isBusy ? undefined : bounds.stalledMs))) {
+    } else if (!(await this.#rest(bounds.stalledMs))) {
       const message = `The workflow has awaited something that is not a step for ${bounds.stalledMs} ms. Move it into run.step().`;
       this.#decide({ kind: "misused", error: new WirepactError("timeout", message) });
     }
@@ -263,12 +274,12 @@ export class Turn {
   }
 
   /** Resolves to false if the time passes with nothing happening. */
-  #rest(ms?: number): Promise<boolean> {
+  #rest(ms: number): Promise<boolean> {
     return new Promise((resolve) => {
       if (this.#isStirred) return resolve(true);
-      const stop = ms === undefined ? undefined : this.#around.held.after(ms, () => resolve(false));
+      const stop = this.#around.held.after(ms, () => resolve(false));
       this.#onStir = () => {
-        stop?.();
+        stop();
         resolve(true);
       };
     });

@@ -33,22 +33,25 @@ interface TurnFacts {
 }
 
 export async function holdRun(turn: TurnFacts): Promise<HeldRun | undefined> {
-  const { pipeline, run, messageId, held, taken, isDraining } = turn;
+  const { pipeline, run, messageId, held, isDraining } = turn;
   const { runs } = pipeline.store;
-  const hold: RunHold = taken?.hold ?? { workflow: run.workflow, id: run.id, owner: held.owner, token: newId() };
-  const open = taken?.open ?? (await persist(turn, () => runs.hold(hold, messageId)));
+  const hold: RunHold = turn.taken?.hold ?? { workflow: run.workflow, id: run.id, owner: held.owner, token: newId() };
+  const open = turn.taken?.open ?? (await persist(turn, () => runs.hold(hold, messageId)));
   if (open === "ended") return undefined;
   if (open === "lost") throw snooze(outageBackoff.initialDelayMs);
   let skewMs = open.now - performance.now();
 
-  async function record(change: RunChange): Promise<RunNews | undefined> {
-    const { pause, ending } = change;
-    const timer = pause?.wakeAt === undefined ? undefined : timerOf(run, held.row, pause.wakeAt);
-    const death = ending?.state === "failed" ? deathOf(run, held.row, source, ending.error) : undefined;
-    // If a write commits and its answer is lost, the repeat is refused, and the next turn finds it done.
-    const reply = await persist(turn, () => runs.record(hold, { timer, death, ...change }));
+  const noteTime = (reply: RunReply | undefined): RunNews | undefined => {
     if (reply !== undefined) skewMs = reply.now - performance.now();
     return reply;
+  };
+
+  function record({ steps, taken, peek, pause, ending }: RunChange): Promise<RunNews | undefined> {
+    const timer = pause?.wakeAt === undefined ? undefined : timerOf(run, held.row, pause.wakeAt);
+    const death = ending?.state === "failed" ? deathOf(run, held.row, source, ending.error) : undefined;
+    const write = { steps, taken, peek, pause, ending, timer, death };
+    // If a write commits and its answer is lost, the repeat is refused, and the next turn finds it done.
+    return persist(turn, () => runs.record(hold, write)).then(noteTime);
   }
 
   const { source, steps, news, isCancelRequested } = open;

@@ -8,8 +8,32 @@ export const runUpkeep = {
   reprieveMs: 60 * 60_000,
 } as const;
 
-export function factsOf(whole: StepRecord | Ending): string {
-  return JSON.stringify({ contentType: whole.result?.contentType, ...whole, result: undefined });
+/** Members are named one by one, which is several times quicker than a spread. This type sees that none is left out. */
+type Facts<Whole> = Record<Exclude<keyof Whole, "result"> | "contentType", unknown>;
+
+export function stepFactsOf(step: StepRecord): string {
+  const { name, kind, state, number, position, after, attempts, startedAt, endedAt, wakeAt, event, error } = step;
+  const contentType = step.result?.contentType;
+  const facts = {
+    name,
+    kind,
+    state,
+    number,
+    position,
+    after,
+    attempts,
+    startedAt,
+    endedAt,
+    wakeAt,
+    event,
+    error,
+    contentType,
+  };
+  return JSON.stringify(facts satisfies Facts<StepRecord>);
+}
+
+export function endingFactsOf({ state, error, clears, keepMs, result }: Ending): string {
+  return JSON.stringify({ state, error, clears, keepMs, contentType: result?.contentType } satisfies Facts<Ending>);
 }
 
 export function fromFacts<Whole extends { readonly result?: Encoded | undefined }>(

@@ -1,4 +1,5 @@
 import { Fifo } from "../../../../flow/fifo.ts";
+import { setImmediate } from "../../../../flow/real-time.ts";
 import { maxBatch } from "../../../ports/remote.ts";
 import { answerMs } from "./connections.ts";
 
@@ -13,7 +14,7 @@ interface Waiting<Item, Result> {
   reject(error: unknown): void;
 }
 
-/** Writes that arrive during a commit share the next one, in the order of their calls. */
+/** Writes that arrive in one turn of the event loop, or during a commit, share a commit, in the order of their calls. */
 export class SharedWrites<Item, Result> {
   readonly #write: (items: readonly Item[]) => Promise<readonly Result[]>;
   readonly #bytesOf: (item: Item) => number;
@@ -37,6 +38,8 @@ export class SharedWrites<Item, Result> {
   async #writeAll(): Promise<void> {
     this.#isWriting = true;
     while (this.#waiting.length > 0) {
+      // Callers that one commit has answered write again together. Sent at once, the first would split them for good.
+      await new Promise((resolve) => setImmediate(resolve));
       const batch: Waiting<Item, Result>[] = [];
       for (let bytes = 0; bytes < maxWriteBytes && this.#waiting.length > 0; ) {
         const next = this.#waiting.shift() as Waiting<Item, Result>;

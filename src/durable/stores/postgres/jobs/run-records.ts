@@ -1,5 +1,5 @@
 import type { Ending, RunHold, RunReply, RunWrite, StepRecord } from "../../../ports/runs.ts";
-import { factsOf } from "../../runs.ts";
+import { endingFactsOf, stepFactsOf } from "../../runs.ts";
 import type { Session } from "../connection/session.ts";
 import { packDeadLetter } from "../packing.ts";
 import { base64 } from "./run-writes.ts";
@@ -53,13 +53,20 @@ export function packWrites(writes: readonly HeldWrite[]): PackedWrites {
         n,
         name: step.name,
         isOver: step.state !== "waiting",
-        facts: factsOf(step),
+        facts: stepFactsOf(step),
         result: resultOf(step),
       });
     }
     if (ending !== undefined) {
       const { state, keepMs } = ending;
-      add("endings", { n, state, keepMs, deadId: death?.letter.id, facts: factsOf(ending), result: resultOf(ending) });
+      add("endings", {
+        n,
+        state,
+        keepMs,
+        deadId: death?.letter.id,
+        facts: endingFactsOf(ending),
+        result: resultOf(ending),
+      });
     }
     if ((taken ?? peek ?? pause ?? death) === undefined) continue;
     add("others", {

@@ -19,7 +19,7 @@ import type {
   StepJob,
   StepRecord,
 } from "../../../ports/runs.ts";
-import { byNumber, factsOf, fromFacts, runColumns, runUpkeep, toListedRun } from "../../runs.ts";
+import { byNumber, endingFactsOf, fromFacts, runColumns, runUpkeep, stepFactsOf, toListedRun } from "../../runs.ts";
 import { insertInto, messageValues, type Session } from "../connection/session.ts";
 import { commitFailure, synchronous } from "../connection/shared-commit.ts";
 import { countDrops } from "../inbox/drops.ts";
@@ -31,8 +31,9 @@ import { runReportsOf } from "./run-reports.ts";
 import { cancelSlot, fill } from "./slots.ts";
 
 const keyed = "id = ? AND workflow = ? AND app = ?";
-const findSql = `SELECT seq, state, token, news, is_cancel_requested, wake_at, awaiting, message_id, source
+const findSql = `SELECT seq, state, news, is_cancel_requested, awaiting, message_id, source
   FROM wirepact_runs WHERE ${keyed}`;
+const heldSql = `SELECT seq, news, is_cancel_requested, wake_at FROM wirepact_runs WHERE ${keyed} AND token = ?`;
 const insertSql = `INSERT OR IGNORE INTO wirepact_runs (id, workflow, app, started_at, message_id, source, priority, envelope, token)
   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`;
 const openLaneSql = `SELECT id FROM wirepact_lanes l WHERE app = ? AND event = ? AND grp = ? AND is_subscribed AND paused_at IS NULL
@@ -50,7 +51,8 @@ const endSql = `UPDATE wirepact_runs SET state = ?, token = NULL, wake_at = NULL
   ending = ?, result = ? WHERE seq = ?`;
 const stepsSql = "SELECT facts, result FROM wirepact_run_steps WHERE run = ?";
 const isOverSql = "SELECT is_over FROM wirepact_run_steps WHERE run = ? AND name = ?";
-const stepSql = "REPLACE INTO wirepact_run_steps VALUES (?, ?, ?, ?, ?)";
+const stepSql = `INSERT INTO wirepact_run_steps VALUES (?, ?, ?, ?, ?)
+  ON CONFLICT DO UPDATE SET (is_over, facts, result) = (excluded.is_over, excluded.facts, excluded.result) WHERE NOT is_over`;
 const keepSql = `INSERT OR IGNORE INTO wirepact_run_events (id, workflow, app, receipt, event, expires_at, content_type, body)
   VALUES (?, ?, ?, ?, ?, ?, ?, ?)`;
 const takeSql = `UPDATE wirepact_run_events SET content_type = NULL, body = NULL WHERE ${keyed} AND receipt = ?`;
@@ -64,7 +66,8 @@ const expired = `WHERE app = ? AND expires_at <= ? LIMIT ${runUpkeep.batch}`;
 const expiredRunsSql = `SELECT seq, id, workflow, ${hasLetter} FROM wirepact_runs ${expired}`;
 const expiredEventsSql = `SELECT seq, id, workflow, event FROM wirepact_run_events ${expired}`;
 
-type Found = [number, RunState, string | null, number, number, number | null, string, string, string];
+type Found = [number, RunState, number, number, string, string, string];
+type Held = [seq: number, news: number, isCancelled: number, wakeAt: number | null];
 
 export function runsOf(session: Session): Runs {
   const { app, sql, commits } = session;
@@ -140,8 +143,8 @@ function isLive(state: RunState): boolean {
 function find({ app, sql }: Session, { id, workflow }: RunKey) {
   const [found] = sql.rows<Found>(findSql, id, workflow, app);
   if (found === undefined) return undefined;
-  const [seq, state, token, news, isCancelled, wakeAt, awaiting, messageId, source] = found;
-  return { seq, state, token, news, isCancelRequested: isCancelled === 1, wakeAt, awaiting, messageId, source };
+  const [seq, state, news, isCancelled, awaiting, messageId, source] = found;
+  return { seq, state, news, isCancelRequested: isCancelled === 1, awaiting, messageId, source };
 }
 
 function stepsOf({ sql }: Session, run: number): StepRecord[] {
@@ -204,30 +207,32 @@ function record(session: Session, hold: RunHold, write: RunWrite): RunReply | un
   const { app, sql } = session;
   const { id, workflow } = hold;
   const { steps, taken, peek, pause, ending, timer, death } = write;
-  const run = find(session, hold);
-  if (run?.token !== hold.token || instanceOf(session, hold.owner) === 0) return undefined;
-  const { seq, news, isCancelRequested } = run;
-  if (steps.some(({ name }) => sql.value(isOverSql, seq, name) === 1)) return undefined;
+  const held = sql.statement(heldSql).get(id, workflow, app, hold.token) as Held | undefined;
+  if (held === undefined || instanceOf(session, hold.owner) === 0) return undefined;
+  const [seq, news, isCancelled, wakeAt] = held;
+  // A single step is checked by its own insert.
+  if (steps.length > 1 && steps.some(({ name }) => sql.value(isOverSql, seq, name) === 1)) return undefined;
   const now = Date.now();
   for (const step of steps) {
-    sql.run(stepSql, seq, step.name, Number(step.state !== "waiting"), factsOf(step), step.result?.body);
+    const isOver = Number(step.state !== "waiting");
+    if (sql.run(stepSql, seq, step.name, isOver, stepFactsOf(step), step.result?.body) === 0) return undefined;
   }
   if (taken !== undefined) sql.run(takeSql, id, workflow, app, taken);
   const isPausing = pause?.news === news;
   if (isPausing) sql.run(pauseSql, JSON.stringify(pause.awaiting), pause.wakeAt, seq);
   if (ending !== undefined) {
     const { state, keepMs, result } = ending;
-    sql.run(endSql, state, now, now + keepMs, death?.letter.id, factsOf(ending), result?.body, seq);
+    sql.run(endSql, state, now, now + keepMs, death?.letter.id, endingFactsOf(ending), result?.body, seq);
   }
   if (isPausing && timer !== undefined) fill(session, [timer], "replace");
-  else if ((isPausing || ending !== undefined) && run.wakeAt !== null) cancelSlot(session, turnNameOf(workflow), id);
+  else if ((isPausing || ending !== undefined) && wakeAt !== null) cancelSlot(session, turnNameOf(workflow), id);
   if (death !== undefined) {
     const { id, reason, attempts, outcome, correlationId, fault } = death.letter;
     const facts = [id, reason, attempts, outcome, correlationId, "inbox", 0];
     sql.run(letterSql, ...messageValues(app, death.message, now), ...facts);
     if (fault !== undefined) append(session, [fault]);
   }
-  return { now, news, isCancelRequested, event: peek && firstEvent(session, hold, peek) };
+  return { now, news, isCancelRequested: isCancelled === 1, event: peek && firstEvent(session, hold, peek) };
 }
 
 function firstEvent({ app, sql }: Session, { id, workflow }: RunKey, names: readonly string[]): KeptEvent | undefined {
