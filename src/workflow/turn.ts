@@ -127,7 +127,7 @@ export class Turn {
   async #attendWaits(isBusy: boolean): Promise<boolean> {
     const { held } = this.#around;
     const waits = this.#waits;
-    if (waits.isCancelling && !isBusy && (await waits.cancel())) return false;
+    if (waits.isCancelling && !isBusy && !this.#isReplayDue && (await waits.cancel())) return false;
     if (this.#isReplayDue) this.#decide({ kind: "replayed" });
     else if (waits.mayHaveEvent || (isBusy && waits.hasUnstored)) await waits.look();
     else if (waits.wakeAt <= held.now()) await this.#takeDue();

@@ -294,7 +294,19 @@ describe("replay from each step", () => {
     const property = fc.asyncProperty(stages, acts, async (stages, acts) => {
       expect(await play(stages, acts, true)).toEqual(await play(stages, acts, false));
     });
-    await fc.assert(property, { numRuns: 20 });
+    await fc.assert(property, {
+      examples: [
+        [
+          [
+            ["all", ["failing"]],
+            ["all", ["retried"]],
+            ["all", ["waitFor", "failing"]],
+          ],
+          ["cancel"],
+        ],
+      ],
+      numRuns: 20,
+    });
   });
 
   test("is true or false", () => {
