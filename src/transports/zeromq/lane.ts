@@ -1,5 +1,6 @@
 import { WirepactError } from "../../contract/errors.ts";
 import { Gather } from "../../flow/gather.ts";
+import { InFlight } from "../../flow/in-flight.ts";
 import type { Logger } from "../../flow/logger.ts";
 import { WaitingLine } from "../kit/waiting-line.ts";
 import type { Message } from "../port/message.ts";
@@ -41,7 +42,7 @@ export class Lane {
   readonly #channel: string;
   readonly #purpose: Purpose;
   readonly #session: Session;
-  readonly #batches = new Map<number | undefined, Batch>();
+  readonly #batches = new InFlight<number | undefined, Batch>();
   #weight = 0;
   /** A reply does not wait for its ack, so a refusal is told to the next frame of the same request, by its id. */
   #refusals: Map<string, Refusal> | undefined;
@@ -97,7 +98,7 @@ export class Lane {
       count += batch.items.length;
       for (const { settle } of batch.items) settle?.({ code: "unavailable", message });
     }
-    this.#batches.clear();
+    for (const ref of this.#batches.keys()) this.#batches.delete(ref);
     this.#weight = 0;
     if (count > 0 && this.#purpose === "event")
       this.#session.logger.warn(
@@ -141,7 +142,7 @@ export class Lane {
   #offer(item: Outgoing): boolean {
     const { isSending, maxMessageBytes } = this.#session;
     if (!isSending || this.#weight >= bounds.window) return false;
-    const packet = packetOf(item.message);
+    const packet = packetOf(item.message, this.#purpose !== "event");
     const { bodyBytes } = packet;
     const refusal =
       bodyBytes > maxMessageBytes ? tooLarge(bodyBytes, maxMessageBytes) : this.#refusals?.get(item.message.id);

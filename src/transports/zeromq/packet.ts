@@ -1,4 +1,4 @@
-import { isHeaders, type Message } from "../port/message.ts";
+import { type Headers, isHeaders, type Message } from "../port/message.ts";
 
 /*
  * A packet is one message without its channel: a section whose head is [id, contentType, headers, key?].
@@ -10,8 +10,11 @@ export const prefixBytes = 8;
 const maxHeadBytes = 256 * 1024;
 /** Far above what a batch holds. */
 const maxSections = 10_000;
+/** A head up to this long may be kept in its parsed form too. */
+const maxKeptHeadBytes = 512;
 
 export type Packet = Section;
+export type Head = readonly [id: string, contentType: string, headers: Headers, key?: string];
 
 /** A call or stream, as the hub sees it. */
 export interface Call {
@@ -30,15 +33,16 @@ export function weightOf(packet: Packet): number {
   return packet.size + 512;
 }
 
-/** The packet of a message from this process. */
-export function packetOf({ id, contentType, headers, key, body }: Message): Packet {
-  const head = JSON.stringify(key === undefined ? [id, contentType, headers] : [id, contentType, headers, key]);
+/** The packet of a message from this process. With `keepsHead`, a hub in this process need not parse it. */
+export function packetOf({ id, contentType, headers, key, body }: Message, keepsHead = false): Packet {
+  const fields: Head = key === undefined ? [id, contentType, headers] : [id, contentType, headers, key];
+  const head = JSON.stringify(fields);
   const bodyBytes = Buffer.byteLength(body);
   const bytes = Buffer.allocUnsafe(prefixBytes + Buffer.byteLength(head) + bodyBytes);
   const bodyAt = writeHead(bytes, 0, head, bodyBytes);
   if (typeof body === "string") bytes.write(body, bodyAt);
   else bytes.set(body, bodyAt);
-  return new Section(bytes, 0, bytes.length);
+  return new Section(bytes, 0, bytes.length, keepsHead ? fields : undefined);
 }
 
 /** A stretch of a frame. The hub passes it on as it is, and never reads its body. */
@@ -50,14 +54,16 @@ class Section {
   call: Call | undefined;
   readonly #frame: Buffer;
   readonly #start: number;
+  #kept: Head | undefined;
 
   /** Throws if the section does not end by `end`. */
-  constructor(frame: Buffer, start: number, end: number) {
+  constructor(frame: Buffer, start: number, end: number, head?: Head) {
     this.#frame = frame;
     this.#start = start;
     this.bodyBytes = frame.readUInt32BE(start + 4);
     this.size = prefixBytes + frame.readUInt32BE(start) + this.bodyBytes;
     if (start + this.size > end) throw new RangeError("A length runs past the end of its frame.");
+    this.#keep(head);
   }
 
   /** Throws if it is too long, or is not JSON. */
@@ -78,14 +84,33 @@ class Section {
     this.#frame.copy(frame, at, this.#start, this.#start + this.size);
   }
 
-  /** Gives `undefined` if the head is malformed. */
+  /** A packet's head, for the hub, which parses it on behalf of the next `read`. Gives `undefined` if it is malformed. */
+  peek(): Head | undefined {
+    const head = this.#kept ?? this.#parse();
+    this.#keep(head);
+    return head;
+  }
+
+  /** Gives `undefined` if the head is malformed. No two readers get the same headers object. */
   read(channel: string): Message | undefined {
+    const head = this.#kept ?? this.#parse();
+    this.#kept = undefined;
+    if (head === undefined) return undefined;
+    const [id, contentType, headers, key] = head;
+    const end = this.#start + this.size;
+    return { id, channel, key, headers, contentType, body: this.#frame.subarray(end - this.bodyBytes, end) };
+  }
+
+  #keep(head: Head | undefined): void {
+    if (this.size - this.bodyBytes <= maxKeptHeadBytes) this.#kept = head;
+  }
+
+  #parse(): Head | undefined {
     try {
-      const [id, contentType, headers, key] = this.head() as unknown[];
+      const head = this.head();
+      const [id, contentType, headers, key] = head as unknown[];
       if (typeof id !== "string" || typeof contentType !== "string" || !isHeaders(headers)) return undefined;
-      if (key !== undefined && typeof key !== "string") return undefined;
-      const end = this.#start + this.size;
-      return { id, channel, key, headers, contentType, body: this.#frame.subarray(end - this.bodyBytes, end) };
+      return key === undefined || typeof key === "string" ? (head as Head) : undefined;
     } catch {
       return undefined;
     }

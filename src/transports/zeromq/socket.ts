@@ -2,6 +2,7 @@ import type * as Zmq from "zeromq";
 import { WirepactError } from "../../contract/errors.ts";
 import { loadDriver } from "../../flow/driver.ts";
 import requireZeromq from "../../flow/drivers/zeromq.cjs";
+import { setImmediate } from "../../flow/real-time.ts";
 import type { Settings } from "./options.ts";
 
 export function driverFor({ curveKey }: Settings): typeof Zmq {
@@ -26,11 +27,16 @@ export function socketOptions({ endpoint, heartbeatTimeoutMs }: Settings): Zmq.S
   };
 }
 
+/** A frame this long ends the turn, so that its answers leave and the other end works on them during the next frame. */
+const turnBytes = 4096;
+
 /** Reads a socket until it is closed. */
 export async function receiveAll(socket: Zmq.Dealer | Zmq.Router, take: (frames: Buffer[]) => void): Promise<void> {
   while (!socket.closed) {
     try {
-      take(await socket.receive());
+      const frames = await socket.receive();
+      take(frames);
+      if ((frames.at(-1)?.length ?? 0) >= turnBytes) await new Promise((resolve) => setImmediate(resolve));
     } catch (error) {
       if (!socket.closed) throw error;
     }

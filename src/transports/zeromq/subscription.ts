@@ -4,8 +4,8 @@ import { Wakeup } from "../../flow/waiting.ts";
 import { type Competitor, LocalQueue } from "../kit/local-queue.ts";
 import type { Consumer } from "../port/consumer.ts";
 import type { Session } from "./lane.ts";
-import type { Packet } from "./packet.ts";
-import { maxPrefetch } from "./protocol.ts";
+import { type Packet, weightOf } from "./packet.ts";
+import { bounds, maxPrefetch } from "./protocol.ts";
 
 /** A subscription asks ahead for as much as it has lately handled in this time, so a slow one hoards none of its group's work. */
 const paceMs = 100;
@@ -17,12 +17,15 @@ export class Subscription {
   readonly #session: Session;
   readonly #queue: LocalQueue;
   readonly #competitor: Competitor;
-  readonly #handled = new Gather<undefined>(maxPrefetch / 4, ({ length }) => this.#credit(length));
+  readonly #handled = new Gather<undefined>(maxPrefetch / 4, ({ length }) => this.#noteHandled(length));
   #answer = new Wakeup();
   #isLeaving = false;
   /** Messages received and not yet credited, and how many of them no hub is waiting to hear of. */
   #held = 0;
   #stale = 0;
+  /** How many of those have been handled, and the weight of what has come since none was held. */
+  #owed = 0;
+  #weight = 0;
   #pace = { since: 0, count: 0, before: 0 };
 
   constructor(name: string, consumer: Consumer, session: Session) {
@@ -61,6 +64,7 @@ export class Subscription {
     const { channel } = this.consumer;
     this.#held += packets.length;
     for (const packet of packets) {
+      this.#weight += weightOf(packet);
       const message = packet.read(channel);
       if (message !== undefined) this.#queue.push(message);
       else {
@@ -83,6 +87,16 @@ export class Subscription {
     const count = await this.#queue.leave(this.#competitor, deadline);
     if (count > 0)
       logger.warn({ channel: this.consumer.channel, count }, "The app stopped before it had handled its queue.");
+  }
+
+  /** Replies have a whole window to themselves, so their credit waits until it is worth a write. */
+  #noteHandled(count: number): void {
+    this.#owed += count;
+    if (this.consumer.purpose === "reply" && this.#weight < bounds.batch) return;
+    const handled = this.#owed;
+    this.#owed = 0;
+    if (handled === this.#held) this.#weight = 0;
+    this.#credit(handled);
   }
 
   #credit(handled: number): void {

@@ -9,6 +9,8 @@ const held = { count: 256, weight: 128 * 1024 * 1024 };
 export interface Peer {
   /** It began with a hello, as a server must. */
   readonly hasGreeted: boolean;
+  /** It is in the hub's process, so there is no write to gather its messages for. */
+  readonly isLocal?: boolean;
   send(command: FromHub): void;
 }
 
@@ -82,11 +84,13 @@ export class Group {
   dispatch(isFinal: boolean): void {
     while (this.#queue.length > 0) {
       const recipient = this.#pick(isFinal);
-      if (recipient === undefined) return;
+      if (recipient === undefined) break;
       const packet = this.#queue.shift() as Packet;
       this.#weight -= weightOf(packet);
       recipient.give(packet);
     }
+    // The replies to quick requests then leave in the same write as their ack.
+    for (const { peer, outgoing } of this.recipients) if (peer.isLocal) outgoing.flush();
   }
 
   /** The least busy recipient. Equals take turns. */

@@ -27,7 +27,11 @@ export class Host {
         this.#running ??= { router, opened: router.open() };
         seat = {
           router,
-          peer: { hasGreeted: true, send: (command) => void Promise.resolve().then(() => end.take(command)) },
+          peer: {
+            hasGreeted: true,
+            isLocal: true,
+            send: (command) => void Promise.resolve().then(() => end.take(command)),
+          },
         };
         this.#peers.add(seat.peer);
         await this.#running.opened;

@@ -7,10 +7,10 @@ import type { Peer } from "./group.ts";
 
 /** Gives `undefined` for a request that cannot be answered. */
 export function callIn(packet: Packet, channel: string, caller: Peer): Call | undefined {
-  const request = packet.read(channel);
-  const address = request?.headers[frameHeaders.replyTo];
-  if (request === undefined || address === undefined || request.id.length + address.length > 512) return undefined;
-  return { id: request.id, channel, caller, address };
+  const [id, , headers] = packet.peek() ?? [];
+  const address = headers?.[frameHeaders.replyTo];
+  if (id === undefined || address === undefined || id.length + address.length > 512) return undefined;
+  return { id, channel, caller, address };
 }
 
 /** An address with no proof may have changed hands since the request was sent. */
@@ -40,16 +40,16 @@ export class OpenCalls {
 
   /** Notes a frame on its way to the holder of an address, and says whether it may go there. */
   pass(packet: Packet, sender: Peer, address: string, holder: Peer | undefined): boolean {
-    const frame = packet.read(address);
-    if (frame === undefined) return true;
-    const { [frameHeaders.kind]: kind, [frameHeaders.replyTo]: from } = frame.headers;
+    const head = packet.peek();
+    if (head === undefined) return true;
+    const [id, , { [frameHeaders.kind]: kind, [frameHeaders.replyTo]: from }] = head;
     if (kind === "cancel" && holder !== undefined && from !== undefined) {
       const calls = this.#byServer.get(holder);
-      if (calls?.get(keyOf(from, frame.id))?.caller === sender) calls.delete(keyOf(from, frame.id));
+      if (calls?.get(keyOf(from, id))?.caller === sender) calls.delete(keyOf(from, id));
       return true;
     }
     const calls = this.#byServer.get(sender);
-    const key = keyOf(address, frame.id);
+    const key = keyOf(address, id);
     const call = calls?.get(key);
     // Its request may have gone through the hub before this one.
     if (call === undefined) return true;
