@@ -1,6 +1,7 @@
 import { getHeapStatistics } from "node:v8";
 import type { Body } from "../codec/codec.ts";
 import { wholeNumber } from "../contract/numbers.ts";
+import { InFlight } from "./in-flight.ts";
 import type { Logger } from "./logger.ts";
 import { type Notice, noticeOf } from "./notice.ts";
 
@@ -20,7 +21,7 @@ const smallBytes = 64 * 1024;
 export class Admissions {
   readonly #maxBytes: number;
   readonly #notice: Notice;
-  readonly #sharers = new Map<ArrayBufferLike, number>();
+  readonly #sharers = new InFlight<ArrayBufferLike, number>();
   #bytes = 0;
   #count = 0;
 
@@ -59,7 +60,10 @@ export class Admissions {
     if (shared === undefined) return;
     const sharers = (this.#sharers.get(shared) as number) - 1;
     if (sharers > 0) this.#sharers.set(shared, sharers);
-    else if (this.#sharers.delete(shared)) this.#bytes -= shared.byteLength;
+    else {
+      this.#sharers.delete(shared);
+      this.#bytes -= shared.byteLength;
+    }
   }
 
   /** The answer to a request that was not let in. */

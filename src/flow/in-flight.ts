@@ -11,6 +11,11 @@ export class InFlight<Key, Value> {
     return this.#entries.size;
   }
 
+  /** The key that has been here longest. */
+  get oldest(): Key | undefined {
+    return this.#entries.keys().next().value;
+  }
+
   get(key: Key): Value | undefined {
     return this.#entries.get(key);
   }

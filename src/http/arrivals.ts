@@ -1,5 +1,6 @@
 import { WirepactError } from "../contract/errors.ts";
 import { wholeNumber } from "../contract/numbers.ts";
+import { InFlight } from "../flow/in-flight.ts";
 import type { ListenOptions } from "./binding.ts";
 
 /** Ends a request that is still arriving. It also stands for that request. */
@@ -16,7 +17,7 @@ const pieceOverheadBytes = 1024;
 export class Arrivals {
   readonly #maxBytes: number;
   /** The longest silent is first. */
-  readonly #held = new Map<Evict, number>();
+  readonly #held = new InFlight<Evict, number>();
   #bytes = 0;
 
   constructor(listen: ListenOptions | undefined, maxRequestBytes: number) {
@@ -33,16 +34,17 @@ export class Arrivals {
     if (this.#bytes <= this.#maxBytes) return;
     const what = `Requests that are still arriving fill the server's listen.maxArrivingBytes, ${this.#maxBytes}`;
     const error = new WirepactError("unavailable", `${what}, so this one was not run. Send it again.`);
-    for (const evict of this.#held.keys()) {
+    while (this.#bytes > this.#maxBytes) {
+      const evict = this.#held.oldest as Evict;
       this.remove(evict);
       evict(error);
-      if (this.#bytes <= this.#maxBytes) return;
     }
   }
 
   /** Gives the bytes that the request held. */
   remove(request: Evict): number {
-    const bytes = this.#held.get(request) ?? 0;
+    const bytes = this.#held.get(request);
+    if (bytes === undefined) return 0;
     this.#held.delete(request);
     this.#bytes -= bytes;
     return bytes;

@@ -1,5 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import { WirepactError } from "../contract/errors.ts";
+import { Gather } from "../flow/gather.ts";
 import { setImmediate } from "../flow/real-time.ts";
 import type { Arrivals } from "./arrivals.ts";
 
@@ -12,6 +13,11 @@ export interface BodyLimits {
   readonly stallMs?: number | undefined;
 }
 
+/** Most bodies arrive in the turn of their headers, so only those that outlast it get a timer. */
+const unwatched = new Gather<() => void>(Number.POSITIVE_INFINITY, (watches) => {
+  for (const watch of watches) watch();
+});
+
 /**
  * Reads a request's whole body. It rejects with `too_large`, with `timeout` if the body stalls, with `unavailable`
  * if it is evicted, and with `cancelled` if the client goes away. The rest of a refused body is discarded as it comes,
@@ -20,22 +26,27 @@ export interface BodyLimits {
 export function readBody(request: IncomingMessage, limits: BodyLimits): Promise<Buffer> {
   const { maxBytes, arrivals, stallMs = 10_000 } = limits;
   return new Promise((resolve, reject) => {
-    if (Number(request.headers["content-length"]) > maxBytes) return reject(tooLarge(limits));
+    const declared = Number(request.headers["content-length"]);
+    if (declared > maxBytes) return reject(tooLarge(limits));
     if (request.readableEnded) return reject(alreadyRead());
     if (request.destroyed) return reject(abandoned());
     let chunks: Buffer[] | undefined = [];
     let length = 0;
+    let timer: NodeJS.Timeout | undefined;
     const fail = (error: WirepactError): void => {
       chunks = undefined;
       clearTimeout(timer);
       arrivals.remove(fail);
       reject(error);
     };
-    const timer = setTimeout(() => {
+    const expire = (): void => {
       // After a blocked event loop, timers run before the bytes that came meanwhile are read.
       const before = length;
       setImmediate(() => length === before && chunks !== undefined && fail(stalled(stallMs)));
-    }, stallMs);
+    };
+    unwatched.add(() => {
+      if (chunks !== undefined) timer = setTimeout(expire, stallMs);
+    });
     const abandon = (): void => void (chunks !== undefined && fail(abandoned()));
     const take = (chunk: Buffer): void => {
       if (chunks === undefined) return;
@@ -43,11 +54,13 @@ export function readBody(request: IncomingMessage, limits: BodyLimits): Promise<
       if (length > maxBytes) fail(tooLarge(limits));
       else {
         chunks.push(chunk);
-        if (!request.complete) timer.refresh();
+        // Most bodies come in one piece, and so are never still arriving.
+        if (chunk.length === declared) return;
+        if (!request.complete) timer?.refresh();
         arrivals.add(fail, chunk.length);
       }
     };
-    request.once("end", () => {
+    request.on("end", () => {
       if (chunks === undefined) return;
       clearTimeout(timer);
       arrivals.remove(fail);

@@ -77,12 +77,16 @@ export class Encoding {
     return !this.#isByReference && mayArriveChanged(value);
   }
 
-  /** In JSON and MessagePack every value takes a byte, so a short body needs no count. Another codec may compress. */
+  /** A short body needs no count, if its codec is known not to compress. */
   #holdsMoreThan(limit: number, value: unknown, body: Body, codec: Codec): boolean {
     if (this.#isByReference) return false;
-    const { contentType, valuesPerByte } = codec as Codec & Partial<MessageCodec>;
-    if (valuesPerByte !== undefined && (body.length + 1) * valuesPerByte <= limit) return false;
-    const takesBytes = contentType === "application/json" || contentType === "application/vnd.msgpack";
-    return !(takesBytes && body.length * objectWeight <= limit) && holdsMoreThan(value, limit);
+    return (body.length + 1) * valuesPerByteOf(codec) > limit && holdsMoreThan(value, limit);
   }
+}
+
+/** The densest body is a list of empty objects. Each takes one byte in MessagePack, and three in JSON with its comma. */
+function valuesPerByteOf({ contentType, valuesPerByte }: Codec & Partial<MessageCodec>): number {
+  if (valuesPerByte !== undefined) return valuesPerByte;
+  if (contentType === "application/json") return objectWeight / 3;
+  return contentType === "application/vnd.msgpack" ? objectWeight : Number.POSITIVE_INFINITY;
 }

@@ -37,11 +37,16 @@ export class Pending {
       bytes += overheadBytes.message + (isEncoded ? body.length : 0);
     }
     this.#bytes += bytes;
-    const release = (): void => {
-      this.#bytes -= bytes;
-    };
-    return Promise.resolve(written)
-      .finally(release)
-      .then(() => result);
+    // `finally` would make three more promises.
+    return Promise.resolve(written).then(
+      () => {
+        this.#bytes -= bytes;
+        return result;
+      },
+      (error: unknown) => {
+        this.#bytes -= bytes;
+        throw error;
+      },
+    );
   }
 }

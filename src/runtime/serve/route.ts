@@ -169,7 +169,8 @@ export class OperationRoute implements Route {
 
   readonly #enter = (run: Run): MaybePromise<Reply> => {
     try {
-      const reply = step(this.#serving.guard(this.operation.fullName, run.ctx), this.#admitted, run);
+      const waiting = this.#serving.guard(this.operation.fullName, run.ctx);
+      const reply = waiting === undefined ? this.#admitted(undefined, run) : step(waiting, this.#admitted, run);
       return isThenable(reply) ? reply.then(undefined, (cause) => this.#replyTo(cause, run)) : reply;
     } catch (cause) {
       return this.#replyTo(cause, run);
@@ -207,7 +208,10 @@ export class OperationRoute implements Route {
 
   #parsed(input: unknown, run: Run): MaybePromise<Reply> {
     const { middleware, via } = this.#serving;
-    if (middleware.length === 0) return step(this.#handle(input, run), this.#handled, run);
+    if (middleware.length === 0) {
+      const output = this.#handle(input, run);
+      return isThenable(output) ? step(output, this.#handled, run) : this.#handled(output, run);
+    }
     const { kind, fullName: name } = this.operation;
     const facts = { kind, name, via: via.name, data: input, group: undefined, auth: run.ctx.auth };
     const output = wrapHandler(middleware, facts, run.ctx, run.scope, () => watched(this.#handle(input, run), run));
@@ -222,10 +226,16 @@ export class OperationRoute implements Route {
     return andThen(result, (items) => pump(items, (item) => this.#write(item, run), sink, incoming.cancellation));
   }
 
-  readonly #handled = (output: unknown, run: Run): MaybePromise<Reply> =>
-    run.sink === undefined ? step(this.#parseOutput(output, run), this.#replyOf, run) : ended;
+  readonly #handled = (output: unknown, run: Run): MaybePromise<Reply> => {
+    if (run.sink !== undefined) return ended;
+    const value = this.#parseOutput(output, run);
+    return isThenable(value) ? step(value, this.#replyOf, run) : this.#replyOf(value, run);
+  };
 
-  readonly #replyOf = (value: unknown, run: Run): MaybePromise<Reply> => step(this.#encode(value, run), success, run);
+  readonly #replyOf = (value: unknown, run: Run): MaybePromise<Reply> => {
+    const body = this.#encode(value, run);
+    return isThenable(body) ? body.then(success) : success(body);
+  };
 
   #parseOutput(output: unknown, { incoming }: Run): unknown {
     return (incoming.isParsedAgain ? parseOnceForAll : parse)(this.operation.output, output, this.#outputSubject);

@@ -2,6 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { createHash } from "node:crypto";
 import type { KafkaRecord, MessageToProduce } from "@platformatic/kafka";
 import type { Codec } from "../../codec/codec.ts";
+import { json } from "../../codec/json.ts";
 import { codecHeader, contentTypeOf, needsCodecHeader, transportHeaders } from "../kit/foreign.ts";
 import { deadLetterHeaders, type Verdict } from "../kit/forwarding.ts";
 import { brokerHeaders, isMessageId, isPartitionKey, type Message } from "../port/message.ts";
@@ -10,6 +11,10 @@ const contentTypeHeader = "content-type";
 const placeHeaders = { partition: "wirepact-partition", offset: "wirepact-offset", omitted: "wirepact-omitted" };
 const hidden = new Set<string>([...transportHeaders, ...Object.values(placeHeaders)]);
 const empty = Buffer.alloc(0);
+/** Nearly every record has these, and the driver only reads them. */
+const usualTexts = new Map(
+  [contentTypeHeader, brokerHeaders.id, json.contentType].map((text) => [text, Buffer.from(text)]),
+);
 
 export interface FetchedRecord extends Pick<KafkaRecord, "key" | "value" | "headers"> {
   readonly offset: number;
@@ -31,7 +36,7 @@ export function recordOf(topic: string, { id, key, headers, contentType, body }:
   const codec = needsCodecHeader(contentType) ? contentType : undefined;
   const fields = { [contentTypeHeader]: contentType, [brokerHeaders.id]: id, [codecHeader]: codec, ...headers };
   const value = Buffer.from(body as string | Uint8Array);
-  return { topic, value, headers: new Map(encode(fields)), ...(key !== undefined && { key: Buffer.from(key) }) };
+  return { topic, value, headers: new Map(encode(fields)), key: key === undefined ? key : Buffer.from(key) };
 }
 
 /** About what a record adds to a batch. */
@@ -43,8 +48,12 @@ export function bytesOf({ key, value, headers }: MessageToProduce): number {
 
 function encode(fields: Readonly<Record<string, string | undefined>>): [Buffer, Buffer][] {
   const pairs: [Buffer, Buffer][] = [];
-  for (const name in fields) if (fields[name] !== undefined) pairs.push([Buffer.from(name), Buffer.from(fields[name])]);
+  for (const name in fields) if (fields[name] !== undefined) pairs.push([bufferFor(name), bufferFor(fields[name])]);
   return pairs;
+}
+
+function bufferFor(text: string): Buffer {
+  return usualTexts.get(text) ?? Buffer.from(text);
 }
 
 /** A record with none of Wirepact's headers is JSON, and its place in the log is its id. */

@@ -2,6 +2,7 @@ import type { Metadata, StatusObject } from "@grpc/grpc-js";
 import type { Body } from "../../../codec/codec.ts";
 import { WirepactError } from "../../../contract/errors.ts";
 import type { Operation } from "../../../contract/service.ts";
+import type { InFlight } from "../../../flow/in-flight.ts";
 import { ItemQueue } from "../../kit/item-queue.ts";
 import type { ItemSource } from "../../port/calls.ts";
 import { fromWireError } from "../../port/wire-error.ts";
@@ -21,7 +22,7 @@ export class Answers implements CallListener, ItemSource {
   readonly #operation: Operation;
   readonly #isTyped: boolean;
   readonly #maxMessageBytes: number;
-  readonly #open: Set<Answers>;
+  readonly #open: InFlight<Answers, true>;
   readonly #items = new ItemQueue();
   #call: StartedCall | undefined;
   #isAsking = true;
@@ -29,7 +30,7 @@ export class Answers implements CallListener, ItemSource {
   #isForeign = false;
 
   /** It is a member of `open` for as long as its call runs. */
-  constructor(operation: Operation, isTyped: boolean, maxMessageBytes: number, open: Set<Answers>) {
+  constructor(operation: Operation, isTyped: boolean, maxMessageBytes: number, open: InFlight<Answers, true>) {
     this.#operation = operation;
     this.#isTyped = isTyped;
     this.#maxMessageBytes = maxMessageBytes;
@@ -38,7 +39,7 @@ export class Answers implements CallListener, ItemSource {
 
   attach(call: StartedCall): void {
     this.#call = call;
-    this.#open.add(this);
+    this.#open.set(this, true);
   }
 
   async read(): Promise<readonly Body[] | undefined> {

@@ -4,6 +4,7 @@ import { json } from "../../../codec/json.ts";
 import { messageOf, WirepactError } from "../../../contract/errors.ts";
 import { checkOptions, type KnownOptions } from "../../../contract/options.ts";
 import { bufferOf } from "../../../flow/bytes.ts";
+import { InFlight } from "../../../flow/in-flight.ts";
 import type { Logger } from "../../../flow/logger.ts";
 import { checkClientTls } from "../../../http/tls.ts";
 import { Batcher } from "../../kit/batching/batcher.ts";
@@ -114,7 +115,7 @@ function invokerOf(
 class ClientLink implements Link {
   readonly #invoker: Invoker;
   readonly #settings: Settings;
-  readonly #open = new Set<Answers>();
+  readonly #open = new InFlight<Answers, true>();
   readonly #batcher: Batcher | undefined;
   #isClosed = false;
 
@@ -143,7 +144,7 @@ class ClientLink implements Link {
     this.#batcher?.flush();
     this.#isClosed = true;
     const error = new WirepactError("not_running", "The app stopped before the answer came. The request may have run.");
-    for (const answers of this.#open) answers.abandon(error);
+    for (const answers of this.#open.keys()) answers.abandon(error);
     await this.#invoker.close();
   }
 

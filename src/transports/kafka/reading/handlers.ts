@@ -1,8 +1,16 @@
 import type { Cancellation } from "../../../flow/cancellation.ts";
 import { Fifo } from "../../../flow/fifo.ts";
+import type { MaybePromise } from "../../../flow/maybe.ts";
 import { pause } from "../../../flow/waiting.ts";
 import { HandlerPool, type Job } from "../../kit/handler-pool.ts";
-import { attemptsSpent, type Consumer, retryDelayMs } from "../../port/consumer.ts";
+import {
+  alreadyHandled,
+  attemptsSpent,
+  type Consumer,
+  handled,
+  type Outcome,
+  retryDelayMs,
+} from "../../port/consumer.ts";
 import { type FetchedRecord, messageOf } from "../messages.ts";
 import { bury } from "./dead-letters.ts";
 import type { Reading } from "./holdings.ts";
@@ -64,14 +72,21 @@ export class Handlers {
     return undefined;
   }
 
-  async #attempt(taken: Taken, cancellation: Cancellation): Promise<void> {
+  #attempt(taken: Taken, cancellation: Cancellation): MaybePromise<void> {
     const { partition, record } = taken;
     const number = record.spent + 1;
     partition.running.begin(cancellation);
     const message = messageOf(record, partition.origin);
     const line = taken.isOrdered ? partition : undefined;
     const attempt = { message, number, cancellation, line, mayStart: this.#isSure };
-    const outcome = await this.#consumer.attempt(attempt);
+    const outcome = this.#consumer.attempt(attempt);
+    if (outcome === alreadyHandled) return this.#settle(taken, handled, cancellation);
+    return outcome.then((ready) => this.#settle(taken, ready, cancellation));
+  }
+
+  #settle(taken: Taken, outcome: Outcome, cancellation: Cancellation): void {
+    const { partition, record } = taken;
+    const number = record.spent + 1;
     if (outcome.kind === "handled") {
       partition.finish(record);
       if (taken.isBlocking) partition.isBlocked = false;

@@ -1,4 +1,5 @@
 import { Fifo } from "../../../flow/fifo.ts";
+import { InFlight } from "../../../flow/in-flight.ts";
 import { Running } from "../../kit/running.ts";
 import type { FetchedRecord, Origin } from "../messages.ts";
 import type { Fetched } from "./log.ts";
@@ -31,7 +32,7 @@ export class Partition {
   readonly #stopping = new AbortController();
   readonly #waiting = new Fifo<FetchedRecord>();
   /** In offset order. */
-  readonly #taken = new Set<FetchedRecord>();
+  readonly #taken = new InFlight<FetchedRecord, true>();
   /** Taken records that are to be taken again, the earliest last. */
   readonly #returned: FetchedRecord[] = [];
   #bytes = 0;
@@ -58,7 +59,7 @@ export class Partition {
 
   /** It never passes an unfinished record, whatever has finished after it. */
   get position(): Position {
-    const [first = this.#waiting.first] = this.#taken;
+    const first = this.#taken.oldest ?? this.#waiting.first;
     if (first !== undefined) return { offset: first.offset, spent: first.spent };
     return this.fetchOffset === this.committed.offset ? this.committed : { offset: this.fetchOffset, spent: 0 };
   }
@@ -75,7 +76,7 @@ export class Partition {
   /** Takes `next`. */
   take(): FetchedRecord {
     const record = (this.#returned.pop() ?? this.#waiting.shift()) as FetchedRecord;
-    this.#taken.add(record);
+    this.#taken.set(record, true);
     return record;
   }
 

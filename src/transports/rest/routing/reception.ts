@@ -86,6 +86,7 @@ export class Reception {
   /** A base path that begins as the framework's prefix does includes it, and any other follows it. Never both. */
   #placeOf(whole: readonly string[], prefix: Prefix): Place | undefined {
     const base = this.#base;
+    if (base.length + prefix.segments.length === 0) return { root: "", segments: whole, doubtful: undefined };
     const overlap = prefix.segments.slice(0, base.length);
     const isIncluded = base.length > 0 && overlap.every((text, index) => isSpelling(text, base[index]));
     const before = isIncluded ? [] : prefix.segments;

@@ -8,8 +8,12 @@ export interface Target {
   readonly query: string;
 }
 
+/** A path with nothing to resolve: no query, escape, empty segment or dot segment. */
+const plainPath = /^(?:\/[\w~-][\w.~-]*)+$/;
+
 /** Reads a request's target. A proxy may send its scheme and host, and URL parsers take a backslash for a slash. */
 export function readTarget(target: string): Target {
+  if (plainPath.test(target)) return { sent: target, segments: target.slice(1).split("/"), query: "" };
   // Node gives each byte as one character.
   const ascii = target.replace(/[^!-~]/g, (character) => escapesOf([character.charCodeAt(0) & 0xff]));
   const [, path = "", query = ""] = /^([^?#]*)\??([^#]*)/.exec(ascii) ?? [];

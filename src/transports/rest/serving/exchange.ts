@@ -4,7 +4,7 @@ import { isWirepactError, WirepactError } from "../../../contract/errors.ts";
 import { Cancellation } from "../../../flow/cancellation.ts";
 import type { InFlight } from "../../../flow/in-flight.ts";
 import type { Logger } from "../../../flow/logger.ts";
-import type { MaybePromise } from "../../../flow/maybe.ts";
+import { andThen, isThenable, type MaybePromise } from "../../../flow/maybe.ts";
 import { type BodyLimits, checkLength, readBody } from "../../../http/body.ts";
 import type { Mount } from "../../../http/mounting/mounts.ts";
 import type { Reader } from "../../../http/reader.ts";
@@ -190,8 +190,8 @@ export class Exchange {
       };
       const reply = this.#start(incoming);
       if (response.destroyed) this.#abandon();
-      else response.on("close", () => this.#abandon());
-      Promise.resolve(reply).then((settled) => this.#answer(settled));
+      else if (isThenable(reply)) response.on("close", () => this.#abandon());
+      andThen(reply, (settled) => this.#answer(settled));
     } catch (error) {
       this.#refuse(error);
     }
