@@ -7,6 +7,7 @@ import { now } from "../harness/statistics.ts";
 import { Order, ordersOfSize } from "../workload/order.ts";
 import { rateOf } from "../workload/rate.ts";
 import { busOf } from "./wirepact-jobs.ts";
+import { logger } from "./wirepact-stores.ts";
 
 const hourMs = 3_600_000;
 const perPile = 500;
@@ -28,7 +29,7 @@ function inPiles(count: number, publish: (orders: Order[]) => Promise<unknown>):
 
 export const slots: Rounds = async (options) => ({
   async round(filled) {
-    const [app, via, Due] = [createApp({ name: "shop" }), await busOf(options), newEvent()];
+    const [app, via, Due] = [createApp({ name: "shop", logger }), await busOf(options), newEvent()];
     const due = app.publisher(Due, { via });
     await app.start();
     await inPiles(filled, (orders) => due.publishMany(orders, { delayMs: hourMs, slot: ({ id }) => `order-${id}` }));
@@ -70,7 +71,7 @@ export const operator: Rounds = async (options) => ({
       throw snooze(hourMs);
     };
 
-    const [old, via] = [createApp({ name: "shop" }), await busOf(options)];
+    const [old, via] = [createApp({ name: "shop", logger }), await busOf(options)];
     const due = old.publisher(Due, { via });
     old.subscribe(Due, putOff, { via, group });
     await old.start();
@@ -84,7 +85,7 @@ export const operator: Rounds = async (options) => ({
     const retry = await rateOf("made due", count, () => via.retryNow({ group }));
     await old.stop();
 
-    const [renamed, bus] = [createApp({ name: "shop" }), await busOf(options)];
+    const [renamed, bus] = [createApp({ name: "shop", logger }), await busOf(options)];
     renamed.subscribe(Due, putOff, { via: bus, group: moveTo });
     await renamed.start();
     await bus.pause(moveTo);

@@ -9,6 +9,7 @@ import { now } from "../harness/statistics.ts";
 import { Order, ordersOfSize } from "../workload/order.ts";
 import { rateOf } from "../workload/rate.ts";
 import { busOf } from "./wirepact-jobs.ts";
+import { logger } from "./wirepact-stores.ts";
 
 const bytesInAll = 100e6;
 const mostRuns = 2000;
@@ -27,7 +28,11 @@ export const results: Rounds = async (options) => ({
     const name = `round-${++rounds}`;
     const count = Math.min(mostRuns, Math.ceil(bytesInAll / (3 * bytes)));
     const text = randomBytes(bytes).toString("base64").slice(0, bytes);
-    const [app, via, Placed] = [createApp({ name: "shop" }), await busOf(options), event(`placed.${name}`, Order)];
+    const [app, via, Placed] = [
+      createApp({ name: "shop", logger }),
+      await busOf(options),
+      event(`placed.${name}`, Order),
+    ];
     const ends = new Arrivals({ first: 0, count });
     const placed = app.publisher(Placed, { via });
     const runs = workflow(
@@ -58,7 +63,7 @@ export const waits: Rounds = async (options) => ({
   async round(count) {
     const name = `round-${++rounds}`;
     const [Placed, Shipped] = [event(`placed.${name}`, Order), event(`shipped.${name}`, Order)];
-    const [app, via] = [createApp({ name: "shop" }), await busOf(options)];
+    const [app, via] = [createApp({ name: "shop", logger }), await busOf(options)];
     const [starts, ends] = [new Arrivals({ first: 0, count }), new Arrivals({ first: 0, count })];
     const [placed, shipped] = [app.publisher(Placed, { via }), app.publisher(Shipped, { via })];
     workflow(

@@ -23,8 +23,8 @@ export interface Node {
 
 const quiet = (): void => {};
 const logged = new Set<string>();
-/** The rows' failing key, down destination and dead letters are meant. Each kind of error is shown once. */
-const logger: Logger = {
+/** The rows' failing key, down destination, paused groups and dead letters are meant. Each kind of error is shown once. */
+export const logger: Logger = {
   debug: quiet,
   info: quiet,
   warn: quiet,
