@@ -14,6 +14,11 @@ import { takenUp } from "./unrouted.ts";
 export const distinct = (column: string, table: string): string => `WITH RECURSIVE names (name) AS (
   SELECT min(${column}) FROM ${table} WHERE app = :app
   UNION ALL SELECT (SELECT min(${column}) FROM ${table} WHERE app = :app AND ${column} > name) FROM names WHERE name IS NOT NULL)`;
+/** The count of a lane's first heads, and the time of the earliest. Only that one is read, and the rest from the index. */
+export const headTally = (lane: string, test: string): string => `(
+  SELECT count, (SELECT created_at FROM wirepact_inbox WHERE seq = earliest) AS created_at FROM (
+    SELECT count(*) AS count, min(seq) AS earliest FROM (
+      SELECT seq FROM wirepact_inbox INDEXED BY wirepact_inbox_due WHERE lane = ${lane} AND ${test} LIMIT :limit)))`;
 const tally = (rows: string): string => `SELECT sum(count), min(created_at) FROM (${rows} LIMIT :limit)`;
 
 const destinationsSql = `${distinct("destination", "wirepact_deliveries")}
@@ -31,7 +36,7 @@ const outboxSql = tally(`SELECT 1 AS count, max(created_at, available_at) AS cre
   WHERE app = :app AND available_at <= :name`);
 const lanesSql = `SELECT id, grp, event, is_subscribed, paused_at FROM wirepact_lanes WHERE app = ? ORDER BY grp, event`;
 const heads = `wirepact_inbox INDEXED BY wirepact_inbox_due WHERE lane = :name AND ${is.claimable}`;
-const inboxSql = tally(`SELECT 1 AS count, created_at FROM ${heads}
+const inboxSql = tally(`SELECT count, created_at FROM ${headTally(":name", is.claimable)}
   UNION ALL SELECT count, created_at FROM wirepact_inbox_bundles WHERE lane = :name AND owner IS NULL
   UNION ALL SELECT 1, created_at FROM wirepact_inbox INDEXED BY wirepact_inbox_blocked
   WHERE lane = :name AND ${is.blocked}`);

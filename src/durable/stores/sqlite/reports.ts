@@ -14,7 +14,7 @@ import { claimableQueues, queues } from "../states.ts";
 import { steadyNow } from "./connection/clock.ts";
 import type { Session } from "./connection/session.ts";
 import { hasFragment, packFragments, stages } from "./dead-letters.ts";
-import { distinct } from "./holds.ts";
+import { distinct, headTally } from "./holds.ts";
 import { scanBundles } from "./inbox/bundle-search.ts";
 import { receivedEvent } from "./inbox/ingress.ts";
 import { liveLanes } from "./instances.ts";
@@ -41,8 +41,8 @@ const groupsSql = "SELECT DISTINCT grp FROM wirepact_lanes WHERE app = ? ORDER B
 const byLane = (index: string, test: string, columns = "created_at"): string =>
   `(SELECT ${columns} FROM wirepact_inbox INDEXED BY ${index} WHERE lane = :lane AND ${test} LIMIT :limit)`;
 const groupLanesSql = "SELECT id FROM wirepact_lanes WHERE app = ? AND grp = ?";
-const laneSql = `SELECT count(*), 0, count(*) FILTER (WHERE attempts > 0), 0, min(created_at)
-  FROM ${byLane("wirepact_inbox_due", `queue < ${queues.limited}`, "attempts, created_at")}
+const laneSql = `SELECT count, 0, (SELECT count(*) FROM ${byLane("wirepact_inbox_retrying", `attempts > 0 AND queue < ${queues.limited}`, "1")}), 0, created_at
+  FROM ${headTally(":lane", `queue < ${queues.limited}`)}
   UNION ALL SELECT sum(waiting), 0, 0, 0, min(since) FROM wirepact_limit_lines WHERE lane = :lane GROUP BY lane
   UNION ALL SELECT count(*), 0, 0, count(*), min(created_at) FROM ${byLane("wirepact_inbox_blocked", is.blocked)}`;
 /** Claimed rows and bundles, of which there are few. */

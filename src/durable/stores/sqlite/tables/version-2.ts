@@ -73,6 +73,7 @@ ALTER TABLE wirepact_inbox ADD is_for_transact INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE wirepact_inbox ADD is_unknown INTEGER NOT NULL DEFAULT 0;
 UPDATE wirepact_inbox SET is_unknown = 1, queue = iif(queue = ${queues.suspect} AND crashes = 1, priority, queue) WHERE crashes > 0;
 CREATE INDEX wirepact_inbox_lost ON wirepact_inbox (app) WHERE lost_by IS NOT NULL;
+CREATE INDEX wirepact_inbox_retrying ON wirepact_inbox (lane, queue) WHERE attempts > 0;
 ${groupColumns}
 -- The steady clock, which the inbox's available_at and crashed_at go by.
 CREATE TABLE wirepact_clock (seen_at INTEGER NOT NULL, skew_ms INTEGER NOT NULL);
