@@ -2,16 +2,13 @@ import type { Cancellation } from "../../flow/cancellation.ts";
 import { type Batch, type Candidate, Notes } from "../../transports/kit/many/batch.ts";
 import { type Again, type Member, runBatch } from "../../transports/kit/many/run.ts";
 import type { Batching } from "../../transports/port/batch.ts";
-import type { Attempt, Consumer } from "../../transports/port/consumer.ts";
+import { type Attempt, type Consumer, overrunMsOf } from "../../transports/port/consumer.ts";
 import type { Pipeline } from "../pipeline.ts";
 import type { Follower } from "../ports/followers.ts";
 import { type Held, type InboxRow, type Lane, maxClaimBytes, type Settlement, suspectCrashes } from "../ports/rows.ts";
 import type { BatchWork } from "./claimed-batches.ts";
 import { type Handling, toMessage } from "./handling.ts";
 import type { TransactedOutcome } from "./transacting.ts";
-
-/** How long a handler that has timed out may go on, at the least. */
-const overrunMs = 60_000;
 
 /** What a row's last batch left known of it. A follower is not claimed, so the store cannot be told. */
 interface Note {
@@ -112,7 +109,8 @@ export class BatchHandling implements BatchWork {
     const [first] = heads;
     if (first === undefined || limit === 0) return [];
     const { store, logger } = this.#pipeline;
-    const minTtlMs = 2 * this.#consumer.timeoutMs + overrunMs;
+    const { timeoutMs } = this.#consumer;
+    const minTtlMs = 2 * timeoutMs + overrunMsOf(timeoutMs);
     const search = { heads: heads.map(({ row }) => row.seq), limit, maxBytes: bytes, minTtlMs };
     return store.inbox.followers(this.#lane, first.owner, search).catch((err) => {
       logger.warn({ ...this.#lane, err }, "A batch runs without its keys' later messages, which could not be read.");

@@ -1,12 +1,12 @@
 import type { Cancellation } from "../../flow/cancellation.ts";
-import { Fifo } from "../../flow/fifo.ts";
 import { Wakeup } from "../../flow/waiting.ts";
 import { HandlerPool, type Job } from "../../transports/kit/handler-pool.ts";
 import { Batch, type Candidate } from "../../transports/kit/many/batch.ts";
 import type { Lease } from "../lease.ts";
 import type { Follower } from "../ports/followers.ts";
-import { type Held, type InboxRow, maxClaimBytes, type Settlement } from "../ports/rows.ts";
+import type { Held, InboxRow, Settlement } from "../ports/rows.ts";
 import type { ClaimedWork } from "./claimed-rows.ts";
+import { HeldQueue } from "./held-queue.ts";
 
 /** One batch is claimed ahead while batches take less than this, so a slow handler hoards none. */
 const quickMs = 250;
@@ -34,8 +34,7 @@ export class ClaimedBatches implements ClaimedWork {
   readonly #lease: Lease;
   readonly #onDone: (held: Held, settlement: Settlement | undefined) => void;
   readonly #batches = new Set<Batch<Held>>();
-  #queue = new Fifo<Held>();
-  #queuedBytes = 0;
+  readonly #queue = new HeldQueue();
   #gathering: { readonly batch: Batch<Held>; readonly arrivals: Wakeup } | undefined;
   #isQuick = false;
 
@@ -61,7 +60,7 @@ export class ClaimedBatches implements ClaimedWork {
   }
 
   get room(): number {
-    if (this.#queuedBytes >= maxClaimBytes) return 0;
+    if (this.#queue.isFull) return 0;
     const batches = this.#concurrency - this.#batches.size + Number(this.#isQuick);
     return Math.max(0, batches * this.#work.size + (this.#gathering?.batch.room ?? 0) - this.queued);
   }
@@ -71,10 +70,7 @@ export class ClaimedBatches implements ClaimedWork {
   }
 
   add(claimed: readonly Held[]): void {
-    for (const held of claimed) {
-      this.#queue.push(held);
-      this.#queuedBytes += held.row.envelope.length;
-    }
+    this.#queue.add(claimed);
     if (claimed.length > 0) this.#gathering?.arrivals.wake();
     this.pool.fill();
   }
@@ -82,19 +78,14 @@ export class ClaimedBatches implements ClaimedWork {
   /** With no wait, it also takes back the batch that is gathering. */
   withdraw(waitedMs: number): Held[] {
     const gathering = waitedMs === 0 ? this.#gathering : undefined;
-    const withdrawn = [...(gathering?.batch.items ?? [])];
     if (gathering !== undefined) {
       this.#batches.delete(gathering.batch);
       this.#gathering = undefined;
       gathering.arrivals.wake();
     }
-    const { first } = this.#queue;
-    if (first === undefined || performance.now() - first.claimedAt < waitedMs) return withdrawn;
-    withdrawn.push(...this.#queue);
-    this.#queue = new Fifo();
-    this.#queuedBytes = 0;
-    this.#isQuick = false;
-    return withdrawn;
+    const queued = this.#queue.withdraw(waitedMs);
+    if (queued.length > 0) this.#isQuick = false;
+    return [...(gathering?.batch.items ?? []), ...queued];
   }
 
   #next(): Job | undefined {
@@ -140,7 +131,6 @@ export class ClaimedBatches implements ClaimedWork {
     for (let held = this.#queue.first; held !== undefined; held = this.#queue.first) {
       if (!batch.add(held, this.#work.candidateOf(held.row))) return;
       this.#queue.shift();
-      this.#queuedBytes -= held.row.envelope.length;
     }
   }
 }

@@ -1,8 +1,9 @@
 import { InFlight } from "../../flow/in-flight.ts";
 import { HandlerPool, type Job } from "../../transports/kit/handler-pool.ts";
 import type { Lease } from "../lease.ts";
-import { type Held, maxClaimBytes, type Settlement } from "../ports/rows.ts";
+import type { Held, Settlement } from "../ports/rows.ts";
 import type { Handling } from "./handling.ts";
+import { HeldQueue } from "./held-queue.ts";
 
 /** Rows are claimed ahead for about this much work, so a slow handler hoards none and a fast one saves commits. */
 const aheadMs = 50;
@@ -20,8 +21,7 @@ export class ClaimedRows {
   readonly #onDone: (held: Held, settlement: Settlement | undefined) => void;
   readonly #running = new InFlight<Held, true>();
   readonly pool: HandlerPool;
-  #queue: Held[] = [];
-  #queuedBytes = 0;
+  readonly #queue = new HeldQueue();
   #meanMs = Number.POSITIVE_INFINITY;
 
   constructor(
@@ -47,7 +47,7 @@ export class ClaimedRows {
 
   /** How many more rows are worth claiming. */
   get room(): number {
-    if (this.#queuedBytes >= maxClaimBytes) return 0;
+    if (this.#queue.isFull) return 0;
     const ahead = Math.min(maxAhead, Math.floor((this.#concurrency * aheadMs) / this.#meanMs));
     return Math.max(0, this.#concurrency + ahead - this.#running.size - this.queued);
   }
@@ -57,27 +57,20 @@ export class ClaimedRows {
   }
 
   add(claimed: readonly Held[]): void {
-    for (const held of claimed) {
-      this.#queue.push(held);
-      this.#queuedBytes += held.row.envelope.length;
-    }
+    this.#queue.add(claimed);
     this.pool.fill();
   }
 
   /** Takes back the rows that have not started, if the first has waited for at least this long. */
   withdraw(waitedMs: number): Held[] {
-    const queue = this.#queue;
-    if (queue[0] === undefined || performance.now() - queue[0].claimedAt < waitedMs) return [];
-    this.#queue = [];
-    this.#queuedBytes = 0;
-    this.#meanMs = Number.POSITIVE_INFINITY;
-    return queue;
+    const withdrawn = this.#queue.withdraw(waitedMs);
+    if (withdrawn.length > 0) this.#meanMs = Number.POSITIVE_INFINITY;
+    return withdrawn;
   }
 
   #next(): Job | undefined {
     const held = this.#lease.isValid ? this.#queue.shift() : undefined;
     if (held === undefined) return undefined;
-    this.#queuedBytes -= held.row.envelope.length;
     this.#running.set(held, true);
     return async (cancellation) => {
       const startedAt = performance.now();

@@ -1,7 +1,6 @@
 import type { Logger } from "../../flow/logger.ts";
 import { onAbort } from "../../flow/shared-signal.ts";
-
-const minOverrunMs = 60_000;
+import { overrunMsOf } from "../../transports/port/consumer.ts";
 
 /** A handler that nobody waits for any more. */
 export interface Overrun {
@@ -18,7 +17,7 @@ export interface Overrun {
  */
 export function outwait({ work, timeoutMs = 0, logger, fields }: Overrun, signal?: AbortSignal): Promise<void> {
   return new Promise((resolve) => {
-    const waitedMs = Math.max(minOverrunMs, timeoutMs);
+    const waitedMs = overrunMsOf(timeoutMs);
     const end = (): void => {
       clearTimeout(timer);
       stopListening?.();

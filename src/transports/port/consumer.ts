@@ -153,3 +153,8 @@ export function retryDelayMs(failure: Failure, attemptNumber: number, policy: Re
 export function attemptsSpent(failure: Failure, attemptNumber: number): number {
   return failure.isSnooze ? attemptNumber - 1 : attemptNumber;
 }
+
+/** How long a handler that has been told to stop may go on, before it is taken to have ended. */
+export function overrunMsOf(timeoutMs: number): number {
+  return Math.max(60_000, timeoutMs);
+}
