@@ -48,7 +48,14 @@ test.each(["empty", "full"])(
     const plans = notices.map((text) => JSON.parse(text.slice(text.indexOf("{"))).Plan);
     const scans = plans.flatMap(stepsOf).filter((step) => /^inbox/.test(step["Relation Name"]) && !step.Operation);
     const ways = new Set(scans.map((step) => step["Index Name"] ?? step["Node Type"]));
-    expect([...ways].sort()).toEqual(["Tid Scan", "inbox_bundles_pkey", "inbox_chain", "inbox_due", "inbox_pkey"]);
+    expect([...ways].sort()).toEqual([
+      "Tid Scan",
+      "inbox_bundles_lane",
+      "inbox_bundles_pkey",
+      "inbox_chain",
+      "inbox_due",
+      "inbox_pkey",
+    ]);
     expect(Math.max(...scans.map(rowsReadBy))).toBeLessThanOrEqual(40);
   },
 );

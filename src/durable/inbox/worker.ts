@@ -59,7 +59,7 @@ export class Worker {
   readonly #loop: Loop;
   readonly #recall: Recall | undefined;
   readonly #limiter: Limiter | undefined;
-  readonly #isForTransact: boolean;
+  readonly #use: Pick<Claim, "isForTransact" | "batches">;
   readonly #direct = new DirectClaims(() => this.wake());
   /** The last exchange left due rows in the lane, or there has been none. */
   #isBehind = true;
@@ -70,7 +70,8 @@ export class Worker {
   constructor(pipeline: Pipeline, consumer: Consumer, lane: Lane, lease: Lease, quarantine: Quarantine) {
     this.lane = lane;
     this.#pipeline = pipeline;
-    this.#isForTransact = consumer.isTransactional;
+    const { limits, batching, isolation, isTransactional: isForTransact } = consumer;
+    this.#use = { isForTransact, batches: batching && { size: batching.size, isolation } };
     this.#lease = lease;
     this.#quarantine = quarantine;
     const version = consumer.versions?.version ?? 1;
@@ -78,7 +79,6 @@ export class Worker {
     this.#rows = claimedWorkOf(pipeline, consumer, this.lane, lease, (held, settlement) =>
       this.#finish(held, settlement),
     );
-    const { limits, isTransactional: isForTransact } = consumer;
     const { store, logger } = pipeline;
     this.#limiter =
       limits &&
@@ -193,7 +193,8 @@ export class Worker {
     const { rows, hasSuspects, nextDueMs, isPaused } = await inbox.exchange(this.lane, owner, settlements.slice(), {
       ...claim,
       ...this.#limiter?.claimFor(claim),
-      isForTransact: this.#isForTransact,
+      ...this.#use,
+      isAhead: this.#rows.queued > 0,
     });
     this.#round = "answered";
     this.#isBehind = nextDueMs === 0;

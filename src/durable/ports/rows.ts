@@ -1,3 +1,4 @@
+import type { Isolation } from "../../transports/port/consumer.ts";
 import type { Hold, Stage } from "./reports.ts";
 
 /** A message as a store holds it: the envelope, and the few facts that the store must index. */
@@ -93,6 +94,10 @@ export interface Claim {
   readonly suspects: boolean;
   /** The rows are for `Inbox.transact`. Without this, a store may hold them in a form that only an exchange settles. */
   readonly isForTransact?: boolean;
+  /** With `isForTransact`: each transaction has a `batch`, of up to this size. */
+  readonly batches?: { readonly size: number; readonly isolation: Isolation | undefined } | undefined;
+  /** The owner has rows waiting and will ask again soon, so a store may leave a bundle that does not fit. */
+  readonly isAhead?: boolean;
   /** Within a priority, takes the latest due rows and not the earliest. A store need not do so for those in bundles. */
   readonly isFromTail?: boolean;
 }

@@ -8,7 +8,8 @@ import { queues } from "./states.ts";
  *
  * A bundle of deliveries is cut when its messages must part ways.
  *
- * A run of plain messages enters the inbox as a bundle, and one that is claimed and handled whole never becomes rows.
+ * A run of plain messages enters the inbox as a bundle, and one that is claimed and handled whole never becomes rows. On
+ * PostgreSQL it may be handled in parts.
  * Anything else that happens to it opens it into the rows that it stands for, under the same numbers.
  * - A group's bundles are all of one lane, and the unclaimed ones are newer than every row of the group. They are
  *   claimed or opened oldest first.
@@ -60,7 +61,7 @@ export const maxBundle = { count: 250, bytes: 256 * 1024 } as const;
 export const inboxBundling = {
   /** Fewer messages than this are cheaper as rows. */
   minCount: 16,
-  /** An app keeps no more bundles than this, which bounds the work of opening them all. */
+  /** On SQLite, an app keeps no more bundles than this, which bounds the work of opening them all. */
   maxBundles: 200,
   /** A bundle this old has a slow or absent group, or a dead owner, and upkeep opens it. */
   staleMs: 3000,

@@ -1,5 +1,5 @@
 import type { Follower } from "../../ports/followers.ts";
-import { type InboxRow, type Lane, pausedClaim, type Settlement } from "../../ports/rows.ts";
+import { type Claim, type InboxRow, type Lane, pausedClaim, type Settlement } from "../../ports/rows.ts";
 import type { Inbox } from "../../ports/store.ts";
 import { queues } from "../states.ts";
 import type { Values } from "./connection/connections.ts";
@@ -10,10 +10,14 @@ import { bundleBytes, packDeadLetter, seqArray, toRow, unpack } from "./packing.
 
 const followersSql = "SELECT * FROM wirepact.read_followers($1, $2, $3, $4, $5, $6, $7, $8)";
 
-export function inboxOf(session: Session, transact: Inbox["transact"]): Inbox {
+/** Smaller batches would queue for their bundle's lock, and commit one after another. */
+const minBundledBatch = 100;
+
+/** `isReadCommitted` is of the server's default isolation. */
+export function inboxOf(session: Session, transact: Inbox["transact"], isReadCommitted: boolean): Inbox {
   const marks = new Map<string, LowWater>();
   const exchangeSql = `SELECT c.*, CASE WHEN o_summary IS NOT NULL THEN ${session.announce} END
-    FROM wirepact.claim(wirepact.settle($1, $2, $3, $4, $5, $6, $7), $8, $9, $10, $11, $7, $12) c`;
+    FROM wirepact.claim(wirepact.settle($1, $2, $3, $4, $5, $6, $7), $8, $9, $10, $11, $7, $12, $13, $14) c`;
 
   function markOf(lane: Lane): LowWater {
     const name = laneName(lane);
@@ -22,18 +26,21 @@ export function inboxOf(session: Session, transact: Inbox["transact"]): Inbox {
     return mark;
   }
 
-  const exchange: Inbox["exchange"] = async (
-    lane,
-    owner,
-    settlements,
-    { limit, suspects, isForTransact, isFromTail },
-  ) => {
+  /** Under a stricter isolation, a transaction would fail whenever another had changed its bundle. */
+  function settlesBundles({ batches }: Claim): boolean {
+    if (batches === undefined || batches.size < minBundledBatch) return false;
+    return batches.isolation === undefined ? isReadCommitted : batches.isolation === "read committed";
+  }
+
+  const exchange: Inbox["exchange"] = async (lane, owner, settlements, claim) => {
+    const { limit, suspects, isForTransact = false, isFromTail = false, isAhead = false } = claim;
     const mark = markOf(lane);
     const from = mark.from();
     const handled = settlements.filter(isHandled).map(({ seq }) => seq);
     const others = settlements.filter((settlement) => !isHandled(settlement)).map(packSettlement);
     const settling = [lane.group, lane.event, owner, seqArray(handled), JSON.stringify(others), seqArray(from)];
-    const claiming = [++session.calls, limit, suspects, isForTransact === true, isFromTail === true];
+    const needsRows = isForTransact && !settlesBundles(claim);
+    const claiming = [++session.calls, limit, suspects, needsRows, isFromTail, isForTransact, isAhead];
     const found = await session.query(exchangeSql, [...settling, ...claiming], { name: "exchange" });
     const last = found.pop() as Values;
     const summary: Scan | "paused" = JSON.parse(last[11] as string);

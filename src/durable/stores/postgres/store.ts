@@ -168,7 +168,7 @@ class Postgres<Tx> implements PostgresStore<Tx> {
       versions: versionsOf(session),
       slots: slotsOf(session, join, commits),
       deliveries: deliveriesOf(session),
-      inbox: inboxOf(session, handlers.transact),
+      inbox: inboxOf(session, handlers.transact, !work.mustSetIsolation),
       routes: routesOf(session),
       groups: groupsOf(session),
       copies: copiesOf(session),

@@ -4,10 +4,13 @@ import { fieldsOf } from "./basics.ts";
 
 /** The two parts of each bundle that packBundles writes: its count and times, and its lines. */
 export const timesOf = (one: string): string => fieldsOf(`split_part(${one}, E'\\b', 1)`);
-export const linesOf = (one: string): string => `right(${one}, -strpos(${one}, E'\\b'))`;
+export const linesOf = (one: string): string => `split_part(${one}, E'\\b', 2)`;
 
 /** The fields of one of a bundle's four lines. */
 export const lineOf = (lines: string, line: number): string => fieldsOf(`split_part(${lines}, E'\\n', ${line})`);
+
+/** Whether an envelope's field is not base64, all of whose characters sort lower. `starts_with` would read all of it. */
+export const isPlain = (field: string): string => `${field} COLLATE "C" >= '{'`;
 
 const fullness = `greatest(count / ${maxBundle.count}::float8, octet_length(lines) / ${maxBundle.bytes}::float8)`;
 
@@ -17,7 +20,7 @@ CREATE FUNCTION unpack(p_app integer, p_lines text, p_seq bigint, p_created_at b
 RETURNS SETOF message LANGUAGE sql STABLE AS $$
   SELECT p_seq + n - 1, p_expires_at, p_created_at, p_app, shared[3]::integer, shared[1], shared[2], id,
     convert_from(decode(substr(key, 2), 'hex'), 'UTF8'), shared[4],
-    CASE WHEN starts_with(envelope, '{') THEN convert_to(replace(envelope, chr(1), E'\\n'), 'UTF8')
+    CASE WHEN ${isPlain("envelope")} THEN convert_to(replace(envelope, chr(1), E'\\n'), 'UTF8')
       ELSE decode(coalesce(envelope, ''), 'base64') END,
     string_to_array(shared[5], ','), shared[6] = 't'
   FROM string_to_array(p_lines, E'\\n') lines, ${fieldsOf("lines[1]")} shared,

@@ -5,6 +5,7 @@ import { clock } from "./clock.ts";
 import { deadLetters } from "./dead-letters.ts";
 import { deliveries } from "./deliveries.ts";
 import { holds } from "./holds.ts";
+import { bundleSettling } from "./inbox/bundle-settling.ts";
 import { claim } from "./inbox/claim.ts";
 import { copies } from "./inbox/copies.ts";
 import { inboxBundles } from "./inbox/inbox-bundles.ts";
@@ -42,6 +43,7 @@ const source = [
   claim,
   followers,
   inboxBundles,
+  bundleSettling,
   schedules,
   runs,
   runStarts,

@@ -19,7 +19,7 @@ CREATE FUNCTION charge_orphans(p_app integer) RETURNS void LANGUAGE plpgsql AS $
 BEGIN
   -- If the lock is busy, a later renewal or open_stale does this.
   IF EXISTS (SELECT FROM ${appBundles} AND ${isOrphan}) THEN
-    IF pg_try_advisory_xact_lock('inbox'::regclass::integer, p_app) THEN ${opening(isOrphan)}; END IF;
+    IF pg_try_advisory_xact_lock('inbox'::regclass::integer, p_app) THEN ${opening(isOrphan, "FOR UPDATE SKIP LOCKED")}; END IF;
   END IF;
   UPDATE inbox SET owner = NULL, queue = ${queueAfter("crashes + 1")}, crashes = crashes + 1,
     attempts = attempts + (crashes >= ${suspectCrashes})::integer, lost_by = lost_by || owner,

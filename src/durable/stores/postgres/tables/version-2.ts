@@ -1,5 +1,6 @@
 import { queues } from "../../states.ts";
 import { asQueue } from "./version-1.ts";
+import { bundleCompression } from "./version-2-compression.ts";
 import { copyColumns } from "./version-2-copies.ts";
 import { groupColumns } from "./version-2-groups.ts";
 import { version2Limits } from "./version-2-limits.ts";
@@ -67,7 +68,8 @@ CREATE INDEX unrouted_remote ON unrouted ((app + 0), event, delivery_seq) WHERE 
 CREATE INDEX unrouted_held ON unrouted ((app + 0), (delivery_seq + 0)) WHERE is_held;
 
 -- A bundle takes its seq from the inbox's numbers. Once it is claimed, gone has the positions of the messages that have
--- left it as blocked rows, and count and chains are of the others.
+-- left it, handled or as blocked rows, and count is of the others. done has those of gone whose keys are still to be
+-- freed. chains has, by position, the chains that it keeps busy.
 DROP INDEX inbox_bundles;
 CREATE TABLE inbox_bundles (
   seq bigint NOT NULL,
@@ -83,8 +85,11 @@ CREATE TABLE inbox_bundles (
   gone integer[],
   chains bigint[],
   lines text COLLATE "C" NOT NULL,
+  done integer[] NOT NULL DEFAULT '{}',
+  is_for_transact boolean NOT NULL DEFAULT false,
   PRIMARY KEY (app, seq)
 ) ${asQueue};
+CREATE INDEX inbox_bundles_lane ON inbox_bundles ((lane + 0), (seq + 0));
 ALTER TABLE inbox_bundles ALTER lines SET STORAGE EXTERNAL, ALTER chains SET STORAGE MAIN, SET (toast_tuple_target = 8160);
 WITH moved AS (DELETE FROM inbox WHERE lines IS NOT NULL RETURNING *) INSERT INTO inbox_bundles
 SELECT seq, created_at, available_at, app, lane, count, owner, grp, origin, event, gone, chains, lines FROM moved;
@@ -106,4 +111,5 @@ ${version2Limits}
 ${scheduleTables}
 ${runTables}
 ${copyColumns}
+${bundleCompression}
 `;

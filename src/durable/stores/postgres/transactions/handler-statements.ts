@@ -24,7 +24,7 @@ export function openingOf(schema: string, timeoutMs: number, lock: string): stri
 }
 
 /** Settles under the connection's own role, which it also gets back. Deferred triggers run under the handler's. */
-export function closingOf(schema: string, settler: "settle_handler" | "settle_step", text: string): string[] {
+export function closingOf(schema: string, settler: `settle_${"handler" | "batch" | "step"}`, text: string): string[] {
   const held = Buffer.from(text).toString("hex");
   return [
     `RELEASE ${savepoint}`,

@@ -51,8 +51,10 @@ export async function runHandler<Tx>(transactor: Transactor<Tx>, session: Sessio
 
 function closingFor({ schema }: Session, job: HandlerJob): string[] {
   if ("step" in job) return closingOf(schema, "settle_step", job.step());
-  const { heads, followers } = job.batch ?? { heads: [job.seq], followers: [] };
-  return closingOf(schema, "settle_handler", `${seqArray(heads)} ${seqArray(followers)} ${job.owner}`);
+  if (job.batch === undefined) return closingOf(schema, "settle_handler", `{${job.seq}} {} ${job.owner}`);
+  const held = `${seqArray(job.batch.heads)} ${seqArray(job.batch.followers)} ${job.owner}`;
+  // Ingress may wait for a bundle's lock, so the handler's deferred checks, which may be slow, come before it is taken.
+  return ["SET CONSTRAINTS ALL IMMEDIATE", ...closingOf(schema, "settle_batch", held)];
 }
 
 async function begin<Tx>(

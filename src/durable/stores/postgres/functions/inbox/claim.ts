@@ -24,9 +24,9 @@ const dueRows = (
 export const claim = `
 -- p_settled is the result of settle in the same transaction, whose locks this needs. p_from has, for each queue, the due
 -- time below which not to look. It gives what it has claimed, and then a row with only o_summary. A bundle has only
--- o_seq, o_gone and its lines, as o_envelope.
+-- o_seq, o_gone and its lines, as o_envelope. p_needs_rows opens every bundle, and p_is_ahead none for being too large.
 CREATE FUNCTION claim(p_settled record, p_number bigint, p_limit integer, p_suspects boolean, p_needs_rows boolean, p_from bigint[],
-  p_is_from_tail boolean DEFAULT false)
+  p_is_from_tail boolean, p_is_for_transact boolean, p_is_ahead boolean)
 RETURNS TABLE (${rowType}, o_crashes integer, o_summary json, o_gone integer[], o_crashed_ms_ago bigint,
   o_is_unknown boolean, o_reason text) ${entry} AS $$
 DECLARE
@@ -46,9 +46,9 @@ BEGIN
   IF p_settled.o_is_paused THEN o_summary := '"paused"'; RETURN NEXT; RETURN; END IF;
   IF (p_number > p_settled.o_fence) IS NOT TRUE THEN p_limit := 0; END IF;
   IF v_has_bundles THEN
-    SELECT seq, count, available_at INTO v_bundle FROM ${unclaimedBundles} ORDER BY seq LIMIT 1;
+    SELECT seq, count, available_at INTO v_bundle FROM ${unclaimedBundles} ORDER BY seq + 0 LIMIT 1;
     v_has_bundles := FOUND;
-    IF v_has_bundles AND p_limit > 0 AND (p_needs_rows OR v_bundle.count > p_limit) THEN
+    IF v_has_bundles AND p_limit > 0 AND (p_needs_rows OR (v_bundle.count > p_limit AND NOT p_is_ahead)) THEN
       PERFORM open_bundles(p_app, ${bundlesToFill});
       v_returned_at := least(v_returned_at, v_bundle.available_at);
     END IF;
@@ -66,7 +66,7 @@ BEGIN
       IF NOT (p_suspects OR p_needs_rows) THEN
         RETURN QUERY SELECT b.o_seq, NULL, NULL, NULL, NULL, NULL::integer, NULL, NULL::bigint, NULL::integer, b.o_lines,
           NULL::integer, NULL::json, b.o_gone, NULL::bigint, false, NULL
-        FROM claim_bundles(p_app, v_lane, p_settled.o_instance, p_limit, v_bytes_left) b;
+        FROM claim_bundles(p_app, v_lane, p_settled.o_instance, p_limit, v_bytes_left, p_is_for_transact) b;
       END IF;
       ${at("v_first", queues.normal)} := least(${at("v_first", queues.normal)}, (SELECT v_steady FROM ${unclaimedBundles} LIMIT 1));
       CONTINUE;
@@ -80,7 +80,7 @@ BEGIN
       v_bytes_left := v_bytes_left - (SELECT coalesce(sum(octet_length(envelope)), 0) FROM inbox WHERE ctid = ANY (v_tuples));
     END IF;
     RETURN QUERY WITH claimed AS (
-      UPDATE inbox SET owner = p_settled.o_instance, queue = ${queues.claimed}, is_for_transact = p_needs_rows
+      UPDATE inbox SET owner = p_settled.o_instance, queue = ${queues.claimed}, is_for_transact = p_is_for_transact
       WHERE ctid = ANY (v_tuples) RETURNING *
     ) SELECT ${rowColumns()}, crashes, NULL::json, NULL::integer[], v_steady - crashed_at, is_unknown, reason
     FROM (SELECT * FROM claimed ORDER BY available_at, seq) sorted;

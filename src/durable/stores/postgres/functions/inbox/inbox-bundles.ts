@@ -1,6 +1,7 @@
 import { inboxBundling } from "../../../bundles.ts";
 import { groupIs } from "../../../copies.ts";
 import { queues } from "../../../states.ts";
+import { seqStep } from "../../tables/version-1.ts";
 import { chainOf, messageColumns } from "../basics.ts";
 import { lineOf } from "../bundles.ts";
 
@@ -10,9 +11,20 @@ import { lineOf } from "../bundles.ts";
  */
 
 export const appBundles = "inbox_bundles WHERE app = p_app";
-export const laneBundles = (lane: string): string => `${appBundles} AND lane = ${lane}`;
+export const laneBundles = (lane: string): string => `inbox_bundles WHERE lane + 0 = ${lane}`;
 
-const { maxBundles, staleMs, openedAtOnce } = inboxBundling;
+/** Where a message with this number is, or was, if it came in a bundle. One that came as a row has position 0. */
+export const positionOf = (seq: string): string => `((${seq} - 1) % ${seqStep})::integer`;
+export const bundleOf = (seq: string): string => `${seq} - ${positionOf(seq)}`;
+
+const { staleMs, openedAtOnce } = inboxBundling;
+/** An app keeps no more messages in bundles than this, which bounds the work of opening them all. */
+const maxBundled = 100_000;
+/** A small bundle counts as this many, which bounds the work of looking through them. */
+const leastWeight = 100;
+const lastOverflowing = `(SELECT seq FROM (
+    SELECT seq, sum(greatest(count, ${leastWeight})) OVER (ORDER BY seq DESC ROWS UNBOUNDED PRECEDING) AS weight FROM ${appBundles} ORDER BY seq DESC
+  ) newest WHERE weight > ${maxBundled} LIMIT 1)`;
 
 /** Opens the app's bundles that pass a test. */
 export function opening(test: string, clauses = ""): string {
@@ -25,40 +37,58 @@ export const inboxBundles = `
 CREATE FUNCTION spill(p_app integer, b inbox_bundles, p_is_gone boolean, p_queue integer, p_lines jsonb DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-  INSERT INTO inbox (seq, ${messageColumns}, lane, chain, available_at, line, queue, owner, is_shared)
+  INSERT INTO inbox (seq, ${messageColumns}, lane, chain, available_at, line, queue, owner, is_shared, is_for_transact)
   SELECT seq, ${messageColumns.replace("grp", "b.grp")}, b.lane, ${chainOf("b.grp", "b.origin")}, b.available_at,
     (p_lines->seq::text)::bigint, CASE WHEN p_lines ? seq::text THEN ${queues.limited} ELSE p_queue END,
-    CASE WHEN p_lines ? seq::text THEN NULL ELSE b.owner END, true
+    CASE WHEN p_lines ? seq::text THEN NULL ELSE b.owner END, true, b.is_for_transact
   FROM unpack(p_app, b.lines, b.seq + 1, b.created_at, NULL) m WHERE ((seq - b.seq)::integer = ANY (b.gone)) = p_is_gone;
 END $$;
 
--- Takes the messages that are not key heads out of an unclaimed bundle. The caller stores or deletes the result.
-CREATE FUNCTION without_blocked(p_app integer, b inbox_bundles) RETURNS inbox_bundles LANGUAGE plpgsql AS $$
+CREATE FUNCTION heads_at(p_seq bigint, p_chains bigint[], p_positions integer[]) RETURNS head[] LANGUAGE plpgsql AS $$
 BEGIN
-  SELECT array_agg(chain) FILTER (WHERE NOT is_blocked), coalesce(array_agg(n) FILTER (WHERE is_blocked), '{}')
-  INTO b.chains, b.gone FROM (
-    SELECT n, chain, row_number() OVER (PARTITION BY chain ORDER BY n) > 1
-      OR chain IN (SELECT unnest(chains) FROM ${laneBundles("b.lane")})
-      OR (SELECT seq FROM inbox i WHERE i.chain = m.chain AND i.app = p_app ORDER BY seq + 0 DESC LIMIT 1) IS NOT NULL AS is_blocked
-    FROM (
-      SELECT n, ${chainOf("b.grp", "b.origin", "hex")} AS chain
-      FROM unnest(${lineOf("b.lines", 3)}) WITH ORDINALITY k (hex, n) WHERE hex IS NOT NULL OFFSET 0
-    ) m OFFSET 0
-  ) judged;
-  IF b.gone <> '{}' THEN PERFORM spill(p_app, b, true, ${queues.blocked}); END IF;
-  b.count := b.count - cardinality(b.gone);
-  RETURN b;
+  RETURN ARRAY(SELECT ROW(p_seq, p_chains[n])::head FROM unnest(p_positions) n WHERE p_chains[n] IS NOT NULL);
 END $$;
 
-CREATE FUNCTION open_bundles(p_app integer, p_seqs bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION chains_without(p_chains bigint[], p_positions integer[]) RETURNS bigint[] LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+  v_position integer;
+BEGIN
+  FOREACH v_position IN ARRAY p_positions LOOP p_chains[v_position] := NULL; END LOOP;
+  RETURN p_chains;
+END $$;
+
+-- For each of some unclaimed bundles, which are their lane's oldest: its messages' chains, and the positions of those
+-- that are not key heads.
+CREATE FUNCTION judged(p_app integer, p_lane integer, p_bundles inbox_bundles[])
+RETURNS TABLE (o_chains bigint[], o_gone integer[]) LANGUAGE sql STABLE AS $$
+  WITH hashed AS MATERIALIZED (
+    SELECT seq, ARRAY(SELECT ${chainOf("b.grp", "b.origin", "hex")} FROM unnest(${lineOf("b.lines", 3)}) hex) AS chains
+    FROM unnest(p_bundles) b
+  ), blocked AS MATERIALIZED (
+    SELECT seq, array_agg(n::integer) AS gone FROM (
+      SELECT seq, n, chain, row_number() OVER (PARTITION BY chain ORDER BY seq + n ROWS CURRENT ROW) AS place
+      FROM hashed, unnest(chains) WITH ORDINALITY k (chain, n) WHERE chain IS NOT NULL OFFSET 0
+    ) m WHERE place > 1 OR chain IN (SELECT unnest(array_remove(chains, NULL)) FROM ${laneBundles("p_lane")} AND owner IS NOT NULL)
+      OR (SELECT seq FROM inbox i WHERE i.chain = m.chain AND i.app = p_app ORDER BY seq + 0 DESC LIMIT 1) IS NOT NULL
+    GROUP BY seq
+  ) SELECT chains, coalesce((SELECT gone FROM blocked WHERE seq = hashed.seq), '{}') FROM hashed ORDER BY seq
+$$;
+
+-- p_lines is for the messages of claimed bundles, as spill takes it.
+CREATE FUNCTION open_bundles(p_app integer, p_seqs bigint[], p_lines jsonb DEFAULT NULL) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   v_seq bigint;
   b inbox_bundles;
 BEGIN
   FOREACH v_seq IN ARRAY p_seqs LOOP
     DELETE FROM ${appBundles} AND seq = v_seq RETURNING * INTO b;
-    IF b.owner IS NOT NULL THEN PERFORM spill(p_app, b, false, ${queues.claimed});
-    ELSE PERFORM spill(p_app, without_blocked(p_app, b), false, ${queues.normal}), wake('inbox', b.grp);
+    IF b.owner IS NOT NULL THEN
+      PERFORM spill(p_app, b, false, ${queues.claimed}, p_lines);
+      IF b.done <> '{}' THEN PERFORM unblock(p_app, heads_at(b.seq, b.chains, b.done), b.lane, false); END IF;
+    ELSE
+      SELECT o_gone INTO b.gone FROM judged(p_app, b.lane, ARRAY[b]);
+      IF b.gone <> '{}' THEN PERFORM spill(p_app, b, true, ${queues.blocked}); END IF;
+      PERFORM spill(p_app, b, false, ${queues.normal}), wake('inbox', b.grp);
     END IF;
   END LOOP;
 END $$;
@@ -76,44 +106,39 @@ BEGIN
   SELECT p_app, take_numbers('inbox'), l.id, l.grp, p_origin, p_event, v_now, v_due_at, b.count, b.lines
   FROM unnest(p_batch) b, lanes l WHERE l.app = p_app AND l.event = p_event AND l.is_active AND NOT ${groupIs.standing("l.grp")}
   ORDER BY b.seq;
-  ${opening("true", `LIMIT greatest(0, (SELECT count(*) FROM ${appBundles}) - ${maxBundles})`)};
+  ${opening(`seq <= ${lastOverflowing}`)};
   PERFORM wake('inbox', grp) FROM unnest(v_groups) grp;
 END $$;
 
--- Deletes the instance's bundles that were handled whole, and opens its others. The result is that of unblock.
-CREATE FUNCTION settle_bundles(p_app integer, p_lane integer, p_instance integer, p_handled bigint[]) RETURNS bigint
-LANGUAGE plpgsql AS $$
+-- Claims the key heads of the lane's oldest bundles, for as long as those fit. The rest leave them as blocked rows.
+CREATE FUNCTION claim_bundles(p_app integer, p_lane integer, p_instance integer, p_limit integer, p_max_bytes integer,
+  p_is_for_transact boolean) RETURNS TABLE (o_seq bigint, o_lines text, o_gone integer[]) LANGUAGE plpgsql AS $$
 DECLARE
-  v_heads head[];
-BEGIN
-  WITH handled AS (
-    DELETE FROM ${laneBundles("p_lane")} AND owner = p_instance
-      AND count = (SELECT count(DISTINCT one) FROM unnest(p_handled) one WHERE one - seq BETWEEN 1 AND count + cardinality(gone)
-        AND (one - seq)::integer <> ALL (gone))
-    RETURNING seq, chains
-  ) SELECT array_agg(ROW(seq, chain)::head) INTO v_heads FROM handled, unnest(chains) chain;
-  ${opening("lane = p_lane AND owner = p_instance")};
-  RETURN unblock(p_app, v_heads, p_lane, true);
-END $$;
-
--- Claims the lane's oldest bundles, for as long as they fit.
-CREATE FUNCTION claim_bundles(p_app integer, p_lane integer, p_instance integer, p_limit integer, p_max_bytes integer)
-RETURNS TABLE (o_seq bigint, o_lines text, o_gone integer[]) LANGUAGE plpgsql AS $$
-DECLARE
-  v_count integer;
+  v_bundles inbox_bundles[] := '{}';
+  v_chains bigint[];
+  v_index integer := 0;
   b inbox_bundles;
 BEGIN
-  FOR o_seq, v_count IN SELECT seq, count FROM ${laneBundles("p_lane")} AND owner IS NULL ORDER BY seq LOOP
-    EXIT WHEN v_count > p_limit OR p_max_bytes <= 0;
-    SELECT * INTO b FROM ${appBundles} AND seq = o_seq;
-    b := without_blocked(p_app, b);
-    p_limit := p_limit - v_count;
+  FOR b IN SELECT * FROM ${laneBundles("p_lane")} AND owner IS NULL ORDER BY seq + 0 LOOP
+    EXIT WHEN b.count > p_limit OR p_max_bytes <= 0;
+    v_bundles := v_bundles || b;
+    p_limit := p_limit - b.count;
     p_max_bytes := p_max_bytes - octet_length(b.lines);
-    IF b.count = 0 THEN
-      DELETE FROM ${appBundles} AND seq = o_seq;
+  END LOOP;
+  IF cardinality(v_bundles) = 0 THEN RETURN; END IF;
+  FOR v_chains, o_gone IN SELECT * FROM judged(p_app, p_lane, v_bundles) LOOP
+    v_index := v_index + 1;
+    b := v_bundles[v_index];
+    b.gone := o_gone;
+    IF o_gone <> '{}' THEN PERFORM spill(p_app, b, true, ${queues.blocked}); END IF;
+    IF cardinality(o_gone) = b.count THEN
+      DELETE FROM ${appBundles} AND seq = b.seq;
     ELSE
-      UPDATE inbox_bundles SET owner = p_instance, count = b.count, chains = b.chains, gone = b.gone WHERE app = p_app AND seq = o_seq;
-      RETURN QUERY SELECT o_seq, b.lines, b.gone;
+      UPDATE inbox_bundles SET owner = p_instance, is_for_transact = p_is_for_transact, count = count - cardinality(o_gone),
+        chains = chains_without(v_chains, o_gone), gone = o_gone WHERE app = p_app AND seq = b.seq;
+      o_seq := b.seq;
+      o_lines := b.lines;
+      RETURN NEXT;
     END IF;
   END LOOP;
 END $$;

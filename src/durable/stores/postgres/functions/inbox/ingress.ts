@@ -6,7 +6,7 @@ import { queues } from "../../../states.ts";
 import { is } from "../../states.ts";
 import { seqStep } from "../../tables/version-1.ts";
 import { calling, chainOf, entry, messageColumns, waking } from "../basics.ts";
-import { lineOf, linesOf, timesOf } from "../bundles.ts";
+import { isPlain, lineOf, linesOf, timesOf } from "../bundles.ts";
 import { appBundles, opening } from "./inbox-bundles.ts";
 
 /** The active lanes that want the message `m`. */
@@ -18,11 +18,12 @@ export const ingressName = `(${untargetedName} ||
 
 /** Of the body alone, since the same data published again has another trace and correlation id. */
 export function fingerprintOf(envelope: string): string {
-  return `hashtext(encode(substr(${envelope}, position(decode('0a', 'hex') IN ${envelope}) + 1), 'escape'))`;
+  const escaped = `encode(substr(${envelope}, position(decode('0a', 'hex') IN ${envelope}) + 1), 'escape')`;
+  return `hashtext(replace(${escaped}, chr(92) || chr(92), chr(92)))`;
 }
 
-/** The same for an envelope as a bundle has it. In printable ASCII, escaping only doubles each backslash. */
-const fingerprintOfField = `CASE WHEN starts_with(field, '{') THEN hashtext(replace(split_part(field, chr(1), 2), chr(92), chr(92) || chr(92)))
+/** The same for an envelope as a bundle has it. In printable ASCII, escaping only doubles each backslash, which is undone above. */
+const fingerprintOfField = `CASE WHEN ${isPlain("field")} THEN hashtext(split_part(field, chr(1), 2))
   ELSE ${fingerprintOf("decode(field, 'base64')")} END`;
 
 export const ingress = `

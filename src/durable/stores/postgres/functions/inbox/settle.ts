@@ -67,7 +67,7 @@ BEGIN
   o_has_bundles := EXISTS (SELECT FROM ${laneBundles("o_lane")});
   IF o_has_bundles THEN
     PERFORM lock_group(p_app, o_lane, false), expect_reader();
-    o_returned_at := settle_bundles(p_app, o_lane, o_instance, p_handled);
+    o_returned_at := settle_bundles(p_app, o_lane, o_instance, p_handled, p_others);
   END IF;
   IF p_handled <> '{}' THEN
     ${deleting("seq = ANY (p_handled) AND owner = o_instance")};

@@ -1,6 +1,6 @@
 import { is } from "../../states.ts";
 import { entry, rowColumns, rowType } from "../basics.ts";
-import { laneBundles, opening } from "../inbox/inbox-bundles.ts";
+import { laneBundles } from "../inbox/inbox-bundles.ts";
 
 export const followers = `
 CREATE FUNCTION read_followers(p_app integer, p_group text, p_event text, p_owner text, p_heads bigint[], p_limit integer,
@@ -12,14 +12,13 @@ DECLARE
   v_chain bigint;
   v_may_follow boolean;
 BEGIN
-  IF EXISTS (SELECT FROM ${laneBundles("v_lane")} AND owner = v_instance) THEN
-    PERFORM pg_advisory_xact_lock_shared('instances'::regclass::integer, hashtext(p_owner));
-    PERFORM lock_group(p_app, v_lane, false), expect_reader();
-    ${opening("lane = v_lane AND owner = v_instance")};
-  END IF;
-  FOREACH o_head IN ARRAY p_heads LOOP
-    SELECT chain INTO v_chain FROM inbox WHERE seq = o_head AND owner = v_instance;
-    CONTINUE WHEN v_chain IS NULL;
+  FOR o_head, v_chain IN SELECT seq, chain FROM (
+    SELECT seq, chain FROM inbox WHERE seq = ANY (p_heads) AND owner = v_instance
+    UNION ALL SELECT seq + n, chain FROM (SELECT seq, chains, done FROM ${laneBundles("v_lane")} AND owner = v_instance OFFSET 0) b,
+      unnest(chains) WITH ORDINALITY k (chain, n) WHERE (seq + n IN (SELECT unnest(p_heads))) IS TRUE AND n <> ALL (done)
+    OFFSET 0
+  ) h WHERE (SELECT seq FROM inbox i WHERE i.chain = h.chain AND i.app = p_app ORDER BY seq + 0 DESC LIMIT 1) <> h.seq
+  ORDER BY array_position(p_heads, seq) LOOP
     FOR o_seq, o_origin, o_event, o_id, o_key, o_priority, o_grp, o_ttl_ms, o_attempts, o_envelope, v_may_follow IN
       SELECT ${rowColumns()},
         lane = v_lane AND ${is.blocked} AND attempts + crashes = 0 AND coalesce(expires_at > v_now + p_min_ttl_ms, true)

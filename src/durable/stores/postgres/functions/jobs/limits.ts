@@ -2,7 +2,7 @@ import { maxClaimBytes } from "../../../../ports/rows.ts";
 import { limiting } from "../../../limits.ts";
 import { asReleased, queues } from "../../../states.ts";
 import { entry, rowColumns, rowType, within } from "../basics.ts";
-import { laneBundles } from "../inbox/inbox-bundles.ts";
+import { bundleOf, laneBundles } from "../inbox/inbox-bundles.ts";
 
 /*
  * The limits that ../../../ports/limits.ts describes. Whoever changes a group's places or lines holds its limit lock,
@@ -92,16 +92,14 @@ LANGUAGE plpgsql AS $$
 DECLARE
   v_lines jsonb;
   v_seqs bigint[];
-  b inbox_bundles;
 BEGIN
   SELECT jsonb_object_agg(seq, line), array_agg(seq::bigint) INTO v_lines, v_seqs
   FROM (SELECT w->'line' AS line, w->'seqs' AS seqs, (w->'admitted')::integer AS admitted FROM unnest(p_waits) w OFFSET 0) waits,
     jsonb_array_elements_text(seqs) WITH ORDINALITY s (seq, n) WHERE n > admitted;
   UPDATE inbox SET owner = NULL, queue = ${queues.limited}, line = (v_lines->seq::text)::bigint
   WHERE seq = ANY (v_seqs) AND owner = p_instance;
-  FOR b IN DELETE FROM ${laneBundles("p_lane")} AND owner = p_instance RETURNING * LOOP
-    PERFORM spill(p_app, b, false, ${queues.claimed}, v_lines);
-  END LOOP;
+  PERFORM open_bundles(p_app, ARRAY(SELECT seq FROM ${laneBundles("p_lane")} AND owner = p_instance
+    AND (seq IN (SELECT ${bundleOf("one")} FROM unnest(v_seqs) one)) IS TRUE ORDER BY seq), v_lines);
   PERFORM recount_line(p_app, p_group, (w->'line')::bigint, jsonb_array_length(w->'seqs') - (w->'admitted')::integer)
   FROM unnest(p_waits) w;
 END $$;
