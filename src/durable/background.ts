@@ -90,7 +90,7 @@ export class Background {
       upkeep: new Loop({ step: () => upkeep(pipeline), outage }),
       holds: new Loop({ step: () => this.#holds.look(), outage }),
     };
-    store.watch((stage, lane) => this.#wake(stage, lane));
+    store.watch((stage, lane, event) => this.#wake(stage, lane, event));
     if (this.#remote === undefined && this.lanes.length > 0) await untilAnnounced(pipeline, stopping);
   }
 
@@ -144,10 +144,13 @@ export class Background {
     await this.#remote?.close();
   }
 
-  #wake(stage: WorkStage, lane: string | undefined): void {
+  #wake(stage: WorkStage, lane: string | undefined, event: string | undefined): void {
     if (stage === "outbox") this.#loops?.relay.wake();
     else if (stage === "inbox") {
-      for (const worker of this.#workers) if (lane === undefined || worker.lane.group === lane) worker.wake();
+      for (const worker of this.#workers) {
+        const { group, event: own } = worker.lane;
+        if ((lane ?? group) === group && (event ?? own) === own) worker.wake();
+      }
     } else if (lane === undefined) this.#loops?.destinations.wake();
     else this.#wakeCourier(lane);
   }

@@ -25,14 +25,19 @@ export class StepPromise implements Promise<unknown> {
   readonly #promise: Promise<unknown>;
   isAwaited = false;
   resolve!: (value: unknown) => void;
-  reject!: (error: unknown) => void;
+  #reject!: (error: unknown) => void;
 
   constructor() {
     this.#promise = new Promise((resolve, reject) => {
       this.resolve = resolve;
-      this.reject = reject;
+      this.#reject = reject;
     });
+  }
+
+  /** One that nothing awaits is no unhandled rejection. */
+  reject(error: unknown): void {
     this.#promise.catch(() => {});
+    this.#reject(error);
   }
 
   // biome-ignore lint/suspicious/noThenProperty: it is a promise

@@ -61,7 +61,7 @@ export class Worker {
   readonly #limiter: Limiter | undefined;
   readonly #use: Pick<Claim, "isForTransact" | "batches">;
   readonly #direct = new DirectClaims(() => this.wake());
-  /** The last exchange left due rows in the lane, or there has been none. */
+  /** The lane may have due rows: the last round left some, or did not look. */
   #isBehind = true;
   #settlements: Settlement[] = [];
   #mode: Mode = { name: "ordinary" };
@@ -149,6 +149,7 @@ export class Worker {
     const claim = this.#nextClaim();
     let nextDueMs = Number.POSITIVE_INFINITY;
     if (claim.limit > 0 || this.#hasNews) nextDueMs = await this.#exchange(claim);
+    else this.#isBehind = true;
     if (!wasRunningSuspect && !this.#mayKeepTurn()) this.#quarantine.give(this);
     if (this.#rows.queued > 0) return settleMs;
     // Suspects just found are asked for at once. After that, a finished handler or the quarantine wakes this.
@@ -239,6 +240,10 @@ export class Worker {
   }
 
   #finish(held: Held, settlement: Settlement | undefined): void {
+    if (held.isSettled) {
+      if (this.#isBehind || this.#mode.name !== "ordinary") this.wake();
+      return;
+    }
     this.#limiter?.finish(held);
     if (settlement !== undefined && held.owner === this.#lease.owner) this.#settlements.push(settlement);
     if (this.#mode.name === "suspectRunning" && this.#mode.suspect === held) this.#endSuspect();

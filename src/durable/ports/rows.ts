@@ -71,6 +71,8 @@ export interface Held {
   readonly hasWaited?: boolean;
   /** Under a limit, its attempt's `onStart`. */
   readonly onStart?: () => void;
+  /** A write of its handler's has deleted the row and freed its key, so no exchange is owed. */
+  isSettled?: boolean;
 }
 
 export interface Stranded extends Row {

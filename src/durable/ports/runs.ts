@@ -30,7 +30,7 @@ export type {
   StoredError,
 } from "../../transports/port/runs.ts";
 
-export interface NewRun extends RunKey {
+export interface NewRun extends RunKey, Settling {
   readonly event: string;
   readonly messageId: string;
   /** The rest of what tells the start message from others. The store only compares it, and gives it back. */
@@ -46,7 +46,16 @@ export interface RunHold extends RunKey {
   readonly token: string;
 }
 
-export interface RunWrite extends RunChange {
+/**
+ * A write that is all that is left of a message's handling may name its inbox row. The store may then settle that as
+ * handled in the same commit, if the hold's owner has it, and say `isSettled`. That saves an exchange. A failure before the
+ * commit leaves the row claimed, as ever. After it, nothing is left to do again, and a later settlement finds no row.
+ */
+export interface Settling {
+  readonly settles?: number | undefined;
+}
+
+export interface RunWrite extends RunChange, Settling {
   /** With a pause that has a `wakeAt`: the turn that then comes. Its slot is the run's id. */
   readonly timer?: Slotted | undefined;
   /** With a failure: a dead letter of the inbox, in the message's group. */
@@ -56,6 +65,7 @@ export interface RunWrite extends RunChange {
 export interface RunReply extends RunNews {
   /** By the store's clock. */
   readonly now: number;
+  readonly isSettled?: boolean;
 }
 
 export interface OpenRun extends RunReply {
@@ -64,10 +74,8 @@ export interface OpenRun extends RunReply {
 }
 
 /** A new run's turn, which its start has claimed. */
-export interface FirstTurn {
+export interface FirstTurn extends Pick<RunReply, "now" | "isSettled"> {
   readonly seq: number;
-  /** By the store's clock. */
-  readonly now: number;
 }
 
 export interface RunQuery {

@@ -66,9 +66,9 @@ export interface AppStore {
   reserveTransactions?(lane: Lane): number;
   /**
    * Calls the listener soon after a commit, by any process, that may have made new work. A needless call is
-   * harmless. With no `lane`, any lane of that stage may have work.
+   * harmless. With no `lane`, any lane of that stage may have work. With an `event`, only that one of the group has.
    */
-  watch(listener: (stage: WorkStage, lane?: string) => void): void;
+  watch(listener: (stage: WorkStage, lane?: string, event?: string) => void): void;
   /** Ends this view. `release` also closes what the store itself opened, once no other app uses it. */
   close(options: { readonly release: boolean }): Promise<void>;
 }

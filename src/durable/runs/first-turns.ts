@@ -3,7 +3,7 @@ import { newId } from "../../flow/ids.ts";
 import { setImmediate } from "../../flow/real-time.ts";
 import type { Started } from "../../transports/port/runs.ts";
 import type { Worker } from "../inbox/worker.ts";
-import type { InboxRow, Lane } from "../ports/rows.ts";
+import type { Held, InboxRow, Lane } from "../ports/rows.ts";
 import type { NewRun, OpenRun, RunHold, Runs } from "../ports/runs.ts";
 import { firstTurnOf } from "./messages.ts";
 
@@ -17,7 +17,7 @@ export interface TakenRun {
  * leaves the store as those three would in a row, so what follows a failure is nothing new:
  *
  * - Before the commit, nothing is stored, and the start comes again.
- * - After it, a crash leaves a claimed turn, which is reaped and charged as any other. Its start is then a repeat.
+ * - After it, a crash leaves a claimed turn, which is reaped and charged as any other. Its start, if still there, is a repeat.
  * - If its answer is lost, the start is tried again, and is a repeat. The worker releases the row that it never got.
  *
  * The turn is still a message of its own, so it holds neither its start's key nor its attempts.
@@ -32,7 +32,7 @@ export class FirstTurns {
     this.#workerOf = workerOf;
   }
 
-  async start(runs: Runs, app: string, run: NewRun): Promise<Started> {
+  async start(runs: Runs, app: string, run: NewRun, start: Held): Promise<Started> {
     const { workflow, id, source } = run;
     let started: Started = "started";
     const write = async (owner: string | undefined): Promise<InboxRow | undefined> => {
@@ -40,6 +40,7 @@ export class FirstTurns {
       const reply = await runs.start(run, hold);
       if (typeof reply === "string") started = reply;
       if (typeof reply === "string" || hold === undefined) return undefined;
+      if (reply.isSettled) start.isSettled = true;
       const row = firstTurnOf(app, run, reply.seq);
       this.#keep(row, { hold, open: { now: reply.now, news: 0, isCancelRequested: false, source, steps: [] } });
       return row;

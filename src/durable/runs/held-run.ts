@@ -14,7 +14,7 @@ import type { Held } from "../ports/rows.ts";
 import type { RunHold, RunReply } from "../ports/runs.ts";
 import type { CatchingUp } from "./catching-up.ts";
 import type { TakenRun } from "./first-turns.ts";
-import { deathOf, timerOf } from "./messages.ts";
+import { deathOf, settlingOf, timerOf } from "./messages.ts";
 import { persist } from "./persist.ts";
 
 const replayMsPerStep = 0.02;
@@ -41,17 +41,19 @@ export async function holdRun(turn: TurnFacts): Promise<HeldRun | undefined> {
   if (open === "lost") throw snooze(outageBackoff.initialDelayMs);
   let skewMs = open.now - performance.now();
 
-  const noteTime = (reply: RunReply | undefined): RunNews | undefined => {
+  const note = (reply: RunReply | undefined): RunNews | undefined => {
     if (reply !== undefined) skewMs = reply.now - performance.now();
+    if (reply?.isSettled) held.isSettled = true;
     return reply;
   };
 
   function record({ steps, taken, peek, pause, ending }: RunChange): Promise<RunNews | undefined> {
     const timer = pause?.wakeAt === undefined ? undefined : timerOf(run, held.row, pause.wakeAt);
     const death = ending?.state === "failed" ? deathOf(run, held.row, source, ending.error) : undefined;
-    const write = { steps, taken, peek, pause, ending, timer, death };
+    const settles = ending === undefined || death !== undefined ? undefined : settlingOf(held);
+    const write = { steps, taken, peek, pause, ending, timer, death, settles };
     // If a write commits and its answer is lost, the repeat is refused, and the next turn finds it done.
-    return persist(turn, () => runs.record(hold, write)).then(noteTime);
+    return persist(turn, () => runs.record(hold, write)).then(note);
   }
 
   const { source, steps, news, isCancelRequested } = open;

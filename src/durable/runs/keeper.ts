@@ -11,7 +11,7 @@ import type { Runs } from "../ports/runs.ts";
 import { CatchingUp } from "./catching-up.ts";
 import { FirstTurns } from "./first-turns.ts";
 import { holdRun } from "./held-run.ts";
-import { newRunOf } from "./messages.ts";
+import { newRunOf, settlingOf } from "./messages.ts";
 import { persist } from "./persist.ts";
 
 /** Keeps workflows' runs in the store. */
@@ -43,8 +43,9 @@ export class DurableRuns implements RunKeeper {
   }
 
   start(run: RunKey, attempt: Attempt): Promise<Started> {
-    const started = newRunOf(run, (attempt.claim as Held).row, attempt.message);
-    return this.#persist(attempt, (runs) => this.#firstTurns.start(runs, this.#pipeline().app, started));
+    const held = attempt.claim as Held;
+    const started = newRunOf(run, held.row, attempt.message, settlingOf(held));
+    return this.#persist(attempt, (runs) => this.#firstTurns.start(runs, this.#pipeline().app, started, held));
   }
 
   deliver(run: RunKey, attempt: Attempt, data: Encoded, keepMs: number): Promise<boolean> {

@@ -4,7 +4,7 @@ import { headerNames, type Message } from "../../transports/port/message.ts";
 import { type RunKey, type StoredError, turnKeyOf } from "../../transports/port/runs.ts";
 import { correlationOf, deadLetterOf } from "../dead-letter.ts";
 import { type Label, plainOutgoing, seal, unseal } from "../outbox/envelope.ts";
-import type { InboxRow, Row } from "../ports/rows.ts";
+import type { Held, InboxRow, Row } from "../ports/rows.ts";
 import type { NewRun, RunWrite } from "../ports/runs.ts";
 import type { Slotted } from "../ports/slots.ts";
 
@@ -13,7 +13,7 @@ import type { Slotted } from "../ports/slots.ts";
 /** What a turn leaves out of the start message. */
 type Source = Pick<Row, "origin" | "event"> & Pick<Label, "key" | "faultsTo">;
 
-export function newRunOf({ workflow, id }: RunKey, row: Row, { headers }: Message): NewRun {
+export function newRunOf({ workflow, id }: RunKey, row: Row, { headers }: Message, settles?: number): NewRun {
   const { label, body } = unseal(row.envelope);
   const source: Source = { origin: row.origin, event: row.event, key: row.key, faultsTo: label.faultsTo };
   const { [headerNames.dueAt]: _, ...carried } = headers;
@@ -25,8 +25,14 @@ export function newRunOf({ workflow, id }: RunKey, row: Row, { headers }: Messag
     messageId: row.id,
     source: JSON.stringify(source),
     priority: row.priority,
+    settles,
     envelope: seal({ priority: label.priority, contentType: label.contentType, headers: { ...carried, ...own } }, body),
   };
+}
+
+/** The row that a run's write may settle. One under a limit, or that has crashed, is left to its worker, which counts it. */
+export function settlingOf({ row, onStart }: Held): number | undefined {
+  return onStart === undefined && row.crashes === 0 ? row.seq : undefined;
 }
 
 /** As a claim would give it. */

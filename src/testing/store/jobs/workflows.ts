@@ -122,6 +122,19 @@ export const workflowScenarios: StoreScenarios = {
     assert.equal(await runs.record(holdOf("d"), { steps: [] }), undefined);
   },
 
+  async "a write that says it has settled its row has freed that row's key, and a refused one has not"(shop) {
+    await shop.join(turns);
+    await start(shop);
+    const turn = await shop.claimOne(turns);
+    await shop.view.runs.cancel(run);
+    const [stale, held] = [await hold(shop), await hold(shop)];
+    const end = { ending: { state: "done", keepMs: hour }, settles: turn.seq } as const;
+    assert.deepEqual([await stale.write(end), await shop.claim(turns)], [undefined, []]);
+    const isSettled = (await held.write(end))?.isSettled === true;
+    assert.equal((await shop.claim(turns)).length, Number(isSettled));
+    assert.equal((await shop.exchange([handled(turn)], 1, turns)).rows.length, Number(!isSettled));
+  },
+
   async "steps come back as they were written, and one that has ended refuses the whole write"(shop) {
     const { write } = await begun(shop);
     const error = { name: "Error", message: "\0 \ud800" };

@@ -3,7 +3,7 @@ import type { WorkStage } from "../../../ports/store.ts";
 import { withInstalledNames } from "../functions/index.ts";
 import { answerMs, type Connections, type Values } from "./connections.ts";
 
-export type Listener = (stage: WorkStage, lane?: string) => void;
+export type Listener = (stage: WorkStage, lane?: string, event?: string) => void;
 
 export interface Enrolment {
   readonly appId: number;
@@ -83,8 +83,8 @@ export class Session {
   /** Takes wakes as the `wake` function writes them. */
   wake(lines: string): void {
     for (const line of lines.split("\n")) {
-      const [stage, lane] = line.split("\t");
-      if (stage === "outbox" || stage === "delivery" || stage === "inbox") this.listener?.(stage, lane);
+      const [stage, lane, event] = line.split("\t");
+      if (stage === "outbox" || stage === "delivery" || stage === "inbox") this.listener?.(stage, lane, event);
     }
   }
 

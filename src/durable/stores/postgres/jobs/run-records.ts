@@ -13,6 +13,7 @@ export interface HeldWrite {
 /** What `record_runs` takes. It skips the lists that are left out. */
 interface PackedWrites {
   holds: RunHold[];
+  settles: number | undefined;
   hasSeveralSteps?: true;
   steps?: object[];
   endings?: object[];
@@ -25,7 +26,8 @@ type PackedEvent = [receipt: string, event: string, contentType: string, body: s
 const stepBytes = 512;
 
 export async function recordAll(session: Session, writes: readonly HeldWrite[]): Promise<(RunReply | undefined)[]> {
-  const [now, news, cancels, events] = await session.call("record_runs", [JSON.stringify(packWrites(writes))]);
+  const [now, news, cancels, events, settled] = await session.call("record_runs", [JSON.stringify(packWrites(writes))]);
+  const isSettled = settled === "t";
   const isCancelled = elementsOf(cancels);
   const peeked: Record<number, PackedEvent | null> = JSON.parse(events ?? "{}");
   return elementsOf(news).map((count, index) => {
@@ -34,12 +36,12 @@ export async function recordAll(session: Session, writes: readonly HeldWrite[]):
     const event = found
       ? { receipt: found[0], event: found[1], data: { contentType: found[2], body: Buffer.from(found[3], "base64") } }
       : undefined;
-    return { now: Number(now), news: Number(count), isCancelRequested: isCancelled[index] === "t", event };
+    return { now: Number(now), news: Number(count), isCancelRequested: isCancelled[index] === "t", event, isSettled };
   });
 }
 
 export function packWrites(writes: readonly HeldWrite[]): PackedWrites {
-  const packed: PackedWrites = { holds: [] };
+  const packed: PackedWrites = { holds: [], settles: writes.length === 1 ? writes[0]?.write.settles : undefined };
   const add = (list: "steps" | "endings" | "others", part: object): void => {
     packed[list] ??= [];
     packed[list].push(part);

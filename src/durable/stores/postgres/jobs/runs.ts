@@ -117,15 +117,16 @@ async function startAll(session: Session, starts: readonly Start[]): Promise<("s
     };
   });
   const owner = firsts.findLast(({ hold }) => hold !== undefined)?.hold?.owner;
-  const values = [session.app, owner, ++session.calls, JSON.stringify(packed)];
-  const [now, isNewText, seqsText] = await session.call("start_runs", values);
+  const settles = starts.length === 1 ? starts[0]?.run.settles : undefined;
+  const values = [session.app, owner, ++session.calls, JSON.stringify(packed), settles];
+  const [now, isNewText, seqsText, isSettled] = await session.call("start_runs", values);
   const isNew: boolean[] = JSON.parse(isNewText as string);
   const seqs: Record<string, number> = JSON.parse(seqsText ?? "{}");
   const made = new Set(firsts.filter((_, index) => isNew[index]));
   return starts.map((start) => {
     if (!made.has(start)) return undefined;
     const seq = seqs[`${start.run.workflow} ${turnKeyOf(start.run.id)}`];
-    return seq === undefined ? "started" : { seq, now: Number(now) };
+    return seq === undefined ? "started" : { seq, now: Number(now), isSettled: isSettled === "t" };
   });
 }
 

@@ -70,9 +70,10 @@ BEGIN
         WHEN (SELECT seq FROM inbox i WHERE i.chain = m.chain AND i.app = p_app ORDER BY seq + 0 DESC LIMIT 1) IS NULL THEN priority
         ELSE ${queues.blocked} END
     FROM wanted m ORDER BY ordinality
-    RETURNING grp, queue, expires_at
-  ) SELECT array_agg(grp) FILTER (WHERE has_heads), max(count), bool_and(is_plain) INTO v_groups, v_most, v_is_plain FROM (
-    SELECT grp, bool_or(${is.claimable}) AS has_heads, count(*), bool_and(queue IS NOT NULL AND expires_at IS NULL) AS is_plain
+    RETURNING grp, event, queue, expires_at
+  ) SELECT array_agg(concat_ws(E'\\t', grp, only_event)) FILTER (WHERE has_heads), max(count), bool_and(is_plain) INTO v_groups, v_most, v_is_plain FROM (
+    SELECT grp, bool_or(${is.claimable}) AS has_heads, count(*), bool_and(queue IS NOT NULL AND expires_at IS NULL) AS is_plain,
+      CASE WHEN min(event) = max(event) THEN min(event) END AS only_event
     FROM added GROUP BY grp
   ) groups;
   ${waking("inbox", "v_groups")};

@@ -14,11 +14,13 @@ const givenSteps = `jsonb_to_recordset(p_writes->'steps') given (n integer, name
 export const runRecords = `
 -- o_news is NULL at a write that is refused. o_events has those that were peeked, by position.
 CREATE FUNCTION record_runs(p_app integer, p_writes jsonb, OUT o_now bigint, OUT o_news integer[], OUT o_cancels boolean[],
-  OUT o_events jsonb) ${entry} AS $$
+  OUT o_events jsonb, OUT o_is_settled boolean) ${entry} AS $$
 DECLARE
   v_runs bigint[];
   v_tuples tid[];
   v_has_timer boolean[];
+  v_refused integer[];
+  v_n integer;
   v_id text;
   v_workflow text;
   r record;
@@ -39,26 +41,34 @@ BEGIN
     END LOOP;
   END IF;
   IF p_writes ? 'steps' THEN
-    FOR r IN WITH wanted AS (
+    WITH wanted AS (
       SELECT v_runs[n] AS run, * FROM ${givenSteps} WHERE o_news[n] IS NOT NULL
     ), written AS (
       INSERT INTO run_steps AS s SELECT run, "isOver", name, facts, ${bytes("result")} FROM wanted
       ON CONFLICT (run, name) DO UPDATE SET (is_over, facts, result) = (excluded.is_over, excluded.facts, excluded.result) WHERE NOT s.is_over
       RETURNING run, name
-    ) SELECT n FROM wanted WHERE (run, name) NOT IN (SELECT run, name FROM written) LOOP
-      o_news[r.n] := NULL;
-    END LOOP;
+    ) SELECT array_agg(n) INTO v_refused FROM wanted WHERE (run, name) NOT IN (SELECT run, name FROM written);
+    FOREACH v_n IN ARRAY coalesce(v_refused, '{}') LOOP o_news[v_n] := NULL; END LOOP;
   END IF;
   IF p_writes ? 'endings' THEN
-    FOR r IN UPDATE runs SET state = e.state, token = NULL, wake_at = NULL, ended_at = o_now, expires_at = o_now + e."keepMs",
+    UPDATE runs SET state = e.state, token = NULL, wake_at = NULL, ended_at = o_now, expires_at = o_now + e."keepMs",
       dead_id = e."deadId", ending = e.facts, result = ${bytes("e.result")}
       FROM jsonb_to_recordset(p_writes->'endings') e (n integer, state text, "keepMs" bigint, "deadId" text, facts text, result text)
-      WHERE o_news[n] IS NOT NULL AND runs.ctid = v_tuples[n] RETURNING n, workflow, id
-    LOOP
-      IF v_has_timer[r.n] THEN ${dropTimer("r.workflow", "r.id")}; END IF;
-    END LOOP;
+      WHERE o_news[n] IS NOT NULL AND runs.ctid = v_tuples[n];
+    IF true = ANY (v_has_timer) THEN
+      FOR r IN SELECT p_writes->'holds'->(n - 1) AS hold FROM jsonb_to_recordset(p_writes->'endings') e (n integer)
+        WHERE o_news[n] IS NOT NULL AND v_has_timer[n]
+      LOOP
+        ${dropTimer("(r.hold->>'workflow')", "r.hold->>'id'")};
+      END LOOP;
+    END IF;
   END IF;
-  IF NOT p_writes ? 'others' THEN RETURN; END IF;
+  IF NOT p_writes ? 'others' THEN
+    IF p_writes ? 'settles' AND o_news[1] IS NOT NULL THEN
+      o_is_settled := settle_row(p_app, p_writes->'holds'->0->>'owner', (p_writes->'settles')::bigint);
+    END IF;
+    RETURN;
+  END IF;
 
   o_events := '{}';
   FOR r IN SELECT * FROM jsonb_to_recordset(p_writes->'others') o (n integer, id text, workflow text, taken text, pause jsonb,

@@ -12,8 +12,8 @@ import { bytes, nameLockOf } from "./runs.ts";
 export const runStarts = `
 -- The starts are sorted by run, and each is of another. o_is_new says which made their runs, and o_seqs has the numbers
 -- of the turns that were claimed, by "workflow key". p_owner and p_number are as in an exchange.
-CREATE FUNCTION start_runs(p_app integer, p_name text, p_owner text, p_number bigint, p_starts jsonb,
-  OUT o_now bigint, OUT o_is_new json, OUT o_seqs json) ${entry} AS $$
+CREATE FUNCTION start_runs(p_app integer, p_name text, p_owner text, p_number bigint, p_starts jsonb, p_settles bigint,
+  OUT o_now bigint, OUT o_is_new json, OUT o_seqs json, OUT o_is_settled boolean) ${entry} AS $$
 DECLARE
   v_due_at bigint;
   v_turns message[];
@@ -51,6 +51,7 @@ BEGIN
   IF v_turns IS NOT NULL THEN
     PERFORM lock_app(p_app);
     PERFORM distribute(p_app, v_turns, false), expect_reader();
+  ELSIF p_settles IS NOT NULL AND o_seqs IS NOT NULL THEN o_is_settled := settle_row(p_app, p_owner, p_settles);
   END IF;
 END $$;
 `;

@@ -1,7 +1,7 @@
 import { turnNameOf } from "../../../../../contract/event.ts";
 import { turnKeyOf } from "../../../../../transports/port/runs.ts";
 import { runUpkeep } from "../../../runs.ts";
-import { entry } from "../basics.ts";
+import { calling, entry } from "../basics.ts";
 
 export const keyed = "id = v_id AND workflow = v_workflow AND app = p_app";
 export const bytes = (field: string): string => `decode(${field}, 'base64')`;
@@ -36,6 +36,18 @@ DECLARE
 BEGIN
   m.origin := p_workflow; m.id := p_id; m.event := p_event;
   RETURN m;
+END $$;
+
+-- Settles the row of a write that has its commit to itself. In company, one exchange settles them all for less.
+CREATE FUNCTION settle_row(p_app integer, p_owner text, p_seq bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+  v_lane integer;
+  v_chain bigint;
+BEGIN
+  DELETE FROM inbox WHERE seq = p_seq AND owner = (SELECT id FROM instances WHERE owner = p_owner) RETURNING lane, chain INTO v_lane, v_chain;
+  IF NOT FOUND THEN RETURN false; END IF;
+  IF v_chain IS NOT NULL THEN ${calling("unblock(p_app, ARRAY[ROW(p_seq, v_chain)::head], v_lane, false)")}; END IF;
+  RETURN true;
 END $$;
 
 -- For a start whose id had a run. The reply is NULL if that has since been forgotten.
