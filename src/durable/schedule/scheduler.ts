@@ -34,6 +34,8 @@ export class Scheduler {
   readonly #outranked = new Set<Schedule>();
   readonly #stopped = new AbortController();
   #startedAt = Number.POSITIVE_INFINITY;
+  /** The last look, if every schedule only waited. The same lists then need no work until `nextAt`. */
+  #quiet: { readonly timetable: Timetable; readonly nextAt: number } | undefined;
   #rank: number | undefined;
   #lookedAt = Number.POSITIVE_INFINITY;
   #patientUntil = Number.NEGATIVE_INFINITY;
@@ -53,9 +55,13 @@ export class Scheduler {
     const startedAt = Math.min(this.#startedAt, now);
     this.#startedAt = startedAt;
     const isPatient = this.#isPatient(now);
+    const quiet = this.#quiet;
+    const isSame = quiet?.timetable.rows === timetable.rows && quiet.timetable.declarations === timetable.declarations;
+    if (isSame && now >= quiet.timetable.now && now < quiet.nextAt) return quiet.nextAt - now;
+    this.#quiet = undefined;
     const declared = declaredIn(timetable);
     const rows = new Map(timetable.rows.map((row) => [keyOf(row), row]));
-    let nextAt = Number.POSITIVE_INFINITY;
+    const waitingUntil: number[] = [];
     for (const schedule of idle) {
       const rivals = declared.get(keyOf(schedule)) ?? [];
       if ((isPatient && this.#outranked.has(schedule)) || !this.#isInForce(schedule, rivals[0])) continue;
@@ -63,9 +69,11 @@ export class Scheduler {
       const row = stored && isSameCalendar(stored, schedule) ? stored : await this.#adopt(schedule, stored, now);
       const mayBeTaken = row.nextAt <= startedAt && rivals.length > 1 && schedule.missed !== "all";
       const dueAt = mayBeTaken ? startedAt + handoverMs : row.nextAt;
-      if (dueAt > now) nextAt = Math.min(nextAt, dueAt);
+      if (dueAt > now) waitingUntil.push(dueAt);
       else this.#fire(schedule, row, now, row.nextAt < now - lateMs ? now : startedAt);
     }
+    const nextAt = waitingUntil.reduce((first, at) => Math.min(first, at), Number.POSITIVE_INFINITY);
+    if (waitingUntil.length === this.#schedules.length) this.#quiet = { timetable, nextAt };
     return nextAt - now;
   }
 

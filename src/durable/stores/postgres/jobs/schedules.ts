@@ -1,4 +1,4 @@
-import type { StoredSchedules, Timetable } from "../../../ports/schedules.ts";
+import type { Declaration, ScheduleRow, StoredSchedules, Timetable } from "../../../ports/schedules.ts";
 import type { Commits } from "../connection/commits.ts";
 import type { Session } from "../connection/session.ts";
 import { packBundles } from "../packing.ts";
@@ -16,16 +16,17 @@ const deleteSql =
   "DELETE FROM wirepact.schedules WHERE app = $1 AND event = $2 AND name = $3 AND revision = $4 RETURNING 1";
 
 export function schedulesOf(session: Session, commits: Commits): StoredSchedules {
+  const [declarationsOf, rowsOf] = [listReader<Declaration>(), listReader<ScheduleRow>()];
   return {
     declare: async (declaration) =>
       void (await session.query(declareSql, [declaration.owner, JSON.stringify(declaration)])),
 
     async read(): Promise<Timetable> {
-      const [[now, declarations, rows] = []] = await session.query(readSql);
+      const [[now, declarations, rows] = []] = await session.query(readSql, [], { name: "read_schedules" });
       return {
         now: Number(now),
-        declarations: JSON.parse(`[${declarations ?? ""}]`),
-        rows: JSON.parse(`[${rows ?? ""}]`),
+        declarations: declarationsOf(declarations ?? ""),
+        rows: rowsOf(rows ?? ""),
       };
     },
 
@@ -41,5 +42,14 @@ export function schedulesOf(session: Session, commits: Commits): StoredSchedules
     },
 
     forget: async ({ event, name, revision }) => (await session.query(deleteSql, [event, name, revision])).length > 0,
+  };
+}
+
+/** The timetable is read every second and seldom changes, so the same text gives the same list. */
+function listReader<Item>(): (text: string) => readonly Item[] {
+  let last: { readonly text: string; readonly list: readonly Item[] } = { text: "", list: [] };
+  return (text) => {
+    if (text !== last.text) last = { text, list: JSON.parse(`[${text}]`) };
+    return last.list;
   };
 }
