@@ -7,11 +7,14 @@ const distinct = (column: string, rows: string): string => `WITH RECURSIVE names
     (SELECT ${column} FROM ${rows} ORDER BY ${column} LIMIT 1)
     UNION ALL SELECT (SELECT ${column} FROM ${rows} AND ${column} > name ORDER BY ${column} LIMIT 1) FROM names WHERE name IS NOT NULL)`;
 
-const inState = (test: string, order = "queue, available_at"): string => `(
+const inState = (test: string): string => `(
   SELECT count(*) AS count, count(*) FILTER (WHERE ${is.claimed}) AS running,
-    count(*) FILTER (WHERE ${is.claimable} AND attempts > 0) AS retrying, count(*) FILTER (WHERE ${is.blocked}) AS blocked,
-    min(created_at) AS since
-  FROM (SELECT queue, attempts, created_at FROM inbox WHERE ${test} ORDER BY ${order} LIMIT p_limit) found)`;
+    count(*) FILTER (WHERE ${is.claimable} AND attempts > 0) AS retrying, 0::bigint AS blocked, min(created_at) AS since
+  FROM (SELECT queue, attempts, created_at FROM inbox WHERE ${test} ORDER BY queue, available_at LIMIT p_limit) found)`;
+
+/** It reads only an index, once the table has been vacuumed. */
+const blocked = `SELECT count(*), 0, 0, count(*), (SELECT created_at FROM inbox WHERE ${blockedIn("l.id")} ORDER BY created_at LIMIT 1)
+    FROM (SELECT FROM inbox WHERE ${blockedIn("l.id")} LIMIT p_limit) found`;
 
 /** What `status()` counts. Each count reads at most `p_limit` rows. They are STABLE, and so share their caller's snapshot. */
 export const tallies = `
@@ -40,7 +43,7 @@ BEGIN
   RETURN QUERY SELECT l.grp, w.* FROM (SELECT id, grp FROM lanes WHERE app = p_app OFFSET 0) l, LATERAL (
     ${inState(`lane = l.id AND queue < ${queues.claimed}`)}
     UNION ALL ${inState(`lane = l.id AND ${is.claimed}`)}
-    UNION ALL ${inState(blockedIn("l.id"), "created_at")}
+    UNION ALL ${blocked}
     UNION ALL SELECT sum(waiting)::bigint, 0, 0, 0, min(since) FROM limit_lines WHERE app = p_app AND lane = l.id
   ) w WHERE w.count > 0;
   RETURN QUERY SELECT grp, count::bigint, CASE WHEN owner IS NULL THEN 0 ELSE count::bigint END, 0::bigint, 0::bigint, created_at
