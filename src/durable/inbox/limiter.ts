@@ -121,7 +121,7 @@ export class Limiter {
       this.#started.push(...rates);
       if (rates.length > 0) this.#options.wake();
     };
-    const placed = { ...held, onStart };
+    const placed = Object.assign({ onStart }, held);
     this.#places.set(placed, places);
     return placed;
   }

@@ -9,6 +9,7 @@ import type { Claim, Held, Lane, Settlement } from "../ports/rows.ts";
 import { suspectCrashes } from "../ports/rows.ts";
 import type { ClaimedWork } from "./claimed-rows.ts";
 import { claimedWorkOf } from "./claiming.ts";
+import { Crowding } from "./crowding.ts";
 import { type ClaimingWrite, DirectClaims } from "./direct-claims.ts";
 import { Limiter } from "./limiter.ts";
 import type { Quarantine } from "./quarantine.ts";
@@ -60,6 +61,9 @@ export class Worker {
   readonly #recall: Recall | undefined;
   readonly #limiter: Limiter | undefined;
   readonly #use: Pick<Claim, "isForTransact" | "batches">;
+  readonly #crowding: Crowding | undefined;
+  /** Crowding cut the last claim. That may end with no event, so the worker looks again soon. */
+  #isHeldBack = false;
   readonly #direct = new DirectClaims(() => this.wake());
   /** The lane may have due rows: the last round left some, or did not look. */
   #isBehind = true;
@@ -72,6 +76,7 @@ export class Worker {
     this.#pipeline = pipeline;
     const { limits, batching, isolation, isTransactional: isForTransact } = consumer;
     this.#use = { isForTransact, batches: batching && { size: batching.size, isolation } };
+    this.#crowding = batching && new Crowding(batching.size);
     this.#lease = lease;
     this.#quarantine = quarantine;
     const version = consumer.versions?.version ?? 1;
@@ -146,12 +151,12 @@ export class Worker {
     }
     this.#handBack(patienceMs);
     const wasRunningSuspect = this.#mode.name === "suspectRunning";
-    const claim = this.#nextClaim();
+    const claim = this.#uncrowded(this.#nextClaim());
     let nextDueMs = Number.POSITIVE_INFINITY;
     if (claim.limit > 0 || this.#hasNews) nextDueMs = await this.#exchange(claim);
     else this.#isBehind = true;
     if (!wasRunningSuspect && !this.#mayKeepTurn()) this.#quarantine.give(this);
-    if (this.#rows.queued > 0) return settleMs;
+    if (this.#rows.queued > 0 || this.#isHeldBack) return settleMs;
     // Suspects just found are asked for at once. After that, a finished handler or the quarantine wakes this.
     if (this.#canStartSuspect() && this.#quarantine.take(this)) return 1;
     return Math.min(idleMs, nextDueMs > 0 || this.#ordinaryClaim().limit > 0 ? nextDueMs : idleMs);
@@ -165,6 +170,12 @@ export class Worker {
   #nextClaim(): Claim {
     const wantsTurn = this.#canStartSuspect() && this.#settlements.length === 0;
     return wantsTurn && this.#quarantine.take(this) ? oneSuspect : this.#ordinaryClaim();
+  }
+
+  #uncrowded(claim: Claim): Claim {
+    const room = this.#crowding?.roomBeside(this.#rows) ?? claim.limit;
+    this.#isHeldBack = !claim.suspects && room < claim.limit;
+    return this.#isHeldBack ? { ...claim, limit: room } : claim;
   }
 
   #canStartSuspect(): boolean {
@@ -191,12 +202,14 @@ export class Worker {
     const settlements = this.#settlements;
     const count = settlements.length;
     this.#round = "unanswered";
-    const { rows, hasSuspects, nextDueMs, isPaused } = await inbox.exchange(this.lane, owner, settlements.slice(), {
+    const answer = await inbox.exchange(this.lane, owner, settlements.slice(), {
       ...claim,
       ...this.#limiter?.claimFor(claim),
       ...this.#use,
-      isAhead: this.#rows.queued > 0,
+      isAhead: this.#rows.queued > 0 || this.#isHeldBack,
     });
+    const { rows, hasSuspects, nextDueMs, isPaused, blocked = 0 } = answer;
+    this.#crowding?.noteClaim(rows.length, blocked);
     this.#round = "answered";
     this.#isBehind = nextDueMs === 0;
     settlements.splice(0, count);
@@ -245,6 +258,7 @@ export class Worker {
       return;
     }
     this.#limiter?.finish(held);
+    this.#crowding?.noteEnd();
     if (settlement !== undefined && held.owner === this.#lease.owner) this.#settlements.push(settlement);
     if (this.#mode.name === "suspectRunning" && this.#mode.suspect === held) this.#endSuspect();
     if (this.#round !== "gathering" && this.#rows.queued <= this.#settlements.length) this.wake();

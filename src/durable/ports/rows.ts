@@ -112,6 +112,8 @@ export interface Claimed {
   readonly hasSuspects: boolean;
   /** The wait until the lane's next unclaimed row, suspects aside, is due: 0 if one is now, Infinity if none. */
   readonly nextDueMs: number;
+  /** How many messages the claim took out of bundles as blocked rows, if the store counts them. */
+  readonly blocked?: number;
   /** The group is paused, so rows that were claimed ahead should go back. */
   readonly isPaused?: boolean;
 }

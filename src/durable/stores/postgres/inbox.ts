@@ -48,8 +48,10 @@ export function inboxOf(session: Session, transact: Inbox["transact"], isReadCom
     if (summary === "paused") return pausedClaim;
     mark.note(from, summary);
     const waits = summary.first.map((dueAt) => Math.max(0, (dueAt ?? Number.POSITIVE_INFINITY) - summary.now));
+    const blocked = found.reduce((sum, values) => sum + (goneOf(values)?.length ?? 0), 0);
     return {
       rows: found.flatMap((values) => rowsOf(values, lane)),
+      ...(blocked > 0 && { blocked }),
       hasSuspects: waits[queues.suspect] === 0,
       nextDueMs: Math.min(...waits.slice(queues.high, queues.suspect)),
     };
@@ -82,8 +84,8 @@ export function laneName({ group, event }: Lane): string {
 }
 
 function rowsOf(values: Values, { group }: Lane): InboxRow | InboxRow[] {
-  const isBundle = values[12] !== null;
-  if (!isBundle) {
+  const gone = goneOf(values);
+  if (gone === undefined) {
     return Object.assign(toRow(values), {
       crashes: Number(values[10]),
       crashedMsAgo: values[13] === null ? undefined : Number(values[13]),
@@ -91,10 +93,17 @@ function rowsOf(values: Values, { group }: Lane): InboxRow | InboxRow[] {
       lastError: values[15] ?? undefined,
     });
   }
-  const gone = new Set((values[12] as string).slice(1, -1).split(",").map(Number));
   const state = { group, crashes: 0 };
   const rows = unpack(values[9] as string, Number(values[0]) + 1, (row) => Object.assign(row, state));
-  return rows.filter((_, index) => !gone.has(index + 1));
+  if (gone.length === 0) return rows;
+  const positions = new Set(gone);
+  return rows.filter((_, index) => !positions.has(index + 1));
+}
+
+/** For a bundle, the positions of the messages that have left it. */
+function goneOf(values: Values): number[] | undefined {
+  const array = values[12];
+  return typeof array === "string" ? JSON.parse(`[${array.slice(1, -1)}]`) : undefined;
 }
 
 /** One with followers is settled among the others. */

@@ -68,7 +68,8 @@ async function read(
     const onRead = (reading: Reading): void => {
       readings[index] = reading;
     };
-    return consumer.attempt({ ...attempt, isAhead: areAhead[index], onRead });
+    // A spread that adds members takes V8 ten times as long.
+    return consumer.attempt(Object.assign({ isAhead: areAhead[index], onRead }, attempt));
   });
   if (reads.every((one) => one === alreadyHandled)) return { readings, fates: members.map(() => undefined) };
   const stopped = new Set<unknown>();

@@ -39,9 +39,11 @@ RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   INSERT INTO inbox (seq, ${messageColumns}, lane, chain, available_at, line, queue, owner, is_shared, is_for_transact)
   SELECT seq, ${messageColumns.replace("grp", "b.grp")}, b.lane, ${chainOf("b.grp", "b.origin")}, b.available_at,
-    (p_lines->seq::text)::bigint, CASE WHEN p_lines ? seq::text THEN ${queues.limited} ELSE p_queue END,
-    CASE WHEN p_lines ? seq::text THEN NULL ELSE b.owner END, true, b.is_for_transact
-  FROM unpack(p_app, b.lines, b.seq + 1, b.created_at, NULL) m WHERE ((seq - b.seq)::integer = ANY (b.gone)) = p_is_gone;
+    line, CASE WHEN line IS NULL THEN p_queue ELSE ${queues.limited} END, CASE WHEN line IS NULL THEN b.owner END, true, b.is_for_transact
+  FROM (
+    SELECT *, (p_lines->seq::text)::bigint AS line FROM unpack(p_app, b.lines, b.seq + 1, b.created_at, NULL)
+    WHERE ((seq - b.seq)::integer = ANY (b.gone)) = p_is_gone OFFSET 0
+  ) m;
 END $$;
 
 CREATE FUNCTION heads_at(p_seq bigint, p_chains bigint[], p_positions integer[]) RETURNS head[] LANGUAGE plpgsql AS $$
