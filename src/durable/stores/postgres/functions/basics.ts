@@ -65,10 +65,11 @@ export function chainOf(
 }
 
 /** The size of a bundle, as a share of a batch of `p_limit` messages or `p_max_bytes`. Half its text counts as envelopes. */
-const share = "greatest(count::float8 / nullif(p_limit, 0), octet_length(lines) * 0.5::float8 / p_max_bytes)";
+export const share = (row = ""): string =>
+  `greatest(${row}count::float8 / nullif(p_limit, 0), octet_length(${row}lines) * 0.5::float8 / p_max_bytes)`;
 
 /** The tuple ids of a query's first bundles, up to the one that completes a batch. */
-export const batchOf = (rows: string): string => within("1", `${rows} LIMIT p_limit`, share);
+export const batchOf = (rows: string): string => within("1", `${rows} LIMIT p_limit`, share());
 
 /** The messages `m` of the outbox or delivery row `o`. The schema is named for statements outside its functions. */
 export const unpacked = (schema = ""): string => `${schema}unpack(o.app, o.lines, o.seq, o.created_at, o.expires_at) m`;

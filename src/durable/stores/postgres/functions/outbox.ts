@@ -1,5 +1,5 @@
 import { outboxQueues } from "../states.ts";
-import { batchOf, calling, entry, fieldsOf, messageColumns, unpacked, waking } from "./basics.ts";
+import { batchOf, calling, entry, fieldsOf, messageColumns, share, unpacked, waking } from "./basics.ts";
 import { lineOf, linesOf, timesOf } from "./bundles.ts";
 import { isStale } from "./unrouted.ts";
 
@@ -14,14 +14,14 @@ const raiseMs = 250;
 /** How soon the relay looks again at a due message whose slot an open transaction has written. */
 const lockedMs = 50;
 
+/** The shares of a full batch may add up to a little less than 1, by rounding. */
+const nearlyFull = 0.999;
+
 /** Due messages, lowest first. An old snapshot keeps the index entries of relayed ones, and the mark skips them. */
 function dueRows(now: string): string {
   return `outbox WHERE app = p_app AND queue = ${outboxQueues.due}
     AND seq >= coalesce((SELECT low FROM outbox_marks WHERE app = p_app AND abs(${now} - marked_at) < ${markMs}), 0) ORDER BY seq`;
 }
-
-const lookingAhead = `SELECT (SELECT seq FROM ${dueRows("v_now")} LIMIT 1), ${firstDelayed} INTO v_first, v_delayed_until;
-  o_wait_ms := CASE WHEN v_first IS NOT NULL OR v_delayed_until <= v_now THEN 0 ELSE v_delayed_until - v_now END;`;
 
 /** Fields of a bundle's first line, once that is split as `shared`. */
 const [event, named, isDirected] = ["shared[2]", "string_to_array(shared[5], ',')", "shared[6] = 't'"];
@@ -158,8 +158,8 @@ $$;
 CREATE FUNCTION relay(p_app integer, p_limit integer, p_max_bytes integer, OUT o_moved integer, OUT o_wait_ms bigint)
 ${entry} AS $$
 DECLARE
-  v_now bigint := now_ms();
-  v_first bigint;
+  v_now bigint;
+  v_is_full boolean;
   v_delayed_until bigint;
   v_marked_at bigint;
   v_name text;
@@ -175,15 +175,13 @@ DECLARE
   v_to bigint;
   v_after bigint;
 BEGIN
-  o_moved := 0;
-  ${lookingAhead}
-  IF o_wait_ms IS DISTINCT FROM 0 THEN RETURN; END IF;
   ${calling("lock_app(p_app)")};
   v_now := now_ms();
 
   SELECT name, r.destinations, (${isStale}) IS TRUE, ARRAY(SELECT event FROM lanes WHERE app = p_app AND is_active),
-    ARRAY(SELECT event FROM owed WHERE app = p_app AND is_active), (SELECT marked_at FROM outbox_marks WHERE app = p_app)
-  INTO v_name, v_always, v_is_stale, v_local_events, v_owed_events, v_marked_at
+    ARRAY(SELECT event FROM owed WHERE app = p_app AND is_active), (SELECT marked_at FROM outbox_marks WHERE app = p_app),
+    ${firstDelayed}
+  INTO v_name, v_always, v_is_stale, v_local_events, v_owed_events, v_marked_at, v_delayed_until
   FROM apps LEFT JOIN reaches r ON r.app = id WHERE id = p_app;
   IF (abs(v_now - v_marked_at) < ${raiseMs}) IS NOT TRUE THEN PERFORM raise_mark(p_app, v_now); END IF;
 
@@ -204,10 +202,11 @@ BEGIN
       CASE WHEN ${isDirected} THEN ${named} <> '{}' WHEN v_is_stale THEN false
         ELSE ${event} = ANY (v_owed_events) OR v_name <> ANY (${named} || v_always) END AS is_remote
     FROM (SELECT o, ${lineOf("(o).lines", 1)} AS shared FROM head ORDER BY (o).seq) sorted
-  ) SELECT coalesce(sum((o).count), 0), array_agg(whole) FILTER (WHERE is_local), array_agg(whole) FILTER (WHERE is_remote),
+  ) SELECT coalesce(sum((o).count), 0), sum(${share("(o).")}) >= ${nearlyFull},
+    array_agg(whole) FILTER (WHERE is_local), array_agg(whole) FILTER (WHERE is_remote),
     array_agg(o) FILTER (WHERE is_held OR NOT (is_local OR is_remote OR may_drop)),
     array_agg(o) FILTER (WHERE may_drop AND NOT (is_held OR is_local OR is_remote))
-  INTO o_moved, v_local, v_remote, v_waiting, v_dropped FROM routed;
+  INTO o_moved, v_is_full, v_local, v_remote, v_waiting, v_dropped FROM routed;
 
   IF v_dropped IS NOT NULL THEN PERFORM count_drops(p_app, 'dropped', ARRAY(SELECT m FROM unnest(v_dropped) o, ${unpacked()})); END IF;
   IF v_waiting IS NULL THEN
@@ -221,8 +220,8 @@ BEGIN
       v_from := v_to;
     END LOOP;
   END IF;
-  v_now := now_ms();
-  ${lookingAhead}
-  IF o_moved = 0 AND o_wait_ms = 0 AND v_first IS NULL THEN o_wait_ms := ${lockedMs}; END IF;
+  -- What has been committed since the batch was read brings a wake of its own.
+  o_wait_ms := CASE WHEN v_is_full THEN 0 WHEN v_delayed_until > v_now THEN greatest(0, v_delayed_until - now_ms())
+    WHEN v_delayed_until <= v_now THEN CASE WHEN o_moved = 0 THEN ${lockedMs} ELSE 0 END END;
 END $$;
 `;
