@@ -16,8 +16,7 @@ export function outboxOf(session: Session, join: Join, commits: Commits): Outbox
     (lists) => session.query(appendSql, [bundleBytes(lists.flat())], { name: "append" }),
     (messages) => messages.reduce((bytes, { envelope }) => bytes + envelope.length, 0),
   );
-  // Prisma cannot read a column of type void.
-  const publish = { before: session.sqlOf("SELECT wirepact.publish("), after: "::text) IS NULL" };
+  const publish = { before: session.sqlOf("CALL wirepact.publish("), after: "::text)" };
   const pace = new Pace();
 
   return {

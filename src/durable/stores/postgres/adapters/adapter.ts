@@ -1,6 +1,6 @@
 /**
  * One statement with one text parameter, of whose result only the row count matters. Query builders differ on placeholders, arrays, JSON and result
- * shapes, and this is what works through all of them.
+ * shapes, and this is what works through all of them. It may be a CALL. With NULL for its parameter, it does nothing.
  */
 export interface Statement {
   readonly before: string;

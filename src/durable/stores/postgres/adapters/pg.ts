@@ -58,7 +58,7 @@ export async function executeOn(tx: unknown, { before, parameter, after }: State
     isIdle = client.getTransactionStatus() === "I";
     return isIdle ? null : parameter;
   };
-  const { rowCount } = await client.query(`${before}$1${after} WHERE $1::text IS NOT NULL`, [{ toPostgres }]);
+  const { rowCount } = await client.query(`${before}$1${after}`, [{ toPostgres }]);
   if (isIdle) throw notInTransaction("was given a client that is in no transaction");
   return rowCount;
 }

@@ -62,7 +62,7 @@ const source = [
   tallies,
 ].join("");
 const version = createHash("sha256").update(source).digest("hex").slice(0, 8);
-const names = [...source.matchAll(/CREATE FUNCTION (\w+)/g)].map(([, name]) => name);
+const names = [...source.matchAll(/CREATE (?:FUNCTION|PROCEDURE) (\w+)/g)].map(([, name]) => name);
 const calls = new RegExp(`\\b(${names.join("|")})(?=\\()`, "g");
 
 /** The name that a function is installed under. */
@@ -76,5 +76,5 @@ export function withInstalledNames(sql: string): string {
 }
 
 export function functionsSql(): string {
-  return withInstalledNames(source).replaceAll("CREATE FUNCTION", "CREATE OR REPLACE FUNCTION");
+  return withInstalledNames(source).replace(/CREATE (?=FUNCTION|PROCEDURE)/g, "CREATE OR REPLACE ");
 }

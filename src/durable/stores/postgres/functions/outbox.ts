@@ -31,6 +31,28 @@ const mayDrop = "(shared[8] = 't') IS TRUE";
 const part = (array: string): string =>
   `(SELECT array_agg(b) FROM unnest(${array}) b WHERE seq >= v_from AND seq < v_to)`;
 
+const appendVariables = `
+  v_now bigint := @schema@.now_ms();
+  v_xid xid8 := pg_current_xact_id();
+  v_bundle text;
+  v_times text[];
+  v_due_at bigint;`;
+
+/** It runs in the user's transaction too, where changing a setting would cost as much as the insert, so it names its schema. */
+function appending(bundles: string, app: string, from = ""): string {
+  return `FOREACH v_bundle IN ARRAY string_to_array(${bundles}, E'\\f') LOOP
+    v_times := ${timesOf("v_bundle")};
+    v_due_at := nullif(greatest(v_now, coalesce(v_times[4]::bigint, v_now + v_times[3]::bigint)), v_now);
+    INSERT INTO @schema@.outbox (created_at, app, queue, count, expires_at, available_at, lines)
+    SELECT v_now, ${app}, CASE WHEN v_due_at IS NULL THEN ${outboxQueues.due} ELSE ${outboxQueues.delayed} END,
+      v_times[1]::integer, v_now + v_times[2]::bigint, v_due_at, ${linesOf("v_bundle")} ${from};
+    IF NOT FOUND THEN RAISE 'wirepact_other_database'; END IF;
+  END LOOP`;
+}
+
+const isPublisher =
+  "id = v_head[1]::integer AND store_id = v_head[2] AND current_database() = convert_from(decode(v_head[3], 'hex'), 'UTF8')";
+
 export const outbox = `
 CREATE FUNCTION first_due(p_app integer) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
@@ -55,35 +77,22 @@ BEGIN
   ON CONFLICT (app) DO UPDATE SET (low, next_low, next_xid, marked_at) = (excluded.low, v_first, excluded.next_xid, p_now);
 END $$;
 
--- Takes what packBundles writes. It runs in the user's transaction too, where changing a setting would cost as much
--- as the insert, so it names its schema.
+-- Takes what packBundles writes.
 CREATE FUNCTION append(p_app integer, p_bundles text) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-  v_now bigint := @schema@.now_ms();
-  v_xid xid8 := pg_current_xact_id();
-  v_bundle text;
-  v_head text[];
-  v_due_at bigint;
+DECLARE${appendVariables}
 BEGIN
-  FOREACH v_bundle IN ARRAY string_to_array(p_bundles, E'\\f') LOOP
-    v_head := ${timesOf("v_bundle")};
-    v_due_at := nullif(greatest(v_now, coalesce(v_head[4]::bigint, v_now + v_head[3]::bigint)), v_now);
-    INSERT INTO @schema@.outbox (created_at, app, queue, count, expires_at, available_at, lines)
-    VALUES (v_now, p_app, CASE WHEN v_due_at IS NULL THEN ${outboxQueues.due} ELSE ${outboxQueues.delayed} END,
-      v_head[1]::integer, v_now + v_head[2]::bigint, v_due_at, ${linesOf("v_bundle")});
-  END LOOP;
+  ${appending("p_bundles", "p_app")};
 END $$;
 
 -- The head says whose bundles follow the vertical tab. Its last field, if it has one, is a lock that stays shared until
--- the transaction ends, which is how a publisher learns of a commit that it cannot see.
-CREATE FUNCTION publish(p_text text) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
+-- the transaction ends, which is how a publisher learns of a commit that it cannot see. It is a procedure, since no
+-- statement stays prepared on the user's connections, and CALL needs no plan.
+CREATE PROCEDURE publish(p_text text) LANGUAGE plpgsql AS $$
+DECLARE${appendVariables}
   v_head text[] := ${fieldsOf("split_part(p_text, E'\\013', 1)")};
 BEGIN
-  PERFORM FROM @schema@.apps
-  WHERE id = v_head[1]::integer AND store_id = v_head[2] AND current_database() = convert_from(decode(v_head[3], 'hex'), 'UTF8');
-  IF NOT FOUND THEN RAISE 'wirepact_other_database'; END IF;
-  ${calling("@schema@.append(v_head[1]::integer, split_part(p_text, E'\\013', 2))")};
+  IF p_text IS NULL THEN RETURN; END IF;
+  ${appending("split_part(p_text, E'\\013', 2)", "id", `FROM @schema@.apps WHERE ${isPublisher}`)};
   IF v_head[4] IS NOT NULL THEN ${calling("pg_advisory_xact_lock_shared(v_head[4]::bigint)")}; END IF;
 END $$;
 

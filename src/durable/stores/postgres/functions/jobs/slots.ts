@@ -72,7 +72,7 @@ BEGIN
 END $$;
 
 -- It gives a row if it has cancelled a message. The text is as for publish. The user's own lock_timeout applies.
-CREATE FUNCTION write_slots_in(p_text text) RETURNS SETOF integer ${pinned} AS $$
+CREATE FUNCTION write_slots_in(p_text text) RETURNS SETOF integer STRICT ${pinned} AS $$
 DECLARE
   v_head text[] := ${fieldsOf("split_part(p_text, E'\\013', 1)")};
   v_orders text := split_part(p_text, E'\\013', 2);
