@@ -3,7 +3,7 @@ import { performance, realPause } from "./real-time.ts";
 /** The event loop's utilization is taken over at least this long, so that one burst does not count as load. */
 const windowMs = 100;
 /** Rests begin at the first utilization, grow slowly at first, and have their whole length from the second. */
-const [busy, saturated] = [0.6, 0.95];
+const [busy, saturated] = [0.8, 0.92];
 /** A whole rest is this many times the round before it, which leaves the rounds a small share of the time. */
 const restPerRound = 10;
 const maxRestMs = 40;
