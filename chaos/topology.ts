@@ -35,7 +35,7 @@ export function librariesOn(store: StoreKind): readonly LibraryName[] {
   return store === "sqlite" ? ["better-sqlite3"] : postgresLibraries;
 }
 
-/** The ways in which a transactional handler misbehaves, as docs/guarantees.md lists them. Other handlers do not. */
+/** The ways in which a transactional handler misbehaves, as docs/reference/guarantees.md lists them. Other handlers do not. */
 const sqliteMisdeeds = ["publish", "nested", "batcher", "commit", "rollback", "veto"] as const;
 const misdeeds = [...sqliteMisdeeds, "lazy", "sibling", "contest", "role"] as const;
 export type Misdeed = (typeof misdeeds)[number];

@@ -35,7 +35,7 @@ Measures Wirepact beside the fastest peer for each row. A ratio above 1 means th
   --old-snapshot    Run the PostgreSQL rows while a transaction holds an old snapshot.
   --json            Print one JSON object a line.
   --save FILE       Append each row's JSON to a file as soon as the row is done.
-  --publish FILE    Run nothing, and update such a file's rows in docs/benchmarks.md and docs/benchmarks.svg.
+  --publish FILE    Run nothing, and update such a file's rows in docs/reference/benchmarks.md and docs/reference/benchmarks.svg.
   --profile FOLDER  Run Wirepact's side once, and write a CPU profile of each process.
   --help            Print this.`;
 

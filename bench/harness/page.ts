@@ -1,4 +1,4 @@
-// The tables of docs/benchmarks.md are the record of what was published, so they are read back as well as written.
+// The tables of docs/reference/benchmarks.md are the record of what was published, so they are read back as well as written.
 import { formatFigure, labelOf, ratioOf, verdictOf } from "./report.ts";
 import type { Result } from "./result.ts";
 import type { Terms } from "./row.ts";
@@ -89,7 +89,7 @@ export function readRows(section: string): Printed[] {
     const [commit, conditions] = [source?.split("`")[1], conditionsOf.get(source)];
     if (cells.length !== keys.length || !commit || !conditions) {
       throw new Error(
-        `Nothing was published. Give this line of docs/benchmarks.md ${keys.length + 1} cells, the last a commit that is listed under its table: ${line}`,
+        `Nothing was published. Give this line of docs/reference/benchmarks.md ${keys.length + 1} cells, the last a commit that is listed under its table: ${line}`,
       );
     }
     const named = Object.fromEntries(keys.map((key, column) => [key, cells[column]])) as Record<Column, string>;

@@ -5,7 +5,7 @@ import { machineOf, nameOf, runsOf } from "./report.ts";
 import type { Result } from "./result.ts";
 import { type Item, type Suite, suites } from "./suites.ts";
 
-const page = new URL("../../docs/benchmarks.md", import.meta.url);
+const page = new URL("../../docs/reference/benchmarks.md", import.meta.url);
 const figures = /(?<=^## Figures\n)[\s\S]*?(?=^## )/m;
 const titles: Record<Suite, string> = { targets: "Targets", growth: "Growth", width: "Width" };
 
@@ -19,7 +19,7 @@ export function publish(file: string, items: readonly Item[]): void {
   if (results.length === 0) throw new Error(`${file} holds no result of any row. Make it with --save.`);
   const text = readFileSync(page, "utf8");
   const section = figures.exec(text)?.[0];
-  if (section === undefined) throw new Error('docs/benchmarks.md has no "## Figures" section to update.');
+  if (section === undefined) throw new Error('docs/reference/benchmarks.md has no "## Figures" section to update.');
 
   const kept = section.split(/^### /m).flatMap(readRows);
   const latest = new Map([...kept, ...allPrinted(results)].map((row) => [nameIn(row), row]));
@@ -48,7 +48,9 @@ export function publish(file: string, items: readonly Item[]): void {
   );
   const absent = sections.flatMap((section) => section.absent);
   const gone = kept.filter((row) => !ownerOf(row, items)).map(nameIn);
-  console.error(`Updated ${results.length} rows in docs/benchmarks.md, and drew docs/benchmarks.svg.`);
+  console.error(
+    `Updated ${results.length} rows in docs/reference/benchmarks.md, and drew docs/reference/benchmarks.svg.`,
+  );
   if (gone.length > 0) console.error(`Removed, since bench/ no longer has them: ${gone.join(",")}`);
   if (absent.length > 0) console.error(`Not measured: ${absent.join(",")}`);
 }

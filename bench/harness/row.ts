@@ -34,7 +34,7 @@ export interface Terms {
   readonly batched?: boolean;
   /** Whatever is unequal between the sides. */
   readonly note?: string;
-  /** What the published table says of that. docs/benchmarks.md explains each word. */
+  /** What the published table says of that. docs/reference/benchmarks.md explains each word. */
   readonly unequal?: readonly ("engine" | "hop" | "shared commits" | "larger transactions")[];
 }
 

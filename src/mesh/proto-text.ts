@@ -1,5 +1,5 @@
 /** The text of proto/mesh.proto, which a test keeps the same. */
-export const meshProto = `// The bodies of POST /mesh/deliver. There is no gRPC service; docs/mesh-wire.md describes the exchange.
+export const meshProto = `// The bodies of POST /mesh/deliver. There is no gRPC service; docs/internals/mesh-wire.md describes the exchange.
 syntax = "proto3";
 
 package wirepact.mesh;

@@ -13,7 +13,7 @@ beforeAll(async () => {
   return agent.stop;
 });
 
-/** The policy that docs/consul.md gives. */
+/** The policy that docs/reference/consul.md gives. */
 const rulesFor = (cluster, app) => `
   key_prefix "${cluster.prefix}" { policy = "read" }
   key "${cluster.prefix}${app}" { policy = "write" }

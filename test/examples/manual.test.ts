@@ -53,7 +53,7 @@ test("the README's table lists every page", () => {
 
 test("the manual lists every import", () => {
   const { exports } = JSON.parse(readFileSync("package.json", "utf8"));
-  const listed = readFileSync("docs/options.md", "utf8").matchAll(/^\| `wirepact(\/\w+)`/gm);
+  const listed = readFileSync("docs/reference/options.md", "utf8").matchAll(/^\| `wirepact(\/\w+)`/gm);
   expect([".", "./package.json", ...[...listed].map(([, path]) => `.${path}`)].sort()).toEqual(
     Object.keys(exports).sort(),
   );
@@ -61,7 +61,7 @@ test("the manual lists every import", () => {
 
 test("the manual gives each transaction library's peer range", () => {
   const { peerDependencies, peerDependenciesMeta } = JSON.parse(readFileSync("package.json", "utf8"));
-  const page = readFileSync("docs/transactions.md", "utf8");
+  const page = readFileSync("docs/reference/transactions.md", "utf8");
   for (const name of ["better-sqlite3", "pg", "kysely", "drizzle-orm", "knex", "@prisma/client"]) {
     expect(page).toContain(`| \`${name}\` \`${peerDependencies[name].replaceAll(" || ", "` or `")}\` |`);
     expect(peerDependenciesMeta[name]).toEqual({ optional: true });
@@ -69,7 +69,7 @@ test("the manual gives each transaction library's peer range", () => {
 });
 
 test("the architecture page names every layer, and no file that is gone", () => {
-  const page = readFileSync("docs/architecture.md", "utf8");
+  const page = readFileSync("docs/internals/architecture.md", "utf8");
   const layers = readdirSync("src").filter((name) => !name.includes("."));
   expect(layers.filter((layer) => !page.includes(`| \`${layer}/\` |`))).toEqual([]);
   const files = [...page.matchAll(/`(\w+\/[\w/-]+\.ts)`/g)].map(([, path]) => path);
@@ -77,6 +77,6 @@ test("the architecture page names every layer, and no file that is gone", () => 
 });
 
 test("the manual explains every error code", () => {
-  const page = readFileSync("docs/errors.md", "utf8");
+  const page = readFileSync("docs/reference/errors.md", "utf8");
   expect(errorCodes.filter((code) => !page.includes(`\`${code}\``))).toEqual([]);
 });

@@ -10,9 +10,12 @@ import { sqlite } from "wirepact/sqlite";
 import { zeromq } from "wirepact/zeromq";
 import { frameHeaders } from "../../src/transports/port/frames.ts";
 
-/** The table in docs/transports.md that begins with these words: each row's cells, by its first cell and by column. */
+/** The table in docs/reference/transports.md that begins with these words: each row's cells, by its first cell and by column. */
 function table(start) {
-  const blocks = readFileSync("docs/transports.md", "utf8").replaceAll("`", "").replace(/ +/g, " ").split("\n\n");
+  const blocks = readFileSync("docs/reference/transports.md", "utf8")
+    .replaceAll("`", "")
+    .replace(/ +/g, " ")
+    .split("\n\n");
   const lines = blocks.find((block) => block.startsWith(start)).split("\n");
   const [[, ...columns], , ...rows] = lines.map((line) => line.slice(2, -2).split(" | "));
   const read = (cell, index) => [columns[index], { yes: true, no: false }[cell] ?? cell];

@@ -171,19 +171,19 @@ const invoicedOnce = { orders: [order], invoices: [1], updates: [], events: [1] 
 const runs = [
   ["README.md", ["A durable event"], readme, { orders: [[1, "teapot"]], output: "Packing order 1: teapot\n" }],
   [
-    "docs/getting-started.md",
+    "docs/guides/getting-started.md",
     ["Subscribe", "Publish"],
     gettingStarted,
     { orders: [[1, "c1", 1200]], invoices: [[1, 1200]], handled: ["Invoicing order 1"] },
   ],
   [
-    "docs/durable.md",
+    "docs/reference/durable.md",
     ["Publishing"],
     onSqlite((block) => block()),
     { ...quiet, orders: [1], events: [1, 2, 3], delayed: 1 },
   ],
   [
-    "docs/durable.md",
+    "docs/reference/durable.md",
     ["Subscribing"],
     onSqlite(async (block, app, bus) => {
       const placed = app.publisher(OrderPlaced, { via: bus });
@@ -194,7 +194,7 @@ const runs = [
     { ...quiet, invoices: [1], receipts: [1], events: [1] },
   ],
   [
-    "docs/transactions.md",
+    "docs/reference/transactions.md",
     ["SQLite"],
     onSqlite(async (block, app, bus) => {
       const placed = app.publisher(OrderPlaced, { via: bus });
@@ -204,7 +204,7 @@ const runs = [
     { ...quiet, orders: [1], events: [1] },
   ],
   [
-    "docs/slots.md",
+    "docs/reference/slots.md",
     ["Slots"],
     onSqlite(async (block, app, bus) => {
       const placed = app.publisher(OrderPlaced, { via: bus });
@@ -213,10 +213,15 @@ const runs = [
     }),
     { ...quiet, orders: [1], events: [] },
   ],
-  ["docs/batches.md", ["Batches"], pageViews, ["/a", "/a", "/b"]],
-  ...["pg", "Kysely", "Drizzle", "Knex"].map((name) => ["docs/transactions.md", [name], onPostgres, invoicedOnce]),
+  ["docs/reference/batches.md", ["Batches"], pageViews, ["/a", "/a", "/b"]],
+  ...["pg", "Kysely", "Drizzle", "Knex"].map((name) => [
+    "docs/reference/transactions.md",
+    [name],
+    onPostgres,
+    invoicedOnce,
+  ]),
   [
-    "docs/transactions.md",
+    "docs/reference/transactions.md",
     ["Prisma"],
     (block) => onPostgres(block, prismaOn),
     { orders: [{ ...order, cents: 0 }], invoices: [], updates: [1], events: [1] },

@@ -40,7 +40,7 @@ export function testRuntime(name, version, ...words) {
     expect(await example("shop.ts")).toBe("Packing order 1: teapot\n");
 
     const services = mkdtempSync(join(project, "services-"));
-    for (const { path, code } of blocksOf("docs/getting-started.md"))
+    for (const { path, code } of blocksOf("docs/guides/getting-started.md"))
       writeFileSync(join(services, basename(path)), code);
     writeFileSync(join(services, ".env"), `MESH_KEY=${await run(project, bin("wirepact"), "keygen")}`);
     const service = (file) => start(onTestFinished, services, ...command, "--env-file=.env", file);

@@ -1,4 +1,4 @@
-// A peer made from docs/mesh-wire.md alone. It shares no code with the mesh, nor any library.
+// A peer made from docs/internals/mesh-wire.md alone. It shares no code with the mesh, nor any library.
 import { createHash, createHmac, randomUUID } from "node:crypto";
 
 export const sha256 = (bytes) => createHash("sha256").update(bytes).digest("base64url");

@@ -67,7 +67,7 @@ test.concurrent("Getting started works, from keygen to the invoice", async ({ ex
   const project = projectWith("better-sqlite3");
   const wirepact = (...args) => run(project, join(project, bin), ...args);
   const service = (file) => start(onTestFinished, project, process.execPath, "--env-file=.env", file);
-  const blocks = blocksOf("docs/getting-started.md");
+  const blocks = blocksOf("docs/guides/getting-started.md");
   await compile(project, Object.fromEntries(blocks.map(({ path, code }) => [basename(path), code])));
   writeFileSync(join(project, ".env"), `MESH_KEY=${await wirepact("keygen")}`);
 
@@ -154,7 +154,7 @@ test.concurrent.for([
   expect(refusal).toContain(`Run: npm install ${spec}\n`);
 });
 
-/** Bundles a project's file as docs/hosts.md says, into a folder that has no node_modules. Resolves to its runner. */
+/** Bundles a project's file as docs/reference/hosts.md says, into a folder that has no node_modules. Resolves to its runner. */
 async function bundled(project, file, format) {
   const alone = mkdtempSync(join(folder, "alone-"));
   const outfile = join(alone, format === "esm" ? "app.mjs" : "app.cjs");

@@ -62,7 +62,7 @@ test.each([
 });
 
 test("every command and option in the help is in the manual", async () => {
-  const manual = ["cli", "dashboard", "export"].map((page) => readFileSync(`docs/${page}.md`, "utf8")).join();
+  const manual = ["cli", "dashboard", "export"].map((page) => readFileSync(`docs/reference/${page}.md`, "utf8")).join();
   const commands = [...(await run(["--help"])).stdout.matchAll(/^ {2}([a-z]+(?: [a-z]+)?) {2,}[A-Z]/gm)].map(
     ([, name]) => name,
   );

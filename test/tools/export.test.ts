@@ -130,7 +130,7 @@ test("what cannot be exported is named, with a remedy and an exit code", async (
   for (const [args, code, text] of [
     [["opnapi", contracts], 2, "Did you mean openapi?"],
     [["proto", contracts, "--ouy", "a"], 2, "Did you mean --out?"],
-    [["proto", "docs/cli.md"], 1, "cannot be loaded"],
+    [["proto", "docs/reference/cli.md"], 1, "cannot be loaded"],
     [["proto", file("absent.mjs")], 1, "There is no file"],
     [["openapi", file("events.mjs")], 1, "no service that REST can carry"],
     [["openapi", contracts, "--only", "order"], 1, 'no service or event "order"'],

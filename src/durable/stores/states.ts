@@ -1,7 +1,7 @@
 import { suspectCrashes } from "../ports/rows.ts";
 
 /**
- * The values of the inbox's `queue` column, which docs/architecture.md explains under "A message's states". They are
+ * The values of the inbox's `queue` column, which docs/internals/architecture.md explains under "A message's states". They are
  * stored, so none ever changes. A ready row's queue is its priority, and deliveries use the same three.
  */
 export const queues = {
