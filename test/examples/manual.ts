@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join, posix, resolve } from "node:path";
-import { onTestFinished } from "vitest";
+import { expect, onTestFinished } from "vitest";
 import { scratch } from "../support/scratch.ts";
 
 /** The Markdown files in a folder and below it, but for what is installed or built. */
@@ -72,6 +72,33 @@ export function projectOf(blocks) {
     writeFileSync(join(folder, path), code, { flag: "wx" });
   }
   return folder;
+}
+
+export const hasTransaction = ({ code }) => /transaction|publishIn|\btx\b/i.test(code);
+
+/**
+ * The project of a guide, for a test that runs it. The test fails unless each block that has a transaction was loaded,
+ * in this process or another. transactions.test.ts looks for these calls, so write the page as a string literal.
+ */
+export function guideProject(page, moreFiles = []) {
+  const markOf = scratch();
+  const blocks = blocksOf(page).map((block, index) => ({ ...block, mark: markOf(`loaded-${index}`) }));
+  const marked = blocks.map((block) => {
+    const leaveMark = `process.getBuiltinModule("node:fs").writeFileSync(${JSON.stringify(block.mark)}, "");`;
+    return hasTransaction(block) ? { ...block, code: leaveMark + block.code } : block;
+  });
+  onTestFinished(() => {
+    const unused = blocks.filter((block) => hasTransaction(block) && !existsSync(block.mark)).map(({ path }) => path);
+    expect(unused, "blocks that have a transaction, and that the test never ran").toEqual([]);
+  });
+  return projectOf([...marked, ...moreFiles]);
+}
+
+/** The pages that a test in this folder runs through `guideProject`. */
+export function guidesWithATest() {
+  const files = readdirSync("test/examples").filter((name) => name.endsWith(".test.ts"));
+  const source = files.map((name) => readFileSync(`test/examples/${name}`, "utf8")).join("\n");
+  return [...source.matchAll(/^[^/*\n]*\bguideProject\(\s*"([^"]+)"/gm)].map(([, page]) => page);
 }
 
 /** Starts a block that is a whole program. It ends with the test at the latest. */

@@ -11,7 +11,7 @@ import { type PostgresServer, startPostgres } from "../servers/postgres.ts";
 import { testApp } from "../support/apps.ts";
 import { query } from "../support/databases.ts";
 import { scratch } from "../support/scratch.ts";
-import { blocksOf, pages, projectOf, runProgram } from "./manual.ts";
+import { blocksOf, guidesWithATest, hasTransaction, pages, projectOf, runProgram } from "./manual.ts";
 
 /*
  * Runs each block of the manual that has a transaction, as it is written. A fragment gets real values for the names in
@@ -228,7 +228,9 @@ const runs = [
   ],
 ];
 
-const blocks = pages.flatMap(blocksOf).filter(({ code }) => /transaction|publishIn|\btx\b/i.test(code));
+// A guide's own test fails if it leaves out one of these blocks: see `guideProject`.
+const guides = guidesWithATest();
+const blocks = pages.flatMap(blocksOf).filter((block) => hasTransaction(block) && !guides.includes(block.page));
 
 test("every block of the manual that has a transaction has a run", () => {
   const covered = runs.flatMap(([page, headings]) => headings.map((heading) => `${page}: ${heading}`));
