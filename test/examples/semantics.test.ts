@@ -54,5 +54,6 @@ test("the manual's facets are the code's", () => {
 });
 
 test("the manual lists the headers of emulated calls", () => {
-  expect(Object.keys(table("| Header |")).sort()).toEqual(Object.values(frameHeaders).sort());
+  const rows = readFileSync("docs/internals/wire-formats.md", "utf8").matchAll(/^\| `(wirepact-[a-z-]+)` \|/gm);
+  expect([...rows].map(([, name]) => name).sort()).toEqual(Object.values(frameHeaders).sort());
 });

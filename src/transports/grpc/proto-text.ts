@@ -1,5 +1,5 @@
 /** The text of proto/grpc.proto, which a test keeps the same. */
-export const grpcProto = `// The messages of every Wirepact method. docs/reference/grpc.md describes the exchange.
+export const grpcProto = `// The messages of every Wirepact method. docs/internals/wire-formats.md describes the exchange.
 //   rpc <call>(Request) returns (Reply);
 //   rpc <stream>(Request) returns (stream Items);
 syntax = "proto3";
