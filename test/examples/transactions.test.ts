@@ -113,22 +113,6 @@ async function onPostgres(block, namesOf = async (_url) => ({})) {
   };
 }
 
-/** The block only registers, so the run goes on from its last line. */
-async function pageViews(block) {
-  const url = await emptyDatabase("analytics");
-  await query(url, "CREATE TABLE views (page text)");
-  const { analytics, via, Viewed } = await evaluate({
-    ...block,
-    code: `${block.code}\nexport { analytics, via, Viewed };`,
-  });
-  const viewed = analytics.publisher(Viewed, { via });
-  onTestFinished(() => analytics.stop());
-  await analytics.start();
-  await viewed.publishMany([{ page: "/a" }, { page: "/a" }, { page: "/b" }]);
-  await via.flush();
-  return (await query(url, "SELECT page FROM views ORDER BY page")).map(({ page }) => page);
-}
-
 async function prismaOn(connectionString) {
   const { PrismaClient } = await import("../postgres/orm-prisma/generated/client.ts");
   const prisma = new PrismaClient({ adapter: new PrismaPg({ connectionString }) });
@@ -195,7 +179,7 @@ const runs = [
   ],
   [
     "docs/reference/transactions.md",
-    ["SQLite"],
+    ["Transactions"],
     onSqlite(async (block, app, bus) => {
       const placed = app.publisher(OrderPlaced, { via: bus });
       await app.start();
@@ -204,16 +188,16 @@ const runs = [
     { ...quiet, orders: [1], events: [1] },
   ],
   [
-    "docs/reference/slots.md",
-    ["Slots"],
+    "docs/reference/jobs.md",
+    ["Batches"],
     onSqlite(async (block, app, bus) => {
       const placed = app.publisher(OrderPlaced, { via: bus });
+      await block();
       await app.start();
-      await block({ placed });
+      await placed.publishMany([1, 2, 3].map(orderOf));
     }),
-    { ...quiet, orders: [1], events: [] },
+    { ...quiet, invoices: [1, 2, 3], events: [1, 2, 3] },
   ],
-  ["docs/reference/batches.md", ["Batches"], pageViews, ["/a", "/a", "/b"]],
   ...["pg", "Kysely", "Drizzle", "Knex"].map((name) => [
     "docs/reference/transactions.md",
     [name],

@@ -12,6 +12,7 @@ interface Handle {
   executeQuery(compiled: object): Promise<{ readonly rows: readonly unknown[] }>;
 }
 
+// The peer range leaves out older versions, which can send a statement after ROLLBACK, where it commits on its own.
 /** Makes `publishIn` take, and `ctx.tx` be, a Kysely `Transaction` with your schema. */
 export function kyselyAdapter<Tx>(db: KyselyLike<Tx>): Adapter<Tx> {
   demandRoot(db?.isTransaction === false, "kyselyAdapter", "a Kysely instance");
