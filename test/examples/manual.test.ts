@@ -46,9 +46,10 @@ test("a link to a missing file or heading is found", () => {
   expect(brokenLinksOf(page)).toEqual(["#comment", "page.md#its-name-2", "gone.png", "gone.svg", "gone.md"]);
 });
 
-test("the README's table lists every page", () => {
-  const table = readFileSync("README.md", "utf8").split("## Docs")[1];
-  expect(pages.filter((page) => page.startsWith("docs/") && !table.includes(`](${page})`))).toEqual([]);
+test("the manual's index lists every page", () => {
+  const index = readFileSync("docs/README.md", "utf8");
+  const names = pages.filter((page) => page.startsWith("docs/")).map((page) => page.slice("docs/".length));
+  expect(names.filter((name) => !index.includes(`](${name})`))).toEqual(["README.md"]);
 });
 
 test("the manual lists every import", () => {
