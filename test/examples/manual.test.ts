@@ -54,7 +54,7 @@ test("the manual's index lists every page", () => {
 
 test("the manual lists every import", () => {
   const { exports } = JSON.parse(readFileSync("package.json", "utf8"));
-  const listed = readFileSync("docs/reference/options.md", "utf8").matchAll(/^\| `wirepact(\/\w+)`/gm);
+  const listed = readFileSync("docs/reference/imports.md", "utf8").matchAll(/^\| `wirepact(\/\w+)`/gm);
   expect([".", "./package.json", ...[...listed].map(([, path]) => `.${path}`)].sort()).toEqual(
     Object.keys(exports).sort(),
   );

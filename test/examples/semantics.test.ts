@@ -14,6 +14,7 @@ import { frameHeaders } from "../../src/transports/port/frames.ts";
 function table(start) {
   const blocks = readFileSync("docs/reference/transports.md", "utf8")
     .replaceAll("`", "")
+    .replace(/\[(\w+)\]\(.*?\)/g, "$1")
     .replace(/ +/g, " ")
     .split("\n\n");
   const lines = blocks.find((block) => block.startsWith(start)).split("\n");
@@ -49,8 +50,8 @@ test("the manual's semantics are the code's", () => {
 });
 
 test("the manual's facets are the code's", () => {
-  const actual = transports().map(([name, { facets }]) => [name, { Import: expect.any(String), ...facets }]);
-  expect(table("| Transport | Import |")).toEqual(Object.fromEntries(actual));
+  const actual = transports().map(([name, { facets }]) => [name, facets]);
+  expect(table("| Transport |")).toEqual(Object.fromEntries(actual));
 });
 
 test("the manual lists the headers of emulated calls", () => {
