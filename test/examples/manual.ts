@@ -63,7 +63,13 @@ export function blocksOf(page) {
 /** Writes blocks into a temporary project, in which "wirepact" is the source. Returns its folder. */
 export function projectOf(blocks) {
   const folder = scratch()();
-  const tsconfig = { extends: resolve("tsconfig.json"), include: ["**/*.ts", resolve("test/examples/prelude.d.ts")] };
+  // The decorators are those of a NestJS project.
+  const compilerOptions = { experimentalDecorators: true, emitDecoratorMetadata: true };
+  const tsconfig = {
+    extends: resolve("tsconfig.json"),
+    compilerOptions,
+    include: ["**/*.ts", resolve("test/examples/prelude.d.ts")],
+  };
   writeFileSync(join(folder, "tsconfig.json"), JSON.stringify(tsconfig));
   writeFileSync(join(folder, "package.json"), JSON.stringify({ type: "module" }));
   symlinkSync(resolve("node_modules"), join(folder, "node_modules"), "junction");

@@ -154,7 +154,7 @@ test.concurrent.for([
   expect(refusal).toContain(`Run: npm install ${spec}\n`);
 });
 
-/** Bundles a project's file as docs/reference/hosts.md says, into a folder that has no node_modules. Resolves to its runner. */
+/** Bundles a project's file as docs/guides/bundling.md says, into a folder that has no node_modules. Resolves to its runner. */
 async function bundled(project, file, format) {
   const alone = mkdtempSync(join(folder, "alone-"));
   const outfile = join(alone, format === "esm" ? "app.mjs" : "app.cjs");
