@@ -35,7 +35,19 @@ export function librariesOn(store: StoreKind): readonly LibraryName[] {
   return store === "sqlite" ? ["better-sqlite3"] : postgresLibraries;
 }
 
-/** The ways in which a transactional handler misbehaves, as docs/reference/guarantees.md lists them. Other handlers do not. */
+/**
+ * The ways in which a transactional handler misbehaves, and what must follow. Other handlers do not misbehave.
+ *
+ * - `publish` calls plain `publish` and fails once: `in_transaction` and no event, or on SQLite one event.
+ * - `nested` calls `store.transaction`: `in_transaction`, and no row.
+ * - `batcher` starts a standalone batch that a stranger joins, and fails: each acknowledged event is handled once.
+ * - `commit` and `rollback` run that statement: one `unknown` dead letter, and no row unless SQLite committed it.
+ * - `veto` has its commit refused by a deferred check: one `failed` dead letter, and no row.
+ * - `lazy` returns a query that has not begun: one row.
+ * - `sibling` throws from one branch of `Promise.all` while another writes and publishes: nothing from that branch.
+ * - `contest` feeds a serializable handler that loses to another write: a serialization failure, and then one row.
+ * - `role` ends under a role that may touch no table: one row.
+ */
 const sqliteMisdeeds = ["publish", "nested", "batcher", "commit", "rollback", "veto"] as const;
 const misdeeds = [...sqliteMisdeeds, "lazy", "sibling", "contest", "role"] as const;
 export type Misdeed = (typeof misdeeds)[number];
