@@ -88,6 +88,20 @@ export function messageOf(error: unknown): string {
   return typeof error === "object" && error !== null ? "An object that is not an Error was thrown." : String(error);
 }
 
+const maxCauses = 5;
+
+/** The messages of an error's causes, a line each. It leaves out those already said, and objects, which may hold secrets. */
+export function causesOf(error: unknown): string | undefined {
+  const said = [messageOf(error)];
+  for (let link = error, depth = 0; isAnyError(link) && depth < maxCauses; depth++) {
+    link = link.cause;
+    if (!isAnyError(link) && typeof link !== "string" && typeof link !== "number") break;
+    const message = messageOf(link);
+    if (!said.some((earlier) => earlier.includes(message))) said.push(message);
+  }
+  return said.slice(1).join("\n") || undefined;
+}
+
 /** Shows a user's text inside a message: escaped, and cut short. */
 export function quote(text: unknown): string {
   if (typeof text !== "string") return typeof text === "object" && text !== null ? "an object" : String(text);

@@ -3,6 +3,7 @@ import { faultNameOf, isFaultName } from "../contract/event.ts";
 import { newId } from "../flow/ids.ts";
 import { type Headers, headerNames, isMessageId } from "../transports/port/message.ts";
 import { type Envelope, plainOutgoing, salvage, seal } from "./outbox/envelope.ts";
+import { joinReason, splitReason } from "./ports/reasons.ts";
 import type { Stage } from "./ports/reports.ts";
 import type { NewDeadLetter, Outgoing, Row } from "./ports/rows.ts";
 
@@ -25,8 +26,10 @@ export function withLastError(reason: string, { lastError }: Pick<Row, "lastErro
 }
 
 /** A reason as it is stored: short, so that a fault always fits, and free of what a database would refuse. */
-export function storable(reason: string): string {
-  const short = reason.length > maxReasonLength ? `${reason.slice(0, maxReasonLength)}…` : reason;
+export function storable(text: string): string {
+  const cut = (part: string): string => (part.length > maxReasonLength ? `${part.slice(0, maxReasonLength)}…` : part);
+  const { reason, cause } = splitReason(text);
+  const short = joinReason({ reason: cut(reason), cause: cause && cut(cause) });
   return short.replaceAll("\0", "\uFFFD").replace(/\p{Surrogate}/gu, "\uFFFD");
 }
 
@@ -46,7 +49,7 @@ export function deadLetterOf(app: string, row: Row, death: Death): NewDeadLetter
     messageId: row.id,
     app: stage === "delivery" ? (lane ?? app) : app,
     group: stage === "inbox" ? lane : undefined,
-    reason,
+    reason: splitReason(reason).reason,
     attempts,
     outcome,
   });

@@ -1,4 +1,4 @@
-import { type ErrorCode, messageOf, quote, WirepactError } from "../contract/errors.ts";
+import { causesOf, type ErrorCode, messageOf, quote, WirepactError } from "../contract/errors.ts";
 import { isAnyError } from "../contract/kinds.ts";
 import { isVerdict } from "../contract/verdicts.ts";
 import type { Logger } from "../flow/logger.ts";
@@ -16,17 +16,23 @@ export const cancelledError: StoredError = {
 export function storedFormOf(thrown: unknown): StoredError {
   const error = isVerdict(thrown) ? (thrown.cause ?? thrown) : thrown;
   const { name = "Error", code } = isAnyError(error) ? (error as Error & { code?: unknown }) : {};
+  const cause = causesOf(error);
   return {
     name: String(name).slice(0, maxTextLength),
     message: messageOf(error).slice(0, maxTextLength),
     ...(typeof code === "string" && { code: code.slice(0, maxTextLength) }),
     ...(Number.isFinite(code) && { code: code as number }),
+    ...(cause !== undefined && { cause: cause.slice(0, maxTextLength) }),
   };
 }
 
-export function errorFrom({ name, message, code }: StoredError): Error {
-  if (name === "WirepactError" && typeof code === "string") return new WirepactError(code, message);
-  return Object.assign(new Error(message), { name }, code !== undefined && { code });
+export function errorFrom({ name, message, code, cause }: StoredError): Error {
+  if (name === "WirepactError" && typeof code === "string") return new WirepactError(code, message, { cause });
+  return Object.assign(
+    new Error(message, cause === undefined ? {} : { cause }),
+    { name },
+    code !== undefined && { code },
+  );
 }
 
 /** A mistake in the workflow's code. It fails the run, and no `catch` sees it. */

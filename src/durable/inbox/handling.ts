@@ -7,6 +7,7 @@ import { deadLetterOf, expiredReason, storable, withLastError } from "../dead-le
 import { unseal } from "../outbox/envelope.ts";
 import type { Pipeline } from "../pipeline.ts";
 import type { BatchRows } from "../ports/followers.ts";
+import { joinReason, splitReason } from "../ports/reasons.ts";
 import {
   type Held,
   type InboxRow,
@@ -110,12 +111,12 @@ export class Handling {
     if (outcome.kind !== "failed") return { kind: "released", seq, isUnknown: this.#mayHaveActed(true) };
     const delayMs = retryDelayMs(outcome, attempts, this.#consumer.retry);
     const isUnknown = this.#mayHaveActed(outcome.isUncertain);
-    if (delayMs === undefined) return this.#dead(row, outcome.reason, attempts, isUnknown);
+    if (delayMs === undefined) return this.#dead(row, joinReason(outcome), attempts, isUnknown);
     return {
       kind: "retry",
       seq,
       delayMs,
-      reason: storable(outcome.reason),
+      reason: storable(joinReason(outcome)),
       isUnknown,
       isSnooze: outcome.isSnooze,
       awaitsVersion: outcome.awaitsVersion,
@@ -153,7 +154,10 @@ async function abandoned(
   } catch {
     return dead;
   }
-  return abandon({ message, number: letter.attempts, cancellation, claim: held }, letter.reason).then(
+  return abandon(
+    { message, number: letter.attempts, cancellation, claim: held },
+    splitReason(letter.reason).reason,
+  ).then(
     (hasFailed) => (hasFailed ? { kind: "handled", seq } : dead),
     () => ({ kind: "released", seq, delayMs: abandonAgainMs }),
   );

@@ -13,7 +13,7 @@ export interface DeadLetter extends DeadLetterFacts, Contents {
 }
 
 export interface DeadLetterQuery extends DeadLetterFilter {
-  /** An id, or whole words of the key, a header or the data, as for the operator's `search`. */
+  /** An id, a name, or whole words of the key, a header, the data or the error, as for the operator's `search`. */
   readonly search?: string | undefined;
   /** Default: 100. At most 1,000. */
   readonly limit?: number | undefined;

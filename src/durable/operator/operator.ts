@@ -19,8 +19,8 @@ export interface Operator {
   /** Where a message is in this app. Only an `ingress` entry means that it was handled; none, that it has left. */
   inspect(messageId: string): Promise<readonly Sighting[]>;
   /**
-   * Finds waiting messages by their id or correlation id, or by whole words of their key, headers or data. `limit` is
-   * 100 by default, and at most 1,000. It reads the whole backlog.
+   * Finds waiting messages by their id or correlation id, by whole words of their key, headers, data or last error, or
+   * by the name of their event, group or destination. `limit` is 100 by default, and at most 1,000. It reads the whole backlog.
    */
   search(text: string, options?: { readonly limit?: number }): Promise<Findings>;
   /** Counts what was received lately, by publishing app and event. Defaults: a minute, and the newest 100,000. */

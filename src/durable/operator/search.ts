@@ -4,7 +4,7 @@ import { WirepactError } from "../../contract/errors.ts";
 import { isBytes } from "../../contract/kinds.ts";
 import { type Headers, headerNames } from "../../transports/port/message.ts";
 import { salvage } from "../outbox/envelope.ts";
-import type { Fragments, Sighting, Stage } from "../ports/reports.ts";
+import { allStages, type Fragments, type Sighting, type Stage } from "../ports/reports.ts";
 import type { Reports } from "../ports/store.ts";
 
 /*
@@ -40,8 +40,13 @@ export interface Findings {
 export interface Term {
   readonly fragments: Fragments;
   /** Where a message has the text, if it does. */
-  placeIn(message: Contents & { readonly id?: string }): string | undefined;
+  placeIn(message: Contents & Labels): string | undefined;
 }
+
+/** What a store knows of a message beside its envelope. */
+type Labels = Partial<
+  Record<"id" | "event" | "lane" | "group" | "destination" | "reason" | "cause", string | undefined>
+>;
 
 const maxTextLength = 1000;
 const rowsPerScan = 1000;
@@ -73,22 +78,31 @@ export function decodeOrNothing(contentType: string, body: Body, codecs: readonl
   }
 }
 
+/** People write an id as "#22", and programs seldom store it so. */
+export function withoutHash(text: string): string {
+  return text.trim().replace(/^#(?=[\p{L}\p{N}])/u, "");
+}
+
 export function termOf(given: unknown, codecs: readonly Codec[]): Term {
-  const text = typeof given === "string" ? given.trim() : "";
+  const text = typeof given === "string" ? withoutHash(given) : "";
   if (text === "" || text.length > maxTextLength) {
     throw new WirepactError("invalid_argument", `The text to search for must have 1 to ${maxTextLength} characters.`);
   }
   const spellings = [text, text.toLowerCase(), text.toUpperCase()];
   const written = new Set(spellings.flatMap((spelling) => [spelling, JSON.stringify(spelling).slice(1, -1)]));
+  // A store may know the lower case of ASCII alone.
+  const capitalised = text.toLowerCase().replace(/^\P{ASCII}/u, (first) => first.toUpperCase());
   // A binary codec does not write a number as its digits.
   const isNumber = Number.isFinite(Number(text)) && String(Number(text)) === text;
   const encoded = isNumber ? codecs.map((codec) => codec.encode(Number(text))) : [];
-  const fragments = [...new Set([...written, ...encoded])].map((fragment) => Buffer.from(fragment));
+  const fragments = [...new Set([...written, capitalised, ...encoded])].map((fragment) => Buffer.from(fragment));
 
-  const pattern = spellings.map((spelling) => spelling.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&")).join("|");
-  const words = new RegExp(`(?<![\\p{L}\\p{N}])(?:${pattern})(?![\\p{L}\\p{N}])`, "u");
+  // A short code in capitals is not the word that it spells: NO is Norway, and is not in "no tax rate for SE".
+  const isCode = /^\p{Lu}{1,3}$/u.test(text);
+  const words = wordsOf(isCode ? [text] : spellings, "u");
+  const prose = isCode ? words : wordsOf([text], "iu");
   const isWhole = (value: string | undefined): boolean => value !== undefined && spellings.includes(value);
-  const hasWords = (value: string): boolean => (isMachineMade(value) ? isWhole(value) : words.test(value));
+  const hasWords = (value: string): boolean => isWhole(value) || (!isMachineMade(value) && words.test(value));
 
   function pathIn(value: unknown, path: string): string | undefined {
     if (typeof value === "string") return hasWords(value) ? path : undefined;
@@ -104,7 +118,7 @@ export function termOf(given: unknown, codecs: readonly Codec[]): Term {
 
   return {
     fragments,
-    placeIn({ id, messageId, key, correlationId, headers, body, data }): string | undefined {
+    placeIn({ id, messageId, key, correlationId, headers, body, data, ...labels }): string | undefined {
       if (isWhole(id)) return "id";
       const [header] =
         Object.entries(headers).find(([name, value]) => (machineHeaders.includes(name) ? isWhole : hasWords)(value)) ??
@@ -114,10 +128,21 @@ export function termOf(given: unknown, codecs: readonly Codec[]): Term {
         pathIn(key, "key") ??
         pathIn(correlationId, "correlationId") ??
         (data === undefined ? pathIn(Buffer.from(body).toString(), "body") : pathIn(data, "data")) ??
-        (header === undefined ? undefined : `headers.${header}`)
+        (header === undefined ? undefined : `headers.${header}`) ??
+        (["reason", "cause"] as const).find((name) => prose.test(labels[name] ?? "")) ??
+        (["event", "lane", "group", "destination"] as const).find(
+          (name) => labels[name]?.toLowerCase() === text.toLowerCase(),
+        )
       );
     },
   };
+}
+
+/** Matches any of the texts, unless it begins or ends in the middle of a word. */
+function wordsOf(texts: readonly string[], flags: string): RegExp {
+  const any = texts.map((text) => text.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&")).join("|");
+  const edge = "(?!(?<=[\\p{L}\\p{N}])[\\p{L}\\p{N}])";
+  return new RegExp(`${edge}(?:${any})${edge}`, flags);
 }
 
 /** A UUID or an ISO time, whose parts mean nothing by themselves. */
@@ -125,31 +150,49 @@ function isMachineMade(value: string): boolean {
   return /^(?:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-][\d:]+))$/i.test(value);
 }
 
+/** A stage's messages that have a term, oldest first. Each page is one scan's, and may be empty. */
+export async function* pagesOfWaiting(
+  reports: Reports,
+  stage: Stage,
+  term: Term,
+  codecs: readonly Codec[],
+): AsyncGenerator<WaitingMessage[]> {
+  for (let after = 0; ; ) {
+    const rows = await reports.scan(stage, term.fragments, after, rowsPerScan);
+    if (rows.length === 0) return;
+    const page: WaitingMessage[] = [];
+    for (const { seq, envelope, ...sighting } of rows) {
+      const message = { ...sighting, ...contentsOf(sighting.messageId, envelope, codecs) };
+      const place = term.placeIn(message);
+      const matchedIn = place === "lane" ? (stage === "inbox" ? "group" : "destination") : place;
+      if (matchedIn !== undefined) page.push({ ...message, matchedIn });
+      after = seq;
+    }
+    yield page;
+  }
+}
+
 export async function findWaiting(
   reports: Reports,
   term: Term,
   codecs: readonly Codec[],
   limit: number,
+  isWanted: (message: WaitingMessage) => boolean = () => true,
 ): Promise<Findings> {
   const items: WaitingMessage[] = [];
   let isComplete = true;
   let bytes = 0;
-  for (const stage of ["inbox", "delivery", "unrouted", "outbox"] as const) {
-    for (let scans = 0, after: number | undefined = 0; after !== undefined; scans++) {
-      if (scans === scansPerStage) {
-        isComplete = false;
-        break;
-      }
-      const rows = await reports.scan(stage, term.fragments, after, rowsPerScan);
-      for (const { seq: _, envelope, ...sighting } of rows) {
-        const contents = contentsOf(sighting.messageId, envelope, codecs);
-        const matchedIn = term.placeIn(contents);
-        if (matchedIn === undefined) continue;
+  for (const stage of allStages.toReversed()) {
+    let scans = 0;
+    for await (const page of pagesOfWaiting(reports, stage, term, codecs)) {
+      for (const message of page.filter(isWanted)) {
         if (items.length === limit || bytes > maxFoundBytes) return { items, isComplete: false };
-        items.push({ ...sighting, ...contents, matchedIn });
-        bytes += envelope.length;
+        items.push(message);
+        bytes += message.body.length;
       }
-      after = rows.at(-1)?.seq;
+      if (++scans < scansPerStage) continue;
+      isComplete = false;
+      break;
     }
   }
   return { items, isComplete };

@@ -1,7 +1,8 @@
 import { quote, WirepactError } from "../../contract/errors.ts";
 import { checkOptions } from "../../contract/options.ts";
 import type { Pipeline } from "../pipeline.ts";
-import type { RetryFilter } from "../ports/groups.ts";
+import type { RetryChoice, RetryFilter } from "../ports/groups.ts";
+import type { AppStore } from "../ports/store.ts";
 import { refuseCopies } from "./copies.ts";
 import { checkFilter } from "./dead-letters.ts";
 import { argument, type Subject } from "./subject.ts";
@@ -17,21 +18,26 @@ export async function setPaused(subject: Subject, group: string, isPaused: boole
   if (result === "changed") logger.info({ group }, `A group was ${isPaused ? "paused" : "resumed"}.`);
 }
 
-/** It passes through the inbox once, so a message that fails again meanwhile keeps its new wait. */
 export async function retryNow({ pipeline }: Subject, filter: RetryFilter): Promise<number> {
   const { app, store, logger } = pipeline;
   checkRetryFilter(filter);
   const { group } = filter;
   refuseCopies("retryNow()", group, "Choose their messages by event.");
   if (group !== undefined && !(await eventsByGroup(pipeline)).has(group)) throw noSuchGroup(app, group);
-  const through = await store.reports.lastSeq("inbox");
+  const total = await makeDue(store, filter);
+  if (total > 0) logger.info({ group, event: filter.event, count: total }, "Waiting retries were made due.");
+  return total;
+}
+
+/** It passes through the inbox once, so a message that fails again meanwhile keeps its new wait. */
+export async function makeDue({ reports, groups }: AppStore, choice: RetryChoice): Promise<number> {
+  const through = await reports.lastSeq("inbox");
   let total = 0;
   for (let after = 0; after < through; ) {
-    const { count, last = through } = await store.groups.retryNow(filter, after);
+    const { count, last = through } = await groups.retryNow(choice, after);
     total += count;
     after = last;
   }
-  if (total > 0) logger.info({ group, event: filter.event, count: total }, "Waiting retries were made due.");
   return total;
 }
 

@@ -6,6 +6,10 @@ export interface RetryFilter {
   readonly messageId?: string | undefined;
 }
 
+export interface RetryChoice extends RetryFilter {
+  readonly messageIds?: readonly string[] | undefined;
+}
+
 /** What a move did with the old group's messages. */
 export interface Moved {
   readonly waiting: number;
@@ -31,7 +35,7 @@ export interface Groups {
    * Looks at a batch of inbox rows numbered above `after`, and makes due the key heads that match and wait for their
    * time, other than suspects and those that await a version. `last` is the highest number that it looked at, or `undefined` if there was none.
    */
-  retryNow(filter: RetryFilter, after: number): Promise<{ readonly count: number; readonly last: number | undefined }>;
+  retryNow(filter: RetryChoice, after: number): Promise<{ readonly count: number; readonly last: number | undefined }>;
   /**
    * Does `Routes.retireGroup`, and gives the rows and dead letters to another group, all or nothing. Rows keep their
    * state and their numbers, and so their place in each key's order: only a claimed row stays ahead of an earlier one.

@@ -1,7 +1,8 @@
 import type { RunState } from "../../transports/port/runs.ts";
 
-/** Where a waiting message can be. */
-export type Stage = "outbox" | "unrouted" | "delivery" | "inbox";
+/** Where a waiting message can be, in the order in which it passes them. */
+export const allStages = ["outbox", "unrouted", "delivery", "inbox"] as const;
+export type Stage = (typeof allStages)[number];
 
 /** Everything that one app has waiting, held, dropped or dead. */
 export interface Status extends Counts {
@@ -170,17 +171,25 @@ export interface Sighting {
   readonly attempts: number;
   /** The last failure. */
   readonly reason: string | undefined;
+  /** The messages of that error's causes, a line each. */
+  readonly cause?: string | undefined;
   readonly since: Date;
 }
 
-/** A store's coarse part of a search: a row passes if its envelope, or an id that it has, contains any of these. All contain an empty one. */
+export interface Whereabouts extends Sighting {
+  readonly messageId: string;
+}
+
+/**
+ * A store's coarse part of a search: a row passes if its envelope, an id that it has, or its event, lane or reason
+ * contains any of these. The last three are also read in lower case. All contain an empty one.
+ */
 export type Fragments = readonly Uint8Array[];
 
 /** A waiting message that a search has turned up. */
-export interface WaitingRow extends Sighting {
+export interface WaitingRow extends Whereabouts {
   readonly stage: Stage;
   readonly seq: number;
-  readonly messageId: string;
   readonly envelope: Uint8Array;
 }
 
@@ -214,7 +223,7 @@ export interface DeadLetterFilter {
   readonly correlationId?: string | undefined;
   /** Text that the body or headers contain, such as an order id. */
   readonly contains?: string | undefined;
-  /** Text that the reason contains, in any letter case. */
+  /** Text that the reason or its cause contains, in any letter case. */
   readonly reason?: string | undefined;
   /** Dead at or after this time. */
   readonly since?: Date | undefined;
@@ -239,6 +248,8 @@ export interface DeadLetterFacts {
   readonly group: string | undefined;
   readonly destination: string | undefined;
   readonly reason: string;
+  /** The messages of the error's causes, a line each. */
+  readonly cause?: string | undefined;
   readonly attempts: number;
   readonly outcome: "failed" | "unknown";
   readonly deadAt: Date;

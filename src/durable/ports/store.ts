@@ -7,7 +7,17 @@ import type { BatchRows, Followers } from "./followers.ts";
 import type { Groups } from "./groups.ts";
 import type { Limiting } from "./limits.ts";
 import type { Owed, Subscription } from "./remote.ts";
-import type { Counts, DeadLetterRow, Fragments, RowFilter, Sighting, Stage, Traffic, WaitingRow } from "./reports.ts";
+import type {
+  Counts,
+  DeadLetterRow,
+  Fragments,
+  RowFilter,
+  Sighting,
+  Stage,
+  Traffic,
+  WaitingRow,
+  Whereabouts,
+} from "./reports.ts";
 import type {
   Claim,
   Claimed,
@@ -285,6 +295,8 @@ export interface Reports {
   /** With a limit, a count may stop once it has read that many rows, and is then no less than the limit. */
   status(limit?: number): Promise<Counts>;
   find(messageId: string): Promise<readonly Sighting[]>;
+  /** Where these messages wait or are dead, all at one moment, so none is missed as it moves. It reads each stage once. */
+  locate(messageIds: readonly string[]): Promise<readonly Whereabouts[]>;
   /** The stage's rows that have a fragment, oldest first, from above `after`. It may stop short to bound its bytes. */
   scan(stage: Stage, fragments: Fragments, after: number, limit: number): Promise<readonly WaitingRow[]>;
   /** Counts the newest messages, up to `limit`, that passed ingress within the time. Sorted by origin and event. */

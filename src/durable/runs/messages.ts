@@ -4,6 +4,7 @@ import { headerNames, type Message } from "../../transports/port/message.ts";
 import { type RunKey, type StoredError, turnKeyOf } from "../../transports/port/runs.ts";
 import { correlationOf, deadLetterOf } from "../dead-letter.ts";
 import { type Label, plainOutgoing, seal, unseal } from "../outbox/envelope.ts";
+import { joinReason } from "../ports/reasons.ts";
 import type { Held, InboxRow, Row } from "../ports/rows.ts";
 import type { NewRun, RunWrite } from "../ports/runs.ts";
 import type { Slotted } from "../ports/slots.ts";
@@ -51,6 +52,12 @@ export function timerOf({ id }: RunKey, { origin, event, key, priority, envelope
   return { ...plainOutgoing, ...route, origin, event, id: newId(), key, priority, envelope, availableAt: at, slot: id };
 }
 
+/** The id of the run whose failure a dead letter's reason tells of, and the rest of the reason. */
+export function failedRunOf(reason: string): { readonly id: string; readonly rest: string } | undefined {
+  const [, id, rest = ""] = /^Run ("(?:[^"\\\p{Cc}]|\\["\\bfnrt]|\\u[\da-f]{4})*") failed\. (.*)/su.exec(reason) ?? [];
+  return id === undefined ? undefined : { id: JSON.parse(id), rest };
+}
+
 /** The dead letter is of the start message, so its publisher gets the fault, and a replay reaches the workflow. */
 export function deathOf(run: RunKey, turn: Row, source: string, error: StoredError | undefined): RunWrite["death"] {
   const { origin, event, key, faultsTo }: Source = JSON.parse(source);
@@ -58,7 +65,7 @@ export function deathOf(run: RunKey, turn: Row, source: string, error: StoredErr
   const { [headerNames.run]: id = "", ...headers } = label.headers ?? {};
   const envelope = seal({ ...label, key, faultsTo, headers }, body);
   const message = { origin, event, id, key, priority: turn.priority, group: run.workflow, ttlMs: undefined, envelope };
-  const reason = `Run ${JSON.stringify(run.id)} failed. ${error?.message}`;
+  const reason = joinReason({ reason: `Run ${JSON.stringify(run.id)} failed. ${error?.message}`, cause: error?.cause });
   const death = { stage: "inbox", lane: run.workflow, reason, attempts: 1, isUnknown: false } as const;
   return { message, letter: deadLetterOf(turn.origin, { ...message, seq: 0, attempts: 1 }, death) };
 }

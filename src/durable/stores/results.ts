@@ -1,5 +1,6 @@
+import { splitReason } from "../ports/reasons.ts";
 import type { Owed, Subscription } from "../ports/remote.ts";
-import type { DeadLetterRow, Sighting, Stage } from "../ports/reports.ts";
+import type { DeadLetterRow, Sighting, Stage, Whereabouts } from "../ports/reports.ts";
 import type { Row } from "../ports/rows.ts";
 
 /** The first items, up to a count, or to the one that takes their sizes to a number of bytes. It reads no further. */
@@ -32,6 +33,20 @@ export const commonFilterSql = {
   until: "created_at < ?",
 };
 
+/** What a search reads beside a row's envelope: these columns as one text, and that in lower case. */
+export function labelsSql(...columns: string[]): string[] {
+  const text = columns.map((column) => `coalesce(${column}, '')`).join(" || ' ' || ");
+  return [text, `lower(${text})`];
+}
+
+/** For each stage, the columns that have a row's event, lane and last failure. */
+export const labelColumns: Record<Stage, readonly string[]> = {
+  outbox: ["event"],
+  unrouted: ["event"],
+  delivery: ["event", "destination", "reason"],
+  inbox: ["event", "grp", "reason"],
+};
+
 /* Both stores select the columns below in the same order. PostgreSQL gives numbers as text. */
 
 type Kept = [unknown, string, string, string, string | null, unknown, string | null, unknown, unknown];
@@ -57,8 +72,14 @@ export function rowOf(values: readonly unknown[], ttlMs: number | undefined, env
 
 export function toSighting(values: readonly unknown[]): Sighting {
   const [stage, origin, event, since, state, lane, attempts, reason] = values as Seen;
-  const progress = { state, lane: lane ?? undefined, attempts: Number(attempts), reason: reason ?? undefined };
-  return { stage, origin, event, ...progress, since: new Date(Number(since)) };
+  const progress = { state, lane: lane ?? undefined, attempts: Number(attempts) };
+  const why = reason === null ? { reason: undefined } : splitReason(reason);
+  return { stage, origin, event, ...progress, ...why, since: new Date(Number(since)) };
+}
+
+/** The message's id is the column after a sighting's own. */
+export function toWhereabouts(values: readonly unknown[]): Whereabouts {
+  return { ...toSighting(values), messageId: values[8] as string };
 }
 
 /** `rest` is the columns after the row's own. */
@@ -66,7 +87,8 @@ export function toDeadLetter(row: Row, rest: readonly unknown[]): DeadLetterRow 
   const { seq, origin, event, id: messageId, key, group, attempts, envelope } = row;
   const [id, stage, destination, correlationId, reason, outcome, deadAt] = rest as Listed;
   return {
-    ...{ seq, id, messageId, origin, event, key, correlationId, stage, reason, attempts, outcome, envelope },
+    ...{ seq, id, messageId, origin, event, key, correlationId, stage, attempts, outcome, envelope },
+    ...splitReason(reason),
     group: stage === "inbox" ? group : undefined,
     destination: stage === "delivery" ? (destination ?? undefined) : undefined,
     deadAt: new Date(Number(deadAt)),

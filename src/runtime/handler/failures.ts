@@ -1,4 +1,4 @@
-import { hasCode, isWirepactError, messageOf, WirepactError } from "../../contract/errors.ts";
+import { causesOf, hasCode, isWirepactError, messageOf, WirepactError } from "../../contract/errors.ts";
 import { isAnyError } from "../../contract/kinds.ts";
 import { isForCaller, Refusal } from "../../contract/refusals.ts";
 import { isVerdict, permanent } from "../../contract/verdicts.ts";
@@ -14,6 +14,7 @@ export function failureOf(error: unknown, isUncertain: boolean): Failure {
   return {
     kind: "failed",
     reason: messageOf(error),
+    cause: causesOf(error),
     isUncertain: isUncertain || hasEnded,
     // After either of these, each further attempt would let more writes escape their transaction.
     isPermanent:

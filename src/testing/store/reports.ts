@@ -48,7 +48,10 @@ export const reportScenarios: StoreScenarios = {
     const sighting = (await shop.view.reports.find("a")).find(({ stage }) => stage === "inbox");
     assert.deepEqual([sighting?.lane, sighting?.attempts, sighting?.reason], ["invoices", 1, "No."]);
   },
-  async "a scan finds a stage's rows by bytes of their envelope or id, a page at a time"(shop, open) {
+  async "a scan finds a stage's rows by bytes of their envelope, id or names, a page at a time, and locate by their ids"(
+    shop,
+    open,
+  ) {
     const envelope = Buffer.from([...Buffer.from("{}\n"), 0, 255, 1]);
     const four = (prefix: string, changes = {}): Outgoing[] => [
       message(`${prefix}1`, { envelope, ...changes }),
@@ -73,6 +76,17 @@ export const reportScenarios: StoreScenarios = {
       assert.deepEqual([rest[0]?.state, rest[0]?.lane, rest[0]?.envelope], [state, lanes[stage], envelope]);
       assert.deepEqual(await stranger.scan(stage, fragments, 0, 9), []);
     }
+    const named = async (stage: "delivery" | "inbox", name: string): Promise<number> =>
+      (await shop.view.reports.scan(stage, [Buffer.from(name)], 0, 9)).length;
+    assert.deepEqual(
+      [await named("inbox", "invoices"), await named("delivery", "sent")],
+      [4, 4],
+      "A name was not read.",
+    );
+    const ids = ["o1", "u2", "d4", "i1", "nobody"];
+    const places = (await shop.view.reports.locate(ids)).map(({ messageId, stage }) => `${messageId} ${stage}`);
+    assert.deepEqual(places.sort(), ["d4 delivery", "i1 inbox", "o1 outbox", "u2 unrouted"]);
+    assert.deepEqual(await stranger.locate(ids), []);
   },
   async "traffic counts what has passed ingress lately, duplicates aside"(shop, open) {
     const { reports } = shop.view;

@@ -119,6 +119,8 @@ export const alreadyHandled: Promise<Outcome> = Promise.resolve(handled);
 export interface Failure {
   readonly kind: "failed";
   readonly reason: string;
+  /** What caused the error. It is for this app's operators, and is not sent to the publisher. */
+  readonly cause?: string | undefined;
   /** The handler was abandoned while it ran, so its work may still take effect. */
   readonly isUncertain: boolean;
   /** No later attempt could succeed. */

@@ -29,6 +29,8 @@ export interface StoredError {
   readonly name: string;
   readonly message: string;
   readonly code?: string | number | undefined;
+  /** The messages of its causes, a line each. */
+  readonly cause?: string | undefined;
 }
 
 export type StepKind = "step" | "transaction" | "sleep" | "waitFor";

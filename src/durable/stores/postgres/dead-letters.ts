@@ -3,16 +3,16 @@ import { maxBatch } from "../../ports/remote.ts";
 import type { DeadLetterRow, RowFilter, Stage } from "../../ports/reports.ts";
 import { maxClaimBytes } from "../../ports/rows.ts";
 import type { DeadLetters } from "../../ports/store.ts";
-import { commonFilterSql, toDeadLetter } from "../results.ts";
+import { commonFilterSql, labelsSql, toDeadLetter } from "../results.ts";
 import { longAnswerMs } from "./connection/connections.ts";
 import type { Session } from "./connection/session.ts";
 import { within } from "./functions/basics.ts";
 import { packDeadLetter, toRow } from "./packing.ts";
 
-/** Tests a row's envelope and ids against an array of fragments. */
-export function hasFragment(parameter: string, ids: string): string {
+/** Tests a row's envelope and texts against an array of fragments. */
+export function hasFragment(parameter: string, ...texts: string[]): string {
   return `EXISTS (SELECT FROM unnest(${parameter}::bytea[]) fragment
-    WHERE position(fragment IN envelope) > 0 OR position(fragment IN convert_to(${ids}, 'UTF8')) > 0)`;
+    WHERE position(fragment IN envelope) > 0 OR position(fragment IN convert_to(${texts.join(" || ' ' || ")}, 'UTF8')) > 0)`;
 }
 
 const filterSql: Record<keyof RowFilter, string> = {
@@ -20,7 +20,7 @@ const filterSql: Record<keyof RowFilter, string> = {
   destination: "destinations[1] = ? AND stage = 'delivery'",
   contains: "position(?::bytea IN envelope) > 0",
   reason: "strpos(lower(reason), lower(?)) > 0",
-  fragments: hasFragment("?", "id || ' ' || dead_id"),
+  fragments: hasFragment("?", "id", "dead_id", ...labelsSql("event", "grp", "destinations[1]", "reason")),
 };
 
 const discardSql = `WITH gone AS (DELETE FROM wirepact.dead_letters WHERE app = $1 AND dead_id = ANY ($2) RETURNING 1)

@@ -1,7 +1,14 @@
-import type { Counts, Stage, Traffic, WaitingRow } from "../../ports/reports.ts";
+import {
+  allStages,
+  type Counts,
+  type Stage,
+  type Traffic,
+  type WaitingRow,
+  type Whereabouts,
+} from "../../ports/reports.ts";
 import { maxClaimBytes } from "../../ports/rows.ts";
 import type { Reports, WorkStage } from "../../ports/store.ts";
-import { toSighting } from "../results.ts";
+import { labelColumns, labelsSql, toSighting, toWhereabouts } from "../results.ts";
 import { claimableQueues, queues } from "../states.ts";
 import { longAnswerMs } from "./connection/connections.ts";
 import type { Session } from "./connection/session.ts";
@@ -70,20 +77,27 @@ const stages: Record<Stage, { readonly progress: string; readonly rows: string }
 const sightings = (stage: Stage, more = ""): string =>
   `SELECT '${stage}', origin, event, m.created_at, ${stages[stage].progress}${more} FROM ${stages[stage].rows}`;
 
+const deadSightings = (more = ""): string => `SELECT 'dead-letter', origin, event, created_at, 'dead',
+  CASE stage WHEN 'inbox' THEN grp WHEN 'delivery' THEN destinations[1] END, attempts, reason${more}
+  FROM wirepact.dead_letters WHERE app = $1`;
+
 const findSql = `${sightings("outbox")} AND strpos(lines, $2) > 0 AND id = $2
   UNION ALL ${sightings("unrouted")} AND id = $2
   UNION ALL ${sightings("delivery")} AND strpos(lines, $2) > 0 AND id = $2
   UNION ALL SELECT 'ingress', split_part(name, E'\\t', 2), split_part(name, E'\\t', 3), received_at, 'received', NULL, 0, NULL
     FROM wirepact.ingress WHERE app = $1 AND name > $2 || E'\\t' AND name < $2 || E'\\n'
   UNION ALL ${sightings("inbox")} AND id = $2
-  UNION ALL SELECT 'dead-letter', origin, event, created_at, 'dead',
-    CASE stage WHEN 'inbox' THEN grp WHEN 'delivery' THEN destinations[1] END, attempts, reason
-    FROM wirepact.dead_letters WHERE app = $1 AND id = $2`;
+  UNION ALL ${deadSightings()} AND id = $2`;
+/** `IS TRUE` makes the ids a hash table, where a join might read a stage once for each of them. */
+const locateSql = [
+  ...allStages.map((stage) => `${sightings(stage, ", id")} AND (id IN (SELECT unnest($2::text[]))) IS TRUE`),
+  `${deadSightings(", id")} AND id = ANY ($2)`,
+].join(" UNION ALL ");
 
 const seen = "stage, origin, event, since, state, lane, attempts, reason";
 const scanSql = (stage: Stage): string => `SELECT ${seen}, seq, id, encode(envelope, 'hex') FROM (
   SELECT *, sum(octet_length(envelope)) OVER (ORDER BY seq) - octet_length(envelope) AS before FROM (
-    ${sightings(stage, ", m.seq, id, envelope")} AND m.seq > $3 AND ${hasFragment("$2", "id")} ORDER BY m.seq LIMIT $4
+    ${sightings(stage, ", m.seq, id, envelope")} AND m.seq > $3 AND ${hasFragment("$2", "id", ...labelsSql(...labelColumns[stage]))} ORDER BY m.seq LIMIT $4
   ) found (${seen})
 ) summed WHERE before < ${maxClaimBytes} ORDER BY seq`;
 
@@ -130,6 +144,10 @@ export function reportsOf(session: Session): Reports {
 
     find: async (messageId) =>
       isStorable(messageId) ? (await session.query(findSql, [messageId])).map(toSighting) : [],
+
+    async locate(messageIds): Promise<Whereabouts[]> {
+      return (await session.query(locateSql, [messageIds.filter(isStorable)], { ms: longAnswerMs })).map(toWhereabouts);
+    },
 
     async scan(stage, fragments, after, limit): Promise<WaitingRow[]> {
       const rows = await session.query(scanSql(stage), [fragments, after, limit], { ms: longAnswerMs });

@@ -5,7 +5,7 @@ import type { DeadLetterRow, Fragments, RowFilter, Stage } from "../../ports/rep
 import { maxClaimBytes, type NewDeadLetter, type Row, type Stranded } from "../../ports/rows.ts";
 import type { DeadLetters, Search } from "../../ports/store.ts";
 import { groupIs } from "../copies.ts";
-import { commonFilterSql, envelopeSize, firstWithin, rowOf, toDeadLetter } from "../results.ts";
+import { commonFilterSql, envelopeSize, firstWithin, labelsSql, rowOf, toDeadLetter } from "../results.ts";
 import {
   insertInto,
   messageValues,
@@ -58,7 +58,12 @@ const filterSql: Record<keyof RowFilter, string> = {
   destination: "destinations = ? AND stage = 'delivery'",
   contains: "instr(envelope, CAST(? AS BLOB)) > 0",
   reason: "instr(lower(reason), lower(?)) > 0",
-  fragments: hasFragment("envelope", "wirepact_dead_letters.id", "dead_id"),
+  fragments: hasFragment(
+    "envelope",
+    "wirepact_dead_letters.id",
+    "dead_id",
+    ...labelsSql("event", "grp", "destinations", "reason"),
+  ),
 };
 
 const chosen = "wirepact_dead_letters WHERE dead_id IN (SELECT value FROM json_each(?)) AND +app = ?";

@@ -1,15 +1,17 @@
-import type {
-  Counts,
-  DestinationStatus,
-  Fragments,
-  GroupStatus,
-  Sighting,
-  Stage,
-  WaitingRow,
+import {
+  allStages,
+  type Counts,
+  type DestinationStatus,
+  type Fragments,
+  type GroupStatus,
+  type Sighting,
+  type Stage,
+  type WaitingRow,
+  type Whereabouts,
 } from "../../ports/reports.ts";
 import { type Lane, maxClaimBytes } from "../../ports/rows.ts";
 import type { Reports, WorkStage } from "../../ports/store.ts";
-import { envelopeSize, firstWithin, toSighting } from "../results.ts";
+import { envelopeSize, firstWithin, labelColumns, labelsSql, toSighting, toWhereabouts } from "../results.ts";
 import { claimableQueues, queues } from "../states.ts";
 import { steadyNow } from "./connection/clock.ts";
 import type { Session } from "./connection/session.ts";
@@ -65,14 +67,19 @@ const sightings = (stage: Stage, more = ""): string =>
   `SELECT '${stage}', origin, event, created_at, ${progress[stage]}${more} FROM ${stages[stage].table} AS m NOT INDEXED
     WHERE app = :app ${stage === "delivery" ? "AND count = 1" : ""}`;
 
+const deadSightings = (more = ""): string => `SELECT 'dead-letter', origin, event, created_at, 'dead',
+  CASE stage WHEN 'inbox' THEN grp WHEN 'delivery' THEN destinations END, attempts, reason${more} FROM wirepact_dead_letters`;
+
 const sought = "WHERE id = :id AND app = :app";
 const findSql = `${sightings("outbox")} AND id = :id
   UNION ALL ${sightings("unrouted")} AND id = :id
   UNION ALL ${sightings("delivery")} AND id = :id
   UNION ALL SELECT 'ingress', origin, ${receivedEvent}, received_at, 'received', NULL, 0, NULL FROM wirepact_ingress ${sought}
   UNION ALL ${sightings("inbox")} AND id = :id
-  UNION ALL SELECT 'dead-letter', origin, event, created_at, 'dead',
-    CASE stage WHEN 'inbox' THEN grp WHEN 'delivery' THEN destinations END, attempts, reason FROM wirepact_dead_letters ${sought}`;
+  UNION ALL ${deadSightings()} ${sought}`;
+const locateSql = [...allStages.map((stage) => sightings(stage, ", id")), `${deadSightings(", id")} WHERE app = :app`]
+  .map((rows) => `${rows} AND id IN (SELECT value FROM json_each(:ids))`)
+  .join(" UNION ALL ");
 
 const trafficSql = `SELECT origin, event, count(*) FROM (
   SELECT origin, ${receivedEvent} AS event FROM wirepact_ingress WHERE app = ? AND received_at > ? ORDER BY received_at DESC LIMIT ?
@@ -94,6 +101,7 @@ export function reportsOf(session: Session): Reports {
     ping: () => commits.read(() => void sql.value("SELECT max(version) FROM wirepact_migrations")),
     status: (limit = Number.MAX_SAFE_INTEGER) => commits.read(() => status(session, limit)),
     find: (messageId) => commits.read(() => find(session, messageId)),
+    locate: (messageIds) => commits.read(() => locate(session, messageIds)),
     scan: (stage, fragments, after, limit) => commits.read(() => scan(session, stage, fragments, after, limit)),
     traffic: (withinMs, limit) =>
       commits.read(() =>
@@ -192,8 +200,24 @@ function find(session: Session, id: string): Sighting[] {
   return found;
 }
 
+/** Looking for more ids than this in a bundle's bytes costs more than opening it. */
+const maxSoughtInBundles = 20;
+
+function locate(session: Session, ids: readonly string[]): Whereabouts[] {
+  const { app, sql } = session;
+  const wanted = new Set(ids);
+  const fragments = (ids.length > maxSoughtInBundles ? [""] : ids).map((id) => Buffer.from(id));
+  const found = sql.rows(locateSql, { app, ids: JSON.stringify(ids), now: Date.now() }).map(toWhereabouts);
+  for (const stage of ["delivery", "inbox"] as const) {
+    for (const { seq: _, envelope: __, ...place } of scanBundles(session, stage, fragments, 0)) {
+      if (wanted.has(place.messageId)) found.push(place);
+    }
+  }
+  return found;
+}
+
 function* scanRows({ app, sql }: Session, stage: Stage, fragments: Fragments, after: number): Iterable<WaitingRow> {
-  const query = `${sightings(stage, ", seq, id, envelope")} AND seq > ? AND ${hasFragment("envelope", "m.id")} ORDER BY seq`;
+  const query = `${sightings(stage, ", seq, id, envelope")} AND seq > ? AND ${hasFragment("envelope", "m.id", ...labelsSql(...labelColumns[stage]))} ORDER BY seq`;
   const rows = sql.statement(query).iterate(after, packFragments(fragments), { app, now: Date.now() });
   for (const row of rows as Iterable<unknown[]>) {
     const [seq, messageId, envelope] = row.slice(8) as [number, string, Uint8Array];

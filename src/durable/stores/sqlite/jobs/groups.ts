@@ -1,4 +1,4 @@
-import { type Groups, type Moved, type MoveRefusal, type RetryFilter, retryBatch } from "../../../ports/groups.ts";
+import { type Groups, type Moved, type MoveRefusal, type RetryChoice, retryBatch } from "../../../ports/groups.ts";
 import { asReleased, queueAfter, queues, readyQueues } from "../../states.ts";
 import { tick } from "../connection/clock.ts";
 import type { Session } from "../connection/session.ts";
@@ -13,6 +13,7 @@ const batchEndSql = `SELECT max(seq) FROM (SELECT seq FROM wirepact_inbox WHERE 
 const retrySql = `UPDATE wirepact_inbox NOT INDEXED SET available_at = :now
   WHERE seq > :after AND seq <= :last AND app = :app AND queue IN (${readyQueues}) AND available_at > :now AND awaits_version IS NULL
     AND grp = coalesce(:group, grp) AND event = coalesce(:event, event) AND key IS coalesce(:key, key) AND id = coalesce(:messageId, id)
+    AND (:ids IS NULL OR id IN (SELECT value FROM json_each(:ids)))
   RETURNING grp`;
 
 const lanesSql = "SELECT event, is_subscribed FROM wirepact_lanes WHERE app = ? AND grp = ?";
@@ -62,11 +63,12 @@ export function groupsOf(session: Session): Groups {
   };
 }
 
-function retryNow(session: Session, filter: RetryFilter, after: number): Awaited<ReturnType<Groups["retryNow"]>> {
+function retryNow(session: Session, filter: RetryChoice, after: number): Awaited<ReturnType<Groups["retryNow"]>> {
   const { app, sql, wakes } = session;
   const { group, event, key, messageId } = filter;
+  const ids = filter.messageIds && JSON.stringify(filter.messageIds);
   const last = sql.value<number | null>(batchEndSql, after) ?? undefined;
-  const values = { app, after, last, now: tick(session), group, event, key, messageId };
+  const values = { app, after, last, now: tick(session), group, event, key, messageId, ids };
   const groups = sql.rows<[string]>(retrySql, values).flat();
   for (const woken of new Set(groups)) wakes.note("inbox", woken);
   return { count: groups.length, last };

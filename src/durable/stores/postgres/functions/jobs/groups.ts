@@ -37,6 +37,7 @@ BEGIN
       SELECT ctid FROM inbox WHERE seq > p_after AND seq <= o_last AND app + 0 = p_app AND queue + 0 IN (${readyQueues})
         AND available_at + 0 > v_steady AND awaits_version IS NULL AND ${matches("group", "grp")} AND ${matches("event", "event")}
         AND ${matches("key", "key")} AND ${matches("messageId", "id")}
+        AND (p_filter->'messageIds' IS NULL OR id IN (SELECT jsonb_array_elements_text(p_filter->'messageIds')))
       FOR UPDATE SKIP LOCKED
     )) RETURNING grp
   ) SELECT count(*), array_agg(DISTINCT grp) INTO o_count, v_groups FROM due;
