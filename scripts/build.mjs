@@ -14,7 +14,9 @@ function compile() {
 
 /** Turns the page's files into one module, so that the command reads none at run time. */
 function embedPage() {
-  const names = readdirSync(`src/${page}`).filter((name) => !/\.(ts|json)$/.test(name));
+  const names = readdirSync(`src/${page}`, { recursive: true })
+    .filter((name) => /\.(html|css|svg)$/.test(name))
+    .map((name) => name.replaceAll("\\", "/"));
   const files = Object.fromEntries(names.map((name) => [name, readFileSync(`src/${page}/${name}`, "utf8")]));
   const script = { entryPoints: [`src/${page}/main.ts`], bundle: true, format: "esm", write: false };
   files["main.js"] = buildSync(script).outputFiles[0].text;

@@ -171,6 +171,41 @@ describe.each(backends)("on $name", (backend) => {
     expect(byCustomer(state.handled)).toEqual(byCustomer(range(1099).filter((id) => id % 100 !== 7)));
   });
 
+  test("dead letters are counted by cause, and a replay of one cause can wait for what becomes of it", async () => {
+    const { placed, deadLetters, state, cli, json } = await billing({}, ({ id, note }) => {
+      throw permanent(new Error(`Order ${id}:\tno tax rate for ${note}.`, { cause: new Error("It answered 503.") }));
+    });
+    await placed.publishMany(["NO", "SE", "NO"].map((note, id) => order(id, { note })));
+    await deadLetters(3);
+    const { causes } = await json("dead", "causes");
+    expect(causes).toMatchObject([
+      { count: 2, reason: "Order …:\tno tax rate for NO.", cause: "It answered 503." },
+      { count: 1, reason: "Order 1:\tno tax rate for SE." },
+    ]);
+    expect((await cli("inspect", "SE")).stdout).toMatch(/Order 1: no tax rate for SE\.\nCaused by +It answered 503/);
+    expect(await cli("dead", "replay", "#1", "--wait")).toMatchObject({
+      code: 4,
+      stdout: expect.stringContaining("1 dead again."),
+    });
+    state.isMended = true;
+    expect(await json("dead", "replay", "--cause", causes[0].id, "--wait", "-y")).toMatchObject({
+      fates: { handled: 2 },
+    });
+    expect(state.handled).toEqual([0, 2]);
+  });
+
+  test("an error's cause is kept with its dead letter, and is not sent home in the fault", async () => {
+    const app = await system(backend).node("shop");
+    app.on(Placed, "invoices", () => {
+      throw permanent(new Error("Declined.", { cause: new Error("x".repeat(2000), { cause: { secret: 1 } }) }));
+    });
+    const [faults, placed] = [app.faults(Placed), app.publisher(Placed, { faultsTo: "faults" })];
+    await app.start();
+    await placed.publish(order(1));
+    expect(await app.deadLetters(1)).toMatchObject([{ reason: "Declined.", cause: `${"x".repeat(1000)}…` }]);
+    await expect.poll(() => faults).toMatchObject([{ reason: "Declined." }]);
+  });
+
   test("a group is retired once nothing handles it, and a replay for a stopped app says that it waits", async () => {
     const { placed, group, stop, cli, json } = await billing({}, () => {
       throw retryAfter(3_600_000);

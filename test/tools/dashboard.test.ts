@@ -1,108 +1,18 @@
-import { request } from "node:http";
-import { chromium } from "playwright-core";
-import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { event, permanent, retryAfter } from "wirepact";
-import { z } from "zod";
 import { range } from "../durable/events.ts";
-import { refuse, system } from "../durable/system.ts";
+import { system } from "../durable/system.ts";
 import { hosted } from "../rest/hosts.ts";
-import { binaryOf } from "../servers/binary.ts";
 import { query } from "../support/databases.ts";
 import { backends } from "../support/stores.ts";
-import { addressOf, builtCommand } from "./cli-process.ts";
+import { addressOf } from "./cli-process.ts";
+import { billing, dashboardOf, listOf, Order, order, Placed, start, tabAt } from "./dashboard/page.ts";
+import "./dashboard/dead-letters.ts";
+import "./dashboard/jobs.ts";
+import "./dashboard/surroundings.ts";
 
-const { start } = builtCommand();
 const [onSqlite, onPostgres] = backends;
-
-const Order = z.object({ id: z.number(), customer: z.string() });
-const Placed = event("orders.placed", Order, { partitionKey: ({ customer }) => customer });
 const Invoiced = event("invoices.issued", Order);
-const order = (id, customer = `c${id}`) => ({ id, customer });
-
-let browser: Awaited<ReturnType<typeof chromium.launch>>;
-beforeAll(async () => {
-  browser = await chromium.launch({ executablePath: binaryOf("chromium"), args: ["--disable-quic"] });
-});
-afterAll(() => browser.close());
-
-async function dashboardOf(nodes, ...options) {
-  const databases = nodes.map(({ database }) => addressOf(database));
-  const process = start(["dashboard", ...databases, "--interval-ms", "200", ...options]);
-  await expect.poll(() => process.output.stdout).toMatch(/^http:\/\/127\.0\.0\.1:\d+\/#[\w-]{32}\n$/);
-  const url = new URL(process.output.stdout);
-
-  /** A raw request, which may set the headers that a browser reserves. */
-  function ask(path, { headers = {}, body = undefined, method = body === undefined ? "GET" : "POST" } = {}) {
-    const options = { path, method, headers: { authorization: `Bearer ${url.hash.slice(1)}`, ...headers } };
-    return new Promise((resolve, reject) => {
-      request(url.origin, options, async (response) => {
-        const text = Buffer.concat(await response.toArray()).toString();
-        resolve({ status: response.statusCode, headers: response.headers, text });
-      })
-        .on("error", reject)
-        .end(body);
-    });
-  }
-  return { ...process, url, ask };
-}
-
-async function tabAt(url) {
-  const tab = await browser.newPage({ viewport: { width: 1280, height: 900 } });
-  onTestFinished(() => tab.close());
-  const seen = { errors: [], origins: new Set() };
-  tab.on("pageerror", (error) => seen.errors.push(error.message));
-  tab.on("console", (message) => message.type() === "error" && seen.errors.push(message.text()));
-  tab.on("request", (sent) => seen.origins.add(new URL(sent.url()).origin));
-  await tab.goto(String(url));
-  const text = (selector) => expect.poll(() => tab.locator(selector).textContent(), { interval: 50 });
-  const rows = () => expect.poll(() => tab.locator("#message-rows tr").allTextContents(), { interval: 50 });
-  const picture = () => expect.poll(() => tab.locator("#map svg").getAttribute("aria-label"), { interval: 50 });
-  return { tab, seen, text, rows, picture };
-}
-
-/** An app whose group fails until `state.isMended`. */
-async function billing(backend, orders, fail = refuse) {
-  const app = await system(backend).node("billing");
-  const state = { isMended: false, handled: [] };
-  app.on(Placed, "invoices", (data) => (state.isMended ? void state.handled.push(data.id) : fail(data)));
-  const placed = app.publisher(Placed);
-  await app.start();
-  await placed.publishMany(orders);
-  return { ...app, state, placed };
-}
-
-test.each(backends)("on $name, an order id is found, read and replayed by keyboard alone", async (backend) => {
-  const app = await billing(backend, [order(4711), order(14711), order(3)]);
-  await app.deadLetters(3);
-  const { url } = await dashboardOf([app]);
-  const { tab, seen, text, rows } = await tabAt(url);
-  await rows().toHaveLength(3);
-  expect(tab.url()).toBe(`${url.origin}/`);
-
-  await tab.keyboard.type("4711");
-  await tab.keyboard.press("Enter");
-  await text("#outcome").toBe("1 message found.");
-  await tab.keyboard.press("Enter");
-  await text("#facts").toMatch(/billing, group invoices.*It is refused\..*data\.id/);
-  expect(JSON.parse(await tab.locator("#payload").textContent())).toEqual(order(4711));
-  app.state.isMended = true;
-  await tab.keyboard.press("Tab");
-  await tab.keyboard.press("Enter");
-  await text("#outcome").toBe("Replayed 1 dead letter.");
-  await expect.poll(() => app.state.handled).toEqual([4711]);
-
-  await tab.keyboard.press("/");
-  await tab.keyboard.press("Backspace");
-  await rows().toHaveLength(2);
-  tab.once("dialog", (question) => question.accept());
-  await tab.getByLabel("Select all").press("Space");
-  await tab.getByRole("button", { name: "Replay 2 selected" }).press("Enter");
-  await expect.poll(() => app.state.handled.length).toBe(3);
-  await text("#concerns").toBe("Nothing needs attention.");
-  await tab.reload();
-  await text("#messages-note").toBe("There are no dead letters.");
-  expect(seen).toEqual({ errors: [], origins: new Set([url.origin]) });
-});
 
 test("several databases make one picture, which follows traffic, an outage and the recovery", async () => {
   const { node } = system(onSqlite, { isMeshed: true });
@@ -179,19 +89,15 @@ test("markup in a key, the data or a reason is shown as text, and a waiting mess
     throw id === 1 ? permanent(new Error(`Declined ${markup}`)) : retryAfter(3_600_000);
   });
   await expect.poll(() => app.group("invoices")).toMatchObject({ waiting: 1, retrying: 1 });
-  const { tab, seen, text, rows } = await tabAt((await dashboardOf([app])).url);
-  const find = async (words) => {
-    await tab.getByLabel("Find a message").fill(words);
-    await tab.keyboard.press("Enter");
-  };
+  const { tab, seen, text, rows, find } = await listOf(app);
   await find(markup);
   await rows().toEqual([expect.stringContaining(`Declined ${markup}`), expect.stringContaining("retrying")]);
   for (const [index, canReplay] of [true, false].entries()) {
-    await tab.locator("#message-rows tr").nth(index).locator("button").click();
-    await text("#facts").toContain(markup);
+    await tab.locator("#rows tbody tr").nth(index).locator("button").click();
+    await text("#detail dl").toContain(markup);
     await text("#payload").toContain(JSON.stringify(markup));
     expect(await tab.locator("#replay").isVisible()).toBe(canReplay);
-    expect(await tab.locator("#messages :is(img, b), dialog :is(img, b)").count()).toBe(0);
+    expect(await tab.locator("#messages :is(img, b:not(.count)), dialog :is(img, b)").count()).toBe(0);
     await tab.keyboard.press("Escape");
   }
   await find("declined");
@@ -202,10 +108,11 @@ test("markup in a key, the data or a reason is shown as text, and a waiting mess
 
 test("only the page's own requests, with the token, read or change anything", async () => {
   const app = await billing(onSqlite, [order(1)]);
-  const [{ id }] = await app.deadLetters(1);
+  await app.deadLetters(1);
   app.state.isMended = true;
   const { url, ask } = await dashboardOf([app]);
-  const body = JSON.stringify({ letters: [{ appKey: "0/billing", id }] });
+  const all = JSON.stringify({ verb: "replay", query: { text: "", app: "", cause: "", group: "", state: "" } });
+  const body = JSON.stringify({ id: JSON.parse((await ask("/api/propose", { body: all })).text).id });
   const refusals = [
     [401, { authorization: "" }],
     [401, { authorization: "Bearer wrong" }],
@@ -219,18 +126,18 @@ test("only the page's own requests, with the token, read or change anything", as
     const answers = [
       ask("/api/state", { headers }),
       ask("/api/messages", { headers }),
-      ask("/api/replay", { headers, body }),
+      ask("/api/confirm", { headers, body }),
     ];
     for (const answer of await Promise.all(answers)) expect(answer.status, JSON.stringify(headers)).toBe(status);
   }
   expect((await ask("/", { headers: { host: "rebound.example" } })).status).toBe(403);
   expect((await ask("/")).headers["content-security-policy"]).toMatch(/default-src 'none'.*frame-ancestors 'none'/);
-  for (const path of ["/api/replay", "/dashboard/server.js", "/dashboard/page/../../../../package.json"]) {
+  for (const path of ["/api/confirm", "/dashboard/server.js", "/dashboard/page/../../../../package.json"]) {
     expect((await ask(path)).status, path).toBe(404);
   }
-  for (const wrong of ["", "null", '{"letters":[1]}'])
-    expect((await ask("/api/replay", { body: wrong })).status).toBe(400);
-  expect((await ask("/api/replay", { body: " ".repeat(300_000) })).status).toBe(413);
+  for (const wrong of ["", "null", '{"verb":"replay","messages":[1]}', '{"verb":"discard","query":{"txet":"1"}}'])
+    expect((await ask("/api/propose", { body: wrong })).status).toBe(400);
+  expect((await ask("/api/confirm", { body: " ".repeat(1_100_000) })).status).toBe(413);
   expect((await ask(`/api/messages?text=${"x".repeat(1001)}`)).status).toBe(400);
 
   const site = await hosted((_request, response) =>
@@ -245,20 +152,17 @@ test("only the page's own requests, with the token, read or change anything", as
           ({ ok }) => ok,
           () => false,
         ),
-      [`${url.origin}/api/replay`, options],
+      [`${url.origin}/api/confirm`, options],
     );
   expect([await attempt(init), await attempt({ ...init, mode: "no-cors" })]).toEqual([false, false]);
   await (await tabAt(url.origin)).text("#trouble").toContain("token included");
 
-  const readOnly = await dashboardOf([app], "--read-only");
-  expect((await readOnly.ask("/api/replay", { body })).status).toBe(403);
-  const viewer = await tabAt(readOnly.url);
-  await viewer.rows().toHaveLength(1);
-  expect(await viewer.tab.getByRole("checkbox").count()).toBe(0);
-
-  // The same request, through a tunnel's port, shows that nothing before it had replayed the letter.
+  // The same request, through a tunnel's port, shows that nothing before it had confirmed the change.
+  const progress = async () => JSON.parse((await ask(`/api/progress?id=${JSON.parse(body).id}`)).text);
+  expect(await progress()).toMatchObject({ phase: "proposed" });
   const tunnelled = { host: "localhost:9000", origin: "http://localhost:9000" };
-  expect((await ask("/api/replay", { body, headers: tunnelled })).text).toBe('{"replayed":1}');
+  for (const _ of range(2)) expect((await ask("/api/confirm", { body, headers: tunnelled })).status).toBe(200);
+  await expect.poll(progress).toMatchObject({ phase: "ended", taken: 1, changed: 1, fates: { handled: 1 } });
 });
 
 test("a database that goes away is shown as such, hides no other, and comes back", async () => {
@@ -266,18 +170,18 @@ test("a database that goes away is shown as such, hides no other, and comes back
   await Promise.all([near.deadLetters(1), far.deadLetters(1)]);
   await far.stop();
   const dashboard = await dashboardOf([near, far]);
-  const { text, rows } = await tabAt(dashboard.url);
-  await rows().toHaveLength(2);
+  const { text } = await tabAt(dashboard.url);
+  await text("#found").toBe("2");
 
   const name = new URL(addressOf(far.database)).pathname.slice(1);
   const admin = (sql) => query(new URL("postgres", addressOf(far.database)).href, sql);
   await admin(`ALTER DATABASE ${name} ALLOW_CONNECTIONS false`);
   await admin(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '${name}'`);
   await text("#trouble").toMatch(new RegExp(`${name}: .*not currently accepting connections`));
-  await rows().toHaveLength(1);
+  await text("#found").toBe("1");
   await admin(`ALTER DATABASE ${name} ALLOW_CONNECTIONS true`);
   await text("#trouble").toBe("");
-  await rows().toHaveLength(2);
+  await text("#found").toBe("2");
 
   const second = await start(["dashboard", addressOf(near.database), "--port", dashboard.url.port]).ended;
   expect(second).toMatchObject({ code: 1, stderr: expect.stringMatching(/the port is taken.*--port/) });

@@ -8,7 +8,7 @@ import { print, tell } from "./terminal.ts";
 import { check } from "./verbs/check.ts";
 import { dashboard } from "./verbs/dashboard.ts";
 import { deadDiscard, deadReplay } from "./verbs/dead-changing.ts";
-import { deadList, deadShow } from "./verbs/dead-reading.ts";
+import { deadCauses, deadList, deadShow } from "./verbs/dead-reading.ts";
 import { exportContracts } from "./verbs/export.ts";
 import { inspect } from "./verbs/inspect.ts";
 import { keygen } from "./verbs/keygen.ts";
@@ -22,6 +22,7 @@ const commands = new Map<string, Command>([
   ["status", status],
   ["inspect", inspect],
   ["dead list", deadList],
+  ["dead causes", deadCauses],
   ["dead show", deadShow],
   ["dead replay", deadReplay],
   ["dead discard", deadDiscard],

@@ -1,9 +1,9 @@
 import type { RunCount } from "../../durable/ports/reports.ts";
-import type { StoredError } from "../../durable/ports/runs.ts";
 import { headerNames } from "../../transports/port/message.ts";
 import { runStates } from "../../transports/port/runs.ts";
-import type { FoundRun, PlainValue, WholeRun } from "../system/runs.ts";
-import { cut, figure, span } from "../system/words.ts";
+import { errorOf, stateOf, tookOf, until, waitOf } from "../system/jobs.ts";
+import { type FoundRun, shortValue, type WholeRun } from "../system/runs.ts";
+import { ago, figure } from "../system/words.ts";
 import { columns, table } from "./table.ts";
 
 /** A row for each workflow, and a column for each state. */
@@ -38,6 +38,7 @@ export function runLines(run: WholeRun, maxSteps = Number.POSITIVE_INFINITY): st
     State: stateOf(run),
     Waits: waitOf(run),
     Error: errorOf(run.error),
+    "Caused by": run.error?.cause,
     Started: `${run.startedAt.toISOString()} (${ago(run.startedAt)})`,
     Ended: endedAt && `${endedAt.toISOString()} (${ago(endedAt)})`,
     "Message id": run.messageId,
@@ -47,8 +48,14 @@ export function runLines(run: WholeRun, maxSteps = Number.POSITIVE_INFINITY): st
     Result: shortValue(run.result),
   };
   const rows = run.steps.slice(-maxSteps).map(({ name, kind, state, attempts, startedAt, endedAt, ...step }) => {
-    const outcome = [errorOf(step.error), step.event, shortValue(step.result), step.wakeAt && until(step.wakeAt)];
-    const took = endedAt && tookOf(endedAt.getTime() - startedAt.getTime());
+    const outcome = [
+      errorOf(step.error),
+      step.error?.cause && `(${step.error.cause})`,
+      step.event,
+      shortValue(step.result),
+      step.wakeAt && until(step.wakeAt),
+    ];
+    const took = endedAt && tookOf(startedAt, endedAt);
     return [name, kind, state, attempts || undefined, took, outcome.filter(Boolean).join(" ")];
   });
   const left = run.steps.length - rows.length;
@@ -58,25 +65,3 @@ export function runLines(run: WholeRun, maxSteps = Number.POSITIVE_INFINITY): st
     ...(left > 0 ? [`  ${figure(left)} earlier left out. wirepact runs show has every step.`] : []),
   ];
 }
-
-function stateOf({ state, isCancelRequested }: FoundRun): string {
-  return isCancelRequested && state !== "cancelled" ? `${state}, asked to stop` : state;
-}
-
-function waitOf({ awaiting, wakeAt }: FoundRun): string | undefined {
-  const parts = [awaiting.length > 0 && `for ${awaiting.join(" or ")}`, wakeAt && until(wakeAt)];
-  return parts.filter(Boolean).join(", ") || undefined;
-}
-
-function errorOf(error: StoredError | undefined): string | undefined {
-  return error && `${error.name}: ${error.message}`;
-}
-
-function shortValue(value: PlainValue | undefined): string | undefined {
-  if (value?.bodyBase64 !== undefined) return `not readable as ${value.contentType}`;
-  return value?.data === undefined ? undefined : cut(JSON.stringify(value.data), 200);
-}
-
-const ago = (at: Date): string => `${span(Date.now() - at.getTime())} ago`;
-const until = (at: Date): string => `until ${at.toJSON() ?? "a time past any calendar"}`;
-const tookOf = (ms: number): string => (ms < 1000 ? `${Math.max(0, ms)}ms` : span(ms));

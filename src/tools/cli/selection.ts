@@ -13,6 +13,7 @@ const textFilters = {
   "correlation-id": { field: "correlationId", value: "ID", help: "With this correlation id." },
   contains: { field: "contains", value: "TEXT", help: "With exactly this text anywhere in the body or headers." },
   reason: { field: "reason", value: "TEXT", help: "Whose reason has this text, in any letter case." },
+  cause: { field: "cause", value: "ID", help: "Of this cause, as wirepact dead causes lists them." },
 } as const;
 
 export const selectionOptions: Options = {
@@ -23,7 +24,8 @@ export const selectionOptions: Options = {
 };
 
 export const textHelp =
-  "TEXT is a dead letter's id, a message's id or correlation id, or whole words of its key, headers or data.\n" +
+  "TEXT is a dead letter's id, a message's id or correlation id, the name of its event or group,\n" +
+  "or whole words of its key, headers, data or error.\n" +
   "Every filter that is given must match too.";
 
 /** The filters that a command line gives, and no others. */

@@ -35,7 +35,8 @@ export function checkCaller({ headers }: IncomingMessage, token: string): void {
   if (!timingSafeEqual(digestOf(headers.authorization ?? ""), digestOf(`Bearer ${token}`))) {
     throw new WirepactError(
       "unauthenticated",
-      "Open the whole address that wirepact dashboard printed, token included.",
+      "This page has no token, or that of a dashboard that has since been restarted. " +
+        "Open the whole address that wirepact dashboard printed last, token included.",
     );
   }
 }

@@ -1,20 +1,18 @@
 import { randomBytes } from "node:crypto";
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { isWirepactError, messageOf, WirepactError } from "../../contract/errors.ts";
+import { isWirepactError, messageOf } from "../../contract/errors.ts";
 import { Arrivals } from "../../http/arrivals.ts";
 import { readBody } from "../../http/body.ts";
 import { listen } from "../../http/listener.ts";
 import type { Database } from "../system/database.ts";
-import { listMessages, replay } from "./api.ts";
+import { createApi } from "./api.ts";
 import { type Asset, loadAssets } from "./assets.ts";
 import { checkCaller, checkHost, protections } from "./guard.ts";
-import type { State } from "./page/protocol.ts";
+import type { Settings } from "./page/protocol.ts";
 import { Watch } from "./watch.ts";
 
-export interface DashboardOptions {
+export interface DashboardOptions extends Settings {
   readonly port: number;
-  readonly intervalMs: number;
-  readonly isReadOnly: boolean;
 }
 
 export interface Dashboard {
@@ -23,7 +21,7 @@ export interface Dashboard {
   stop(): Promise<void>;
 }
 
-const maxBodyBytes = 256 * 1024;
+const maxBodyBytes = 1024 * 1024;
 const maxConnections = 100;
 const stopMs = 2000;
 const statuses: Readonly<Record<string, number>> = {
@@ -36,37 +34,28 @@ const statuses: Readonly<Record<string, number>> = {
 
 /** Serves the page on loopback. It rejects if a database cannot be read now; one that fails later is shown as failing. */
 export async function startDashboard(databases: readonly Database[], options: DashboardOptions): Promise<Dashboard> {
-  const { port, intervalMs, isReadOnly } = options;
+  const { port, intervalMs } = options;
   const assets = await loadAssets();
   const token = randomBytes(24).toString("base64url");
   const watches = databases.map((database, index) => new Watch(database, String(index)));
-  for (const watch of watches) await watch.sample(true);
+  for (const watch of watches) await watch.sample();
+  const api = createApi(watches, options);
   const limits = { maxBytes: maxBodyBytes, option: "the dashboard", arrivals: new Arrivals(undefined, maxBodyBytes) };
 
-  async function answer(request: IncomingMessage): Promise<Asset> {
+  async function answer(request: IncomingMessage, signal: AbortSignal): Promise<Asset> {
     checkHost(request);
     const [, path = "", query] = /^([^?]*)\??(.*)$/.exec(request.url ?? "") ?? [];
     const asset = request.method === "GET" ? assets.get(path) : undefined;
     if (asset !== undefined) return asset;
     checkCaller(request, token);
-    switch (`${request.method} ${path}`) {
-      case "GET /api/state": {
-        const failures = watches.flatMap(({ failure }) => failure ?? []);
-        const apps = watches.flatMap((watch) => watch.apps);
-        return asJson({ at: Date.now(), intervalMs, isReadOnly, apps, failures } satisfies State);
-      }
-      case "GET /api/messages":
-        return asJson(await listMessages(watches, new URLSearchParams(query)));
-      case "POST /api/replay":
-        if (isReadOnly) throw new WirepactError("permission_denied", "This dashboard was started with --read-only.");
-        return asJson(await replay(watches, await readBody(request, limits)));
-      default:
-        throw new WirepactError("not_found", "There is nothing here.");
-    }
+    const body = (): Promise<Buffer> => readBody(request, limits);
+    return asJson(await api({ method: request.method, path, parameters: new URLSearchParams(query), signal, body }));
   }
 
   const listener = await listen("The dashboard", { host: "127.0.0.1", port, maxConnections }, (request, response) => {
-    answer(request).then(
+    const left = new AbortController();
+    response.once("close", () => left.abort());
+    answer(request, left.signal).then(
       (asset) => send(response, 200, asset),
       (error: unknown) => {
         const status = (isWirepactError(error) && statuses[error.code]) || 500;

@@ -11,61 +11,85 @@ const maxRateRows = 1_000_000;
 /** An idle system has a picture too, drawn from what its apps received before the dashboard started. */
 const past = { withinMs: 30 * 86_400_000, limit: 100_000 };
 const maxFlows = 1000;
-/** Counting a large backlog is work for the database, so the rest after it is at least this many times as long. */
-const restFactor = 4;
-const roundsPerSurvey = 5;
+/** A look is work for the database, so the rest after it is at least this many times as long. */
+export const restFactor = 4;
+const noticeMs = 10 * 60_000;
 
 /** Samples the apps of one database, and remembers their recent past. */
 export class Watch {
   failure: string | undefined;
-  readonly #database: Database;
+  readonly database: Database;
   readonly #name: string;
-  readonly #apps = new Map<string, Watched>();
-  #members: readonly StoredApp[] = [];
+  #apps = new Map<string, Watched>();
+  #generation = 0;
+  #replacedAt: Date | undefined;
+  #samples = 0;
 
   /** `name` sets its apps' keys apart from those of other watches. */
   constructor(database: Database, name: string) {
-    this.#database = database;
+    this.database = database;
     this.#name = name;
   }
 
   get apps(): AppState[] {
-    return [...this.#apps].map(([key, { member, status, flows, history }]) => ({
-      ...{ key, database: member.database, status, history },
+    return [...this.#apps].map(([key, { flows, ...facts }]) => ({
+      ...{ key, database: this.database.address.label, ...facts },
       isStale: this.failure !== undefined,
       flows: [...flows.values()],
     }));
   }
 
-  get members(): [key: string, member: StoredApp][] {
-    return [...this.#apps].map(([key, { member }]) => [key, member]);
+  get notice(): string | undefined {
+    if (this.#replacedAt === undefined || Date.now() - this.#replacedAt.getTime() > noticeMs) return undefined;
+    const remedy = "An app that still has the old file open must be restarted.";
+    const { label } = this.database.address;
+    return `${label} was replaced at ${this.#replacedAt.toISOString()}, and the page shows the new file. ${remedy}`;
   }
 
-  /** With `mustSurvey`, it first looks for apps that have started since. */
-  async sample(mustSurvey: boolean): Promise<void> {
-    if (mustSurvey) this.#members = await this.#database.members();
-    for (const member of this.#members) await this.#sampleApp(member);
-    this.failure = undefined;
+  has(appKey: string): boolean {
+    return appKey.startsWith(`${this.#name}/`);
+  }
+
+  keyOf({ app }: StoredApp): string {
+    return `${this.#name}/${app}`;
+  }
+
+  failureOf(error: unknown): string {
+    const { label } = this.database.address;
+    return messageOf(error).startsWith(label) ? messageOf(error) : `${label}: ${messageOf(error)}`;
+  }
+
+  sample(): Promise<void> {
+    const number = ++this.#samples;
+    return this.database.visit(async (members) => {
+      if (this.database.generation !== this.#generation) {
+        this.#generation = this.database.generation;
+        this.#replacedAt = new Date();
+        this.#apps.clear();
+      }
+      const apps = new Map<string, Watched>();
+      for (const member of members) apps.set(this.keyOf(member), await this.#sampleApp(member));
+      // A sample that began before a change must not replace one that began after it.
+      if (number === this.#samples) this.#apps = apps;
+      this.failure = undefined;
+    });
   }
 
   async run(intervalMs: number, signal: AbortSignal): Promise<void> {
-    for (let round = 1, tookMs = 0; ; round++) {
+    for (let tookMs = 0; ; ) {
       await pause(Math.max(intervalMs, tookMs * (this.failure === undefined ? restFactor : 1)), signal);
       if (signal.aborted) return;
       const startedAt = performance.now();
-      await this.sample(this.failure !== undefined || round % roundsPerSurvey === 0).catch((error: unknown) => {
-        const { label } = this.#database.address;
-        this.failure = messageOf(error).startsWith(label) ? messageOf(error) : `${label}: ${messageOf(error)}`;
-      });
+      await this.sample().catch((error: unknown) => (this.failure = this.failureOf(error)));
       tookMs = performance.now() - startedAt;
     }
   }
 
-  async #sampleApp(member: StoredApp): Promise<void> {
-    const key = `${this.#name}/${member.app}`;
-    const known = this.#apps.get(key);
+  async #sampleApp(member: StoredApp): Promise<Watched> {
+    const known = this.#apps.get(this.keyOf(member));
     const earlier = known === undefined ? await member.operator.traffic(past) : [...known.flows.values()];
-    const status = await member.operator.status({ exact: true });
+    const status = await member.operator.status();
+    const [newest] = status.deadLetters === 0 ? [] : (await member.operator.deadLetters.list({ limit: 1 })).items;
     const lately = await member.operator.traffic({ withinMs: rateWindowMs, limit: maxRateRows });
     const rates = lately.map(({ origin, event, count }) => ({
       origin,
@@ -79,17 +103,18 @@ export class Watch {
       waiting: waitingIn(status),
       receivedPerSecond: rates.reduce((sum, { perSecond }) => sum + perSecond, 0),
     };
-    this.#apps.set(key, {
-      ...{ member, status },
+    return {
+      status,
+      newestDead: newest?.id,
       flows: new Map(all.map((flow) => [`${flow.origin} ${flow.event}`, flow])),
       history: [...(known?.history ?? []).filter((old) => old.at > at - historyMs), sample],
-    });
+    };
   }
 }
 
 interface Watched {
-  readonly member: StoredApp;
   readonly status: Status;
+  readonly newestDead: string | undefined;
   readonly flows: ReadonlyMap<string, Flow>;
   readonly history: readonly Sample[];
 }

@@ -1,7 +1,7 @@
 import { messageOf } from "../../contract/errors.ts";
 import { type Event, faultOf, isTurnName } from "../../contract/event.ts";
 import { toMessage } from "../../durable/inbox/handling.ts";
-import type { WaitingRow } from "../../durable/ports/reports.ts";
+import { allStages, type WaitingRow } from "../../durable/ports/reports.ts";
 import type { RunState } from "../../durable/ports/runs.ts";
 import type { AppStore } from "../../durable/ports/store.ts";
 import { startEventOf } from "../../durable/runs/messages.ts";
@@ -74,7 +74,7 @@ export class ContractCheck {
 
 /** The stages come in the order that messages pass them, so one that moves on meanwhile is met again. */
 async function* pagesOf({ reports, runs, deadLetters }: AppStore): AsyncIterable<readonly Stored[]> {
-  for (const stage of ["outbox", "unrouted", "delivery", "inbox"] as const) {
+  for (const stage of allStages) {
     // Publishers that are faster than this must not keep it going for ever.
     const end = stage === "unrouted" ? Number.POSITIVE_INFINITY : await reports.lastSeq(stage);
     for (let after = 0; after < end; ) {

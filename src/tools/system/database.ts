@@ -1,4 +1,5 @@
 import { statSync } from "node:fs";
+import { json } from "../../codec/json.ts";
 import { msgpack } from "../../codec/msgpack/index.ts";
 import { isWirepactError, messageOf, WirepactError } from "../../contract/errors.ts";
 import { durable } from "../../durable/durable.ts";
@@ -12,6 +13,7 @@ import { type SqliteStore, sqlite } from "../../durable/stores/sqlite/store.ts";
 import { migrate as migrateSqlite } from "../../durable/stores/sqlite/tables/migrations.ts";
 import { survey as surveySqlite } from "../../durable/stores/sqlite/tables/survey.ts";
 import type { Logger } from "../../flow/logger.ts";
+import { realPause } from "../../flow/real-time.ts";
 import { type App, createApp } from "../../runtime/app/app.ts";
 import type { Address } from "./address.ts";
 
@@ -22,7 +24,15 @@ export interface StoredApp {
   readonly database: string;
   readonly operator: Operator;
   /** Runs work on its own view of the app's store. */
-  withStore(work: (store: AppStore) => Promise<void>): Promise<void>;
+  withStore<Result>(work: (store: AppStore) => Promise<Result>): Promise<Result>;
+}
+
+/** Those that a stored message may be in. */
+export const codecs = [msgpack, json];
+
+/** SQLite answers without yielding, so a long job calls this to let timers and requests in. */
+export function breathe(): Promise<void> {
+  return realPause(0);
 }
 
 interface Driver {
@@ -30,6 +40,8 @@ interface Driver {
   /** It never migrates. */
   store(): Store;
   migrate(): Promise<void>;
+  /** For a file: what changes when another takes its place. */
+  identity?(): string;
   close(): void | Promise<void>;
 }
 
@@ -42,6 +54,11 @@ export class Database {
   readonly schema: string;
   readonly #driver: Driver;
   readonly #opened = new Map<string, { readonly member: StoredApp; readonly running: App }>();
+  /** It rises each time that another file takes this one's place. */
+  generation = 0;
+  #identity: string | undefined;
+  #visitors = 0;
+  #turn: Promise<unknown> = Promise.resolve();
 
   constructor(address: Address, schema: string) {
     this.address = address;
@@ -75,9 +92,41 @@ export class Database {
     });
   }
 
+  /**
+   * For a process that runs long. A SQLite file is open only while there are visits: a connection that stayed would go
+   * on reading a file that had been replaced, and would keep its log alive, to be laid over the new file.
+   */
+  async visit<Result>(work: (members: StoredApp[]) => Promise<Result>): Promise<Result> {
+    this.#visitors++;
+    try {
+      return await work(await this.#inTurn(() => this.#enter()));
+    } finally {
+      this.#visitors--;
+      if (this.address.kind === "sqlite") await this.#inTurn(async () => this.#visitors === 0 && this.close());
+    }
+  }
+
   async close(): Promise<void> {
-    for (const { running } of this.#opened.values()) await running.stop({ timeoutMs: 1000 });
+    const opened = [...this.#opened.values()];
+    this.#opened.clear();
+    for (const { running } of opened) await running.stop({ timeoutMs: 1000 });
     await this.#driver.close();
+  }
+
+  async #enter(): Promise<StoredApp[]> {
+    const identity = await this.#naming(async () => this.#driver.identity?.());
+    if (identity !== (this.#identity ?? identity)) {
+      this.generation++;
+      await this.close();
+    }
+    this.#identity = identity;
+    return this.members();
+  }
+
+  #inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
+    const result = this.#turn.then(work);
+    this.#turn = result.catch(ignore);
+    return result;
   }
 
   async #open(app: string): Promise<void> {
@@ -88,7 +137,7 @@ export class Database {
     const withStore: StoredApp["withStore"] = (work) =>
       this.#naming(async () => {
         const view = await this.#driver.store().open(app, silent);
-        await work(view).finally(() => view.close({ release: false }));
+        return work(view).finally(() => view.close({ release: false }));
       });
     this.#opened.set(app, { member: { app, database: this.address.label, operator, withStore }, running });
   }
@@ -106,12 +155,17 @@ export class Database {
 function sqliteDriver(path: string): Driver {
   let opened: SqliteStore | undefined;
   const store = (): SqliteStore => (opened ??= sqlite(path, { migrate: false }));
+  function identity(): string {
+    const stats = statSync(path, { throwIfNoEntry: false });
+    if (stats === undefined) throw new WirepactError("not_found", "There is no such file.");
+    if (!stats.isFile()) throw new WirepactError("invalid_config", "It is not a file. Name the database itself.");
+    return `${stats.dev} ${stats.ino}`;
+  }
   return {
     store,
+    identity,
     async survey(): Promise<Survey> {
-      const stats = statSync(path, { throwIfNoEntry: false });
-      if (stats === undefined) throw new WirepactError("not_found", "There is no such file.");
-      if (!stats.isFile()) throw new WirepactError("invalid_config", "It is not a file. Name the database itself.");
+      identity();
       return surveySqlite(path);
     },
     migrate: () => store().transaction((db) => migrateSqlite(db, true)),

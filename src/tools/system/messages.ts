@@ -1,10 +1,18 @@
 import { json } from "../../codec/json.ts";
-import { type DeadLetter, type DeadLetterQuery, idsPerTransaction } from "../../durable/operator/dead-letters.ts";
-import type { Contents } from "../../durable/operator/search.ts";
-import type { StoredApp } from "./database.ts";
+import type { DeadLetter, DeadLetterQuery } from "../../durable/operator/dead-letters.ts";
+import type { Contents, WaitingMessage } from "../../durable/operator/search.ts";
+import { causeIdOf } from "./causes.ts";
+import { breathe, type StoredApp } from "./database.ts";
+import type { Receipt } from "./outcomes.ts";
 import type { Shown } from "./reading.ts";
 
-export type Selection = Omit<DeadLetterQuery, "limit" | "cursor">;
+export interface Selection extends Omit<DeadLetterQuery, "limit" | "cursor"> {
+  /** The id of a cause, as a census gives it. */
+  readonly cause?: string | undefined;
+}
+
+/** A message whose data is not yet plain JSON, since most of those that are counted are never shown. */
+export type Found = Omit<Shown, "bodyBase64"> & Pick<Contents, "body" | "data">;
 
 export interface Some {
   readonly found: readonly Shown[];
@@ -13,13 +21,17 @@ export interface Some {
 }
 
 /** An app's dead letters, newest first. One that dies meanwhile is not among them. */
-export async function* deadLettersOf(member: StoredApp, selection: Selection, perPage = 1000): AsyncGenerator<Shown> {
-  const { deadLetters } = member.operator;
+export async function* deadLettersOf(member: StoredApp, selection: Selection, perPage = 1000): AsyncGenerator<Found> {
+  const { cause, ...query } = selection;
   let cursor: string | undefined;
   do {
-    const page = await deadLetters.list({ ...selection, limit: perPage, cursor });
-    for (const letter of page.items) yield showDead(member, letter);
+    const page = await member.operator.deadLetters.list({ ...query, limit: cause ? 1000 : perPage, cursor });
+    for (const letter of page.items) {
+      const found = foundDead(member, letter);
+      if (cause === undefined || causeIdOf(found) === cause.toLowerCase()) yield found;
+    }
     cursor = page.cursor;
+    await breathe();
   } while (cursor !== undefined);
 }
 
@@ -29,12 +41,15 @@ export async function newestDead(members: readonly StoredApp[], selection: Selec
   for (const member of members) {
     let count = 0;
     for await (const letter of deadLettersOf(member, selection, Math.min(limit + 1, 1000))) {
-      found.push(letter);
+      found.push(shown(letter));
       if (++count > limit) break;
     }
   }
-  found.sort((first, second) => Date.parse(second.since) - Date.parse(first.since));
-  return { found: found.slice(0, limit), isComplete: found.length <= limit };
+  return { found: found.sort(newestFirst).slice(0, limit), isComplete: found.length <= limit };
+}
+
+export function newestFirst(one: Pick<Shown, "since">, other: Pick<Shown, "since">): number {
+  return Date.parse(other.since) - Date.parse(one.since);
 }
 
 /** Everything that mentions a text and has not been handled: dead letters first, then what waits. `limit` is of each. */
@@ -42,39 +57,36 @@ export async function search(members: readonly StoredApp[], text: string, limit:
   const dead = await newestDead(members, { search: text }, limit);
   const waiting: Shown[] = [];
   let { isComplete } = dead;
-  for (const { app, database, operator } of members) {
-    const findings = await operator.search(text, { limit });
+  for (const member of members) {
+    const findings = await member.operator.search(text, { limit });
     isComplete &&= findings.isComplete;
-    for (const { since, body, data, ...facts } of findings.items) {
-      waiting.push({ app, database, ...facts, since: since.toISOString(), ...plainBody({ body, data }) });
-    }
+    waiting.push(...findings.items.map((message) => shown(foundWaiting(member, message))));
   }
   return { found: [...dead.found, ...waiting.slice(0, limit)], isComplete: isComplete && waiting.length <= limit };
 }
 
-/** Replays or discards, oldest first, and reports after each transaction. Resolves to how many were still there. */
-export async function change(
-  verb: "replay" | "discard",
-  letters: readonly { readonly member: StoredApp; readonly id: string }[],
-  onProgress: (done: number) => void = () => {},
-): Promise<number> {
-  let done = 0;
-  for (const member of new Set(letters.map((letter) => letter.member))) {
-    const ids = letters.flatMap((letter) => (letter.member === member ? letter.id : [])).sort();
-    for (let start = 0; start < ids.length; start += idsPerTransaction) {
-      done += await member.operator.deadLetters[verb](ids.slice(start, start + idsPerTransaction));
-      onProgress(done);
-    }
-  }
-  return done;
+/** The dedup rows of a message id, which outlast its handling. */
+export async function receiptsOf({ app, database, operator }: StoredApp, messageId: string): Promise<Receipt[]> {
+  return (await operator.inspect(messageId))
+    .filter(({ stage }) => stage === "ingress")
+    .map(({ origin, event, since }) => ({ app, database, origin, event, at: since.toISOString() }));
 }
 
-function showDead(
-  { app, database }: StoredApp,
-  { group, destination, deadAt, body, data, ...facts }: DeadLetter,
-): Shown {
-  const state = { state: "dead", lane: group ?? destination, since: deadAt.toISOString() } as const;
-  return { app, database, ...facts, ...state, ...plainBody({ body, data }) };
+/** Whether a receipt is all that is left of its message. */
+export function isPast({ app, event }: Receipt, present: readonly Pick<Shown, "app" | "event">[]): boolean {
+  return !present.some((message) => message.app === app && message.event === event);
+}
+
+function foundDead({ app, database }: StoredApp, { group, destination, deadAt, ...facts }: DeadLetter): Found {
+  return { app, database, ...facts, state: "dead", lane: group ?? destination, since: deadAt.toISOString() };
+}
+
+export function foundWaiting({ app, database }: StoredApp, { since, ...facts }: WaitingMessage): Found {
+  return { app, database, ...facts, since: since.toISOString() };
+}
+
+export function shown({ body, data, ...facts }: Found): Shown {
+  return { ...facts, ...plainBody({ body, data }) };
 }
 
 export function plainBody({ body, data }: Pick<Contents, "body" | "data">): Pick<Shown, "data" | "bodyBase64"> {

@@ -1,5 +1,6 @@
 import { isCopies } from "../../durable/ports/copies.ts";
 import type { Capped, Hold, Sighting, Stage, Status } from "../../durable/ports/reports.ts";
+import { scheduleName } from "./jobs.ts";
 import { counted, figure, span } from "./words.ts";
 
 // What the command and the dashboard's page both say about an app. The page loads this file, so it uses nothing of Node.
@@ -21,6 +22,8 @@ export interface Shown {
   readonly correlationId: string;
   readonly attempts: number;
   readonly reason?: string | undefined;
+  /** The messages of the error's causes, a line each. */
+  readonly cause?: string | undefined;
   readonly outcome?: "failed" | "unknown" | undefined;
   /** When it reached its stage, or died. */
   readonly since: string;
@@ -31,6 +34,16 @@ export interface Shown {
   readonly data?: unknown;
   /** In place of `data`, for a body that does not decode. */
   readonly bodyBase64?: string | undefined;
+}
+
+/** Messages that failed in one place with one text, ids and numbers aside. */
+export interface Cause extends Pick<Shown, "app" | "event" | "cause"> {
+  readonly id: string;
+  readonly place: string;
+  readonly reason: string;
+  readonly count: number;
+  readonly oldest: string;
+  readonly newest: string;
 }
 
 /** One place in an app where messages wait. */
@@ -58,7 +71,7 @@ export function queuesOf(status: Status): Queue[] {
   );
 }
 
-const atLeast = ({ isCapped }: Capped): string => (isCapped ? "at least " : "");
+const atLeast = (count: Capped): string => (count.isCapped ? "at least " : "");
 
 function placesOf({ outbox, unrouted, destinations, groups, holds }: Status): Queue[] {
   const isHeld = (lane: string, ...kinds: Hold["kind"][]): boolean =>
@@ -109,6 +122,11 @@ export function waitingIn(status: Status): number {
   return queuesOf(status).reduce((sum, { waiting }) => sum + waiting, 0);
 }
 
+/** Whether some of what waits was not counted. */
+export function isCapped(status: Status): boolean {
+  return queuesOf(status).some((queue) => queue.isCapped);
+}
+
 /** What will not mend itself, or has not yet, a sentence each. */
 export function concernsOf(status: Status): string[] {
   const { instances, groups, holds, deadLetters } = status;
@@ -130,10 +148,10 @@ export function concernsOf(status: Status): string[] {
       .map((queue) => `Messages are slow (${queue.place}): ${backlog(queue)}.`),
     ...status.schedules
       .filter((schedule) => schedule.isFailing && schedule.instances > 0)
-      .map(({ event, name, lastFailure }) => {
-        const subject = name === undefined ? event : `${event} (${name})`;
-        return `The last tick of ${subject} was not published. Mend its data function: ${lastFailure?.reason}`;
-      }),
+      .map(
+        (each) =>
+          `The last tick of ${scheduleName(each)} was not published. Mend its data function: ${each.lastFailure?.reason}`,
+      ),
     ...(deadLetters > 0 ? [`${counted(deadLetters, "dead letter")}.`] : []),
   ];
 }
@@ -154,7 +172,7 @@ export function sentenceOf({ kind, count, blockedKeys = 0, ageMs, cause, remedy,
 }
 
 /** Why a message is where it is, and what will move it. */
-export function outlookOf({ state, stage, lane, key, outcome, reason }: Omit<Shown, "data">): string {
+export function outlookOf({ state, stage, lane, key, outcome, reason }: Omit<Shown, "data" | "headers">): string {
   if (outcome === "unknown") return "It stays until it is replayed or discarded. It may already have taken effect.";
   if (state === "dead") return "It stays until it is replayed or discarded.";
   if (state === "blocked") return `It is behind an earlier message with the key ${JSON.stringify(key)}.`;
@@ -170,7 +188,7 @@ export function outlookOf({ state, stage, lane, key, outcome, reason }: Omit<Sho
 }
 
 /** A message's facts, in the order in which a person wants them. */
-export function factsOf(message: Omit<Shown, "data">): [name: string, value: string][] {
+export function factsOf(message: Omit<Shown, "data" | "headers">): [name: string, value: string][] {
   const { app, database, state, since, attempts } = message;
   const facts = {
     Event: `${message.event}, from ${message.origin}`,
@@ -178,6 +196,7 @@ export function factsOf(message: Omit<Shown, "data">): [name: string, value: str
     State: `${state}, ${state === "dead" ? "since" : "arrived"} ${since} (${span(Date.now() - Date.parse(since))} ago)`,
     Attempts: attempts === 0 ? undefined : String(attempts),
     Reason: message.reason,
+    "Caused by": message.cause,
     Outlook: outlookOf(message),
     Key: message.key,
     "Message id": message.messageId,

@@ -2,6 +2,7 @@ import type { RunDetails, RunFacts, RunFilter, StepFacts, StoredResult } from ".
 import type { StoredApp } from "./database.ts";
 import { plainBody } from "./messages.ts";
 import type { Shown } from "./reading.ts";
+import { cut } from "./words.ts";
 
 export interface FoundRun extends RunFacts, Pick<StoredApp, "app" | "database"> {}
 
@@ -50,13 +51,18 @@ export async function runsWithId(
   return found;
 }
 
-function wholeRun({ app, database }: StoredApp, { start, result, steps, ...facts }: RunDetails): WholeRun {
+export function wholeRun({ app, database }: StoredApp, { start, result, steps, ...facts }: RunDetails): WholeRun {
   return {
     ...{ app, database, ...facts },
     start: { correlationId: start.correlationId, headers: start.headers, ...plainValue(start) },
     result: result && plainValue(result),
     steps: steps.map((step) => ({ ...step, result: step.result && plainValue(step.result) })),
   };
+}
+
+export function shortValue(value: PlainValue | undefined, maxLength = 200): string | undefined {
+  if (value?.bodyBase64 !== undefined) return `not readable as ${value.contentType}`;
+  return value?.data === undefined ? undefined : cut(JSON.stringify(value.data), maxLength);
 }
 
 function plainValue(value: StoredResult): PlainValue {

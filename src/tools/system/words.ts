@@ -4,6 +4,11 @@ export function figure(count: number): string {
   return count.toLocaleString("en-US");
 }
 
+/** A count that may have stopped early, such as "20,000+". */
+export function lowerBound(count: number, isCapped = false): string {
+  return `${figure(count)}${isCapped ? "+" : ""}`;
+}
+
 /** Such as "1 dead letter" or "1,200 dead letters". */
 export function counted(count: number, noun: string): string {
   return `${figure(count)} ${noun}${count === 1 ? "" : "s"}`;
@@ -17,6 +22,10 @@ export function span(ms: number | undefined): string {
   if (minutes === 0) return `${seconds}s`;
   if (hours === 0) return `${minutes}m ${seconds % 60}s`;
   return hours < 24 ? `${hours}h ${minutes % 60}m` : `${Math.floor(hours / 24)}d ${hours % 24}h`;
+}
+
+export function ago(at: Date | string): string {
+  return `${span(Date.now() - new Date(at).getTime())} ago`;
 }
 
 export function cut(text: string, length: number): string {
@@ -33,5 +42,5 @@ export function inert(text: string): string {
 
 /** Inert text that cannot pass for more than one line. */
 export function oneLine(text: string): string {
-  return inert(text).replaceAll("\n", "\\n");
+  return inert(text.replaceAll("\t", " ").replaceAll("\r\n", "\n")).replaceAll("\n", "\\n");
 }

@@ -13,7 +13,7 @@ export const dashboard: Command = {
     ...databaseOptions,
     port: { value: "NUMBER", short: "p", help: "Default: a free port." },
     "interval-ms": { value: "NUMBER", help: "The rest between two looks at a database. Default: 2000." },
-    "read-only": { help: "Refuse replays." },
+    "read-only": { help: "Refuse every change." },
     ...jsonOption,
   },
   async run(line): Promise<void> {

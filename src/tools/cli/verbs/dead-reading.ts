@@ -1,10 +1,12 @@
-import { newestDead } from "../../system/messages.ts";
+import { Census } from "../../system/causes.ts";
+import { deadLettersOf, newestDead } from "../../system/messages.ts";
 import type { Shown } from "../../system/reading.ts";
-import { figure } from "../../system/words.ts";
+import { ago, counted, figure } from "../../system/words.ts";
 import { type Command, type CommandLine, jsonOption } from "../command.ts";
 import { argumentsOf, oneText, withApps } from "../databases.ts";
 import { tableOf, wholeOf } from "../describe.ts";
 import { filtersOf, noMatch, selectionOptions, textHelp } from "../selection.ts";
+import { table } from "../table.ts";
 import { print, printJson, tell, withProgress } from "../terminal.ts";
 
 export const deadList: Command = {
@@ -13,12 +15,7 @@ export const deadList: Command = {
   details: textHelp,
   options: { ...selectionOptions, limit: { value: "NUMBER", help: "The most to list. Default: 50." }, ...jsonOption },
   async run(line): Promise<void> {
-    // A mistyped filter must not read as an all-clear.
-    const isNarrowed = argumentsOf(line).own.length + Object.keys(filtersOf(line)).length > 0;
-    const none = isNarrowed
-      ? "No dead letter matches. Without the text and filters, there may be some."
-      : "No dead letters.";
-    await read(line, 50, (letters) => (letters.length > 0 ? print(tableOf(letters)) : tell(none)));
+    await read(line, 50, (letters) => (letters.length > 0 ? print(tableOf(letters)) : tell(noneOf(line))));
   },
 };
 
@@ -34,6 +31,38 @@ export const deadShow: Command = {
     if (letters.length === 0) throw noMatch(argumentsOf(line).own[0]);
   },
 };
+
+export const deadCauses: Command = {
+  usage: "[TEXT] [DATABASE...] [options]",
+  summary: "Count dead letters by their cause.",
+  details: `Errors that differ only in ids and numbers are one cause.\n${textHelp}`,
+  options: { ...selectionOptions, ...jsonOption },
+  async run(line): Promise<void> {
+    const { own, databases } = argumentsOf(line);
+    const selection = { ...filtersOf(line), search: oneText(own) };
+    const census = new Census();
+    await withApps(line, databases, (members) =>
+      withProgress("Counting", async () => {
+        for (const member of members) for await (const letter of deadLettersOf(member, selection)) census.add(letter);
+      }),
+    );
+    const causes = census.causes();
+    const rows = causes.map(({ id, count, newest, app, place, event, reason, cause }) => [
+      ...[id, count, ago(newest), app, place, event],
+      cause === undefined ? reason : `${reason} (${cause})`,
+    ]);
+    const headings = ["CAUSE", "COUNT", "LAST", "APP", "WHERE", "EVENT", "REASON"];
+    if (line.has("json")) printJson({ count: census.count, causes });
+    else if (census.count === 0) tell(noneOf(line));
+    else print([...table(headings, rows), `${counted(census.count, "dead letter")} in all.`]);
+  },
+};
+
+/** A mistyped filter must not read as an all-clear. */
+function noneOf(line: CommandLine): string {
+  const isNarrowed = argumentsOf(line).own.length + Object.keys(filtersOf(line)).length > 0;
+  return isNarrowed ? "No dead letter matches. Without the text and filters, there may be some." : "No dead letters.";
+}
 
 function read(
   line: CommandLine,

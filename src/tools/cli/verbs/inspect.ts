@@ -1,10 +1,11 @@
 import { turnNameOf } from "../../../contract/event.ts";
+import { withoutHash } from "../../../durable/operator/search.ts";
 import { headerNames } from "../../../transports/port/message.ts";
 import { quoteArgument } from "../../system/address.ts";
-import type { StoredApp } from "../../system/database.ts";
-import { search } from "../../system/messages.ts";
+import { isPast, receiptsOf, search } from "../../system/messages.ts";
+import { type Receipt, receiptSentence, unknownPast } from "../../system/outcomes.ts";
 import type { Shown } from "../../system/reading.ts";
-import { type FoundRun, runsWithId } from "../../system/runs.ts";
+import { type FoundRun, runsWithId, type WholeRun } from "../../system/runs.ts";
 import { type Command, type CommandLine, jsonOption } from "../command.ts";
 import { appOptions, textAndDatabases, withApps } from "../databases.ts";
 import { summaryOf } from "../describe.ts";
@@ -12,20 +13,14 @@ import { Failure } from "../failure.ts";
 import { runLines } from "../run-lines.ts";
 import { print, printJson, tell, withProgress } from "../terminal.ts";
 
-interface Receipt {
-  readonly app: string;
-  readonly database: string;
-  readonly origin: string;
-  readonly event: string;
-  readonly at: string;
-}
-
 const lastSteps = 10;
 
 export const inspect: Command = {
   usage: "TEXT [DATABASE...] [options]",
   summary: "Find a run, or a dead or waiting message, by any id that you have.",
-  details: "TEXT is a run's id, a message's id or correlation id, or whole words of its key, headers or data.",
+  details:
+    "TEXT is a run's id, a message's id or correlation id, the name of its event or group,\n" +
+    "or whole words of its key, headers, data or error.",
   options: {
     ...appOptions,
     limit: { value: "NUMBER", help: "The most dead letters, and the most waiting messages. Default: 20." },
@@ -36,11 +31,15 @@ export const inspect: Command = {
     if (text === undefined) throw new Failure("usage", "Give one text to find, such as an order id.");
     const limit = line.number("limit", 20, { max: 1000 });
     await withApps(line, databases, async (members) => {
-      const [{ found, isComplete }, received] = await withProgress(
-        "Searching",
-        async () => [await search(members, text, limit), await receiptsOf(members, text.trim())] as const,
-      );
-      const runs = (await runsWithId(members, text.trim())).map(({ run }) => run);
+      const received: Receipt[] = [];
+      const { found, isComplete } = await withProgress("Searching", async () => {
+        for (const member of members) received.push(...(await receiptsOf(member, text.trim())));
+        return search(members, text, limit);
+      });
+      const runs: WholeRun[] = [];
+      for (const id of new Set([text.trim(), withoutHash(text)])) {
+        runs.push(...(await runsWithId(members, id)).map(({ run }) => run));
+      }
       const messages = found.filter((message) => !runs.some((run) => isTimerOf(run, message)));
       const blocks = [...runs.map((run) => runLines(run, lastSteps).join("\n")), ...describe(line, messages, received)];
       if (line.has("json")) printJson({ runs, messages, received, isComplete });
@@ -50,7 +49,7 @@ export const inspect: Command = {
       throw new Failure(
         "noMatch",
         `Nothing that waits or is dead in ${members.map(({ app }) => app).join(", ") || "this database"} mentions ` +
-          `${quoteArgument(text)}.\nA handled message is deleted, and one that was sent is in its subscriber's database.`,
+          `${quoteArgument(text)}.\n${unknownPast}`,
       );
     });
   },
@@ -63,24 +62,11 @@ function isTimerOf({ app, workflow, messageId }: FoundRun, message: Shown): bool
   return isOwn && message.state === "delayed";
 }
 
-/** Ingress remembers only a message's id, and does so after it has been handled. */
-async function receiptsOf(members: readonly StoredApp[], messageId: string): Promise<Receipt[]> {
-  const receipts: Receipt[] = [];
-  for (const { app, database, operator } of members) {
-    for (const { stage, origin, event, since } of await operator.inspect(messageId)) {
-      if (stage === "ingress") receipts.push({ app, database, origin, event, at: since.toISOString() });
-    }
-  }
-  return receipts;
-}
-
 function describe(line: CommandLine, messages: readonly Shown[], received: readonly Receipt[]): string[] {
-  const blocks = messages.map((message) => [...summaryOf(message), ...nextStep(line, message)].join("\n"));
-  for (const { app, origin, event, at } of received) {
-    if (messages.some((message) => message.app === app && message.event === event)) continue;
-    blocks.push(`${app} received it (${event}, from ${origin}) at ${at}, and has handled or discarded it.`);
-  }
-  return blocks;
+  return [
+    ...messages.map((message) => [...summaryOf(message), ...nextStep(line, message)].join("\n")),
+    ...received.filter((receipt) => isPast(receipt, messages)).map(receiptSentence),
+  ];
 }
 
 function nextStep(line: CommandLine, { id, state, key, database }: Shown): string[] {

@@ -1,36 +1,41 @@
-import type { Listing, ReplayRequest, State } from "./protocol.ts";
-
-const answerMs = { state: 10_000, work: 300_000 };
+const workMs = 300_000;
 
 /** Moves a token from the address to this tab's storage, out of the history and of screenshots. */
 export function takeToken(): void {
   if (location.hash.length < 2) return;
   sessionStorage.setItem("token", location.hash.slice(1));
-  history.replaceState(null, "", location.pathname);
+  history.replaceState(null, "", location.pathname + location.search);
 }
 
-export function fetchState(): Promise<State> {
-  return ask("/api/state", answerMs.state);
+export function get<Answer>(path: string, signal: AbortSignal): Promise<Answer> {
+  return ask(path, { signal: AbortSignal.any([signal, AbortSignal.timeout(workMs)]) });
 }
 
-export function fetchMessages(text: string, app: string): Promise<Listing> {
-  return ask(`/api/messages?${new URLSearchParams({ text, app })}`, answerMs.work);
-}
-
-export function requestReplay(request: ReplayRequest): Promise<{ readonly replayed: number }> {
-  return ask("/api/replay", answerMs.work, { method: "POST", body: JSON.stringify(request) });
+export function post<Answer>(path: string, body: unknown): Promise<Answer> {
+  return ask(path, { method: "POST", body: JSON.stringify(body), signal: AbortSignal.timeout(workMs) });
 }
 
 export function reasonOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-async function ask<Answer>(path: string, ms: number, init: RequestInit = {}): Promise<Answer> {
+/** Whether the process answered that it has no such thing. */
+export function isUnknown(error: unknown): boolean {
+  return error instanceof Error && error.cause === 404;
+}
+
+async function ask<Answer>(path: string, init: RequestInit): Promise<Answer> {
   const headers = { authorization: `Bearer ${sessionStorage.getItem("token")}` };
-  const response = await fetch(path, { ...init, headers, signal: AbortSignal.timeout(ms) }).catch((cause) => {
-    throw new Error("The dashboard's process is not answering.", { cause });
+  const response = await fetch(`/api/${path}`, { ...init, headers }).catch((cause) => {
+    const remedy = "If it has stopped, run wirepact dashboard again, and open the new address that it prints.";
+    throw new Error(`The dashboard's process is not answering. ${remedy}`, { cause });
   });
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.error);
+  const answer = JSON.parse(await response.text(), withDates);
+  if (!response.ok) throw new Error(answer.error, { cause: response.status });
   return answer;
+}
+
+function withDates(name: string, value: unknown): unknown {
+  // JSON writes a time past any calendar as null.
+  return /^at$|At$/.test(name) && typeof value !== "number" ? new Date(String(value)) : value;
 }

@@ -1,64 +1,67 @@
-import { oneLine } from "../../system/words.ts";
-import { fetchState, reasonOf, takeToken } from "./client.ts";
-import { byId, html, show } from "./dom.ts";
-import { Messages } from "./messages.ts";
-import { showOverview } from "./overview.ts";
+import { currentView, onMove, type View } from "./address.ts";
+import { takeToken } from "./client.ts";
+import { connect, refresh } from "./connection.ts";
+import { fillBox, listenToHeader, showHeader } from "./header.ts";
+import { showQueues } from "./jobs/queues.ts";
+import { runFeed, showRun } from "./jobs/run.ts";
+import { runsFeed, showRuns } from "./jobs/runs.ts";
+import { showSchedules } from "./jobs/schedules.ts";
+import { byId } from "./kit/dom.ts";
+import { followChanges } from "./messages/changes.ts";
+import { messagesFeed, searchAgain, showMessages } from "./messages/messages.ts";
+import { showOverview, showTitle } from "./overview/overview.ts";
 import type { State } from "./protocol.ts";
 
-const text = byId("text", HTMLInputElement);
-const app = byId("app", HTMLSelectElement);
-const main = byId("main", HTMLElement);
-const messages = new Messages();
-let latest: State | undefined;
-
-function showConnection(word: "Live" | "Not connected", troubles: readonly string[]): void {
-  document.body.classList.toggle("offline", word !== "Live");
-  show(byId("pulse", HTMLElement), word);
-  show(byId("trouble", HTMLElement), troubles.map(oneLine).join("\n"));
+interface Part {
+  readonly id: string;
+  readonly views: readonly View[];
+  readonly show: (state: State) => void;
+  readonly feed?: { stop(): void };
 }
 
-function showApps({ apps }: State): void {
-  const chosen = app.value;
-  const options = apps.map(({ key, status, database }) => {
-    const hasTwin = apps.some((other) => other.key !== key && other.status.app === status.app);
-    return html("option", { value: key }, hasTwin ? `${status.app} (${database})` : status.app);
-  });
-  show(app, html("option", { value: "" }, "All apps"), ...options);
-  if (app.value !== chosen) app.value = chosen;
-}
+const parts: readonly Part[] = [
+  { id: "overview", views: ["overview"], show: showOverview },
+  { id: "messages", views: ["overview", "messages"], show: showMessages, feed: messagesFeed },
+  { id: "queues", views: ["queues"], show: showQueues },
+  { id: "schedules", views: ["schedules"], show: showSchedules },
+  { id: "runs", views: ["runs"], show: showRuns, feed: runsFeed },
+  { id: "run", views: ["run"], show: showRun, feed: runFeed },
+];
 
-async function refresh(): Promise<void> {
-  try {
-    latest = await fetchState();
-    main.hidden = false;
-    showConnection("Live", latest.failures);
-    showApps(latest);
-    showOverview(latest);
-    messages.follow(latest);
-  } catch (error) {
-    showConnection("Not connected", [reasonOf(error)]);
+function draw(state: State): void {
+  showTitle(state);
+  showHeader(state);
+  for (const { id, views, show, feed } of parts) {
+    const isShown = views.includes(currentView());
+    byId(id, HTMLElement).hidden = !isShown;
+    if (isShown) show(state);
+    else feed?.stop();
   }
-  setTimeout(refresh, latest?.intervalMs ?? 1000);
 }
 
-const find = (): Promise<void> => messages.find(text.value, app.value);
-
-byId("search", HTMLFormElement).addEventListener("submit", (event) => {
-  event.preventDefault();
-  void find();
+onMove(() => {
+  fillBox();
+  refresh();
+  // A link that was followed may have been hidden with its view.
+  const { activeElement } = document;
+  if (activeElement !== document.body && activeElement?.checkVisibility()) return;
+  document.querySelector<HTMLElement>("main > section:not([hidden]) h2")?.focus();
 });
-text.addEventListener("input", () => text.value === "" && find());
-app.addEventListener("change", () => text.value === "" && find());
-addEventListener("keydown", (event) => {
-  if (event.key !== "/" || event.target === text || event.ctrlKey || event.metaKey) return;
-  event.preventDefault();
-  text.focus();
-  text.select();
-});
-addEventListener("resize", () => latest && showOverview(latest));
+addEventListener("resize", refresh);
 // A dashboard that is restarted on the same port has an address that differs only in its token.
 addEventListener("hashchange", takeToken);
+// The second click of a double-click would land on whatever the first has put there.
+addEventListener(
+  "click",
+  (event) => {
+    if (event.detail < 2 || (event.target as Element).closest("button, a") === null) return;
+    event.preventDefault();
+    event.stopImmediatePropagation();
+  },
+  { capture: true },
+);
 
 takeToken();
-text.focus();
-await refresh();
+listenToHeader(searchAgain);
+followChanges(() => messagesFeed.reload());
+await connect(draw);

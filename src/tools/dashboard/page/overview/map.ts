@@ -1,8 +1,8 @@
-import { cut, figure } from "../../system/words.ts";
-import { html, show, svg } from "./dom.ts";
+import { cut, figure } from "../../../system/words.ts";
+import { html, show, svg } from "../kit/dom.ts";
+import type { AppState } from "../protocol.ts";
 import { type Graph, graphOf, type Peer, type Route } from "./graph.ts";
 import { layOut, type Size, type Slot, type Track } from "./layout.ts";
-import type { AppState } from "./protocol.ts";
 
 const lineHeight = 16;
 const maxEvents = 3;

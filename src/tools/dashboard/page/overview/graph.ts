@@ -1,6 +1,7 @@
-import { waitingIn } from "../../system/reading.ts";
-import { counted, figure } from "../../system/words.ts";
-import type { AppState } from "./protocol.ts";
+import { isCapped, waitingIn } from "../../../system/reading.ts";
+import { counted, figure, lowerBound } from "../../../system/words.ts";
+import { eventLabel, isFault } from "../kit/text.ts";
+import type { AppState } from "../protocol.ts";
 
 export interface Peer {
   readonly name: string;
@@ -25,12 +26,6 @@ export interface Route {
 export interface Graph {
   readonly peers: readonly Peer[];
   readonly routes: readonly Route[];
-}
-
-const faultPrefix = "wirepact.fault.";
-
-export function eventLabel(event: string): string {
-  return event.startsWith(faultPrefix) ? `fault of ${event.slice(faultPrefix.length)}` : event;
 }
 
 export function rateLabel(perSecond: number): string {
@@ -60,21 +55,32 @@ function routeOf(from: string, to: string, senders: AppState[], receivers: AppSt
   const known = flows.length > 0 ? flows.map(({ event }) => event) : lanes.flatMap((lane) => lane.events);
   const route = { from, to, events: [...new Set(known)].map(eventLabel).sort() };
   const perSecond = receivers.some(({ isStale }) => isStale) ? 0 : sum(flows.map((flow) => flow.perSecond));
+  const count = lowerBound(
+    waiting,
+    lanes.some((lane) => lane.isCapped),
+  );
   if (lanes.some(({ heldBecause }) => heldBecause !== undefined)) {
-    return { ...route, kind: "held", note: `${figure(waiting)} held` };
+    return { ...route, kind: "held", note: `${count} held` };
   }
-  const queued = waiting > 0 ? [`${figure(waiting)} waiting`] : [];
+  const queued = waiting > 0 ? [`${count} waiting`] : [];
   if (flows.length === 0) return { ...route, kind: "owed", note: queued[0] ?? "subscribes" };
   const note = [...(perSecond > 0 ? [rateLabel(perSecond)] : []), ...queued].join(", ") || "idle";
-  if (known.every((event) => event.startsWith(faultPrefix))) return { ...route, kind: "faults", note };
+  if (known.every(isFault)) return { ...route, kind: "faults", note };
   return { ...route, kind: perSecond > 0 ? "flowing" : "idle", note };
 }
 
 function peerOf(name: string, apps: AppState[], routes: readonly Route[]): Peer {
   const own = apps.flatMap(({ flows }) => flows.flatMap(({ origin, event }) => (origin === name ? event : [])));
+  const waiting = sum(apps.map(({ status }) => waitingIn(status)));
   const peer = {
     name,
-    backlog: apps.length === 0 ? "" : `${figure(sum(apps.map(({ status }) => waitingIn(status))))} waiting`,
+    backlog:
+      apps.length === 0
+        ? ""
+        : `${lowerBound(
+            waiting,
+            apps.some(({ status }) => isCapped(status)),
+          )} waiting`,
     deadLetters: sum(apps.map(({ status }) => status.deadLetters)),
     ownEvents: [...new Set(own)].map(eventLabel).sort(),
   };

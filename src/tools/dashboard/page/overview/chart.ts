@@ -1,7 +1,8 @@
-import { figure, span } from "../../system/words.ts";
-import { html, show, svg } from "./dom.ts";
+import { isCapped } from "../../../system/reading.ts";
+import { figure, lowerBound, span } from "../../../system/words.ts";
+import { html, show, svg } from "../kit/dom.ts";
+import type { AppState, Sample, State } from "../protocol.ts";
 import { rateLabel } from "./graph.ts";
-import type { AppState, Sample, State } from "./protocol.ts";
 
 type Measure = Exclude<keyof Sample, "at">;
 
@@ -53,7 +54,9 @@ export function showChart(box: HTMLElement, { apps, at }: State, measure: Measur
 export function showLegend(list: HTMLElement, apps: readonly AppState[]): void {
   const items = apps.map(({ status, history, isStale }, index) => {
     const { waiting = 0, receivedPerSecond = 0 } = history.at(-1) ?? {};
-    const figures = isStale ? "no answer" : `${figure(waiting)} · ${rateLabel(receivedPerSecond)}`;
+    const figures = isStale
+      ? "no answer"
+      : `${lowerBound(waiting, isCapped(status))} · ${rateLabel(receivedPerSecond)}`;
     return html("li", { class: `colour-${index % colours}` }, status.app, html("span", {}, figures));
   });
   show(list, ...items);
