@@ -8,7 +8,7 @@ export interface Prefix {
   readonly isDeclared: boolean;
 }
 
-export const noPrefix: Prefix = { segments: [], isDeclared: true };
+const noPrefix: Prefix = { segments: [], isDeclared: true };
 
 /** What comes before the wildcard, in a route of Fastify or Hono such as "/api/*". */
 export function declaredPrefix(route = ""): Prefix {

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { quote, WirepactError } from "../../contract/errors.ts";
 import { ChangeFile } from "../../flow/change-file.ts";
-import { loadSqlite } from "../../flow/sqlite-driver.ts";
+import { loadSqlite } from "../../flow/drivers/sqlite.ts";
 import type { Registry } from "../registry.ts";
 import { RegistryFile } from "./file.ts";
 import { type Database, type Dialect, SqlSession } from "./session.ts";

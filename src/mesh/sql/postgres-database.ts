@@ -1,7 +1,8 @@
 import type Pg from "pg";
 import { messageOf, WirepactError } from "../../contract/errors.ts";
 import { isAggregateError } from "../../contract/kinds.ts";
-import { ignore, type OwnPool } from "../../flow/pg-pools.ts";
+import type { OwnPool } from "../../flow/drivers/pg-pools.ts";
+import { ignore } from "../../flow/ignore.ts";
 import { finishesBefore, pause } from "../../flow/waiting.ts";
 import { bounded, registryTimeoutMs } from "../bounded.ts";
 import type { Database, Dialect } from "./session.ts";

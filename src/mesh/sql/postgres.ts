@@ -1,8 +1,8 @@
 import type Pg from "pg";
 import { WirepactError } from "../../contract/errors.ts";
-import { loadDriver } from "../../flow/driver.ts";
+import { loadDriver } from "../../flow/drivers/load.ts";
 import requirePg from "../../flow/drivers/pg.cjs";
-import { ignoreErrors, type OwnPool, openPool } from "../../flow/pg-pools.ts";
+import { ignoreErrors, type OwnPool, openPool } from "../../flow/drivers/pg-pools.ts";
 import { isLoopback } from "../../http/addresses.ts";
 import { registryTimeoutMs } from "../bounded.ts";
 import type { Registry } from "../registry.ts";

@@ -26,7 +26,7 @@ import { supervise } from "../handler/supervise.ts";
 import type { Trust } from "../handler/trust.ts";
 import { parseOnceForAll, parseTyped } from "../handler/typed-values.ts";
 import { wrapHandler } from "../handler/wrapping.ts";
-import { Pace } from "./pace.ts";
+import { OutputBudget } from "./output-budget.ts";
 import type { Places } from "./places.ts";
 import { pump } from "./pump.ts";
 
@@ -74,7 +74,7 @@ export class OperationRoute implements Route {
   readonly #format: Format | undefined;
   readonly #inputSubject: string;
   readonly #outputSubject: string;
-  readonly #pace = new Pace();
+  readonly #budget = new OutputBudget();
 
   constructor(operation: Operation, handler: ServiceHandler, serving: Serving) {
     this.operation = operation;
@@ -246,11 +246,11 @@ export class OperationRoute implements Route {
   }
 
   readonly #encode = (value: unknown, run: Run): MaybePromise<Body> => {
-    const { wait } = this.#pace;
+    const { wait } = this.#budget;
     if (wait !== undefined) return wait.then(() => this.#encode(value, run));
     const body = this.#serving.encoding.encode(value, this.#outputSubject, this.#format?.output ?? run.codec);
     if (run.admission === undefined) return body;
-    this.#pace.count(body);
+    this.#budget.count(body);
     // A paused stream keeps its last item, and a long one belongs off the heap.
     return run.sink !== undefined && body.length >= longItemLength ? bufferOf(body) : body;
   };

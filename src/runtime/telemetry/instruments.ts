@@ -1,5 +1,5 @@
 import type * as Api from "@opentelemetry/api";
-import { loadDriver } from "../../flow/driver.ts";
+import { loadDriver } from "../../flow/drivers/load.ts";
 import requireApi from "../../flow/drivers/opentelemetry.cjs";
 import { type Headers, headerNames } from "../../transports/port/message.ts";
 import { isTraceparent } from "../handler/scope.ts";

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import type { Event } from "../../contract/event.ts";
 import type { AnyService } from "../../contract/service.ts";
+import { ignore } from "../../flow/ignore.ts";
 import { stderrLogger } from "../../flow/logger.ts";
 import { pause } from "../../flow/waiting.ts";
 import { type App, createApp } from "../../runtime/app/app.ts";
@@ -46,7 +47,6 @@ export interface Subscriber extends Side {
   readonly handled: number[];
 }
 
-const ignore = (): void => {};
 /** Scenarios fail handlers on purpose, so only what a transport itself logs is shown. */
 const logger = {
   ...stderrLogger,

@@ -1,7 +1,7 @@
 import type * as GrpcJs from "@grpc/grpc-js";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
-import { loadDriver } from "../../flow/driver.ts";
 import requireGrpc from "../../flow/drivers/grpc.cjs";
+import { loadDriver } from "../../flow/drivers/load.ts";
 import { maxBatchBytes } from "../kit/batching/packing.ts";
 import { limits } from "../port/message.ts";
 import { directCalls } from "../port/semantics.ts";

@@ -1,6 +1,6 @@
 import type * as Driver from "@platformatic/kafka";
-import { loadDriver } from "../../flow/driver.ts";
 import requireKafka from "../../flow/drivers/kafka.cjs";
+import { loadDriver } from "../../flow/drivers/load.ts";
 import { readJavaSnappy } from "./snappy.ts";
 
 let loaded: typeof Driver | undefined;

@@ -13,7 +13,7 @@ export class KafkaError extends WirepactError {
   }
 }
 
-export const isKafkaError = brand("KafkaError", KafkaError);
+const isKafkaError = brand("KafkaError", KafkaError);
 
 const lasting: Readonly<Record<string, ErrorCode>> = {
   TOPIC_AUTHORIZATION_FAILED: "permission_denied",

@@ -1,12 +1,11 @@
 import type * as amqp from "amqplib";
 import { isWirepactError, WirepactError } from "../../contract/errors.ts";
+import { ignore } from "../../flow/ignore.ts";
 import { setImmediate } from "../../flow/real-time.ts";
 import { farewell } from "../../flow/waiting.ts";
 import type { Address, Settings } from "./settings.ts";
 
 export type Driver = typeof amqp;
-
-export const ignore = (): void => {};
 
 /** One AMQP connection, made when a channel is wanted. After a loss it is made again, to the next node. */
 export class Connection {

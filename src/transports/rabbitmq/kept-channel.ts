@@ -2,10 +2,11 @@ import type { ConfirmChannel } from "amqplib";
 import { WirepactError } from "../../contract/errors.ts";
 import { isAnyError } from "../../contract/kinds.ts";
 import { maxTimerMs } from "../../contract/numbers.ts";
+import { ignore } from "../../flow/ignore.ts";
 import { Loop, type Outage } from "../../flow/loop.ts";
 import { farewell } from "../../flow/waiting.ts";
 import type { Plan } from "../port/transport.ts";
-import { type Connection, explain, ignore } from "./connection.ts";
+import { type Connection, explain } from "./connection.ts";
 import type { Settings } from "./settings.ts";
 import type { Topology } from "./topology.ts";
 

@@ -1,7 +1,7 @@
 import type { Problem } from "../../contract/errors.ts";
 import { checkOptions } from "../../contract/options.ts";
-import { loadDriver } from "../../flow/driver.ts";
 import requireAmqplib from "../../flow/drivers/amqplib.cjs";
+import { loadDriver } from "../../flow/drivers/load.ts";
 import { packedLink } from "../kit/batching/packed-link.ts";
 import type { Semantics } from "../port/semantics.ts";
 import type { Plan, Transport } from "../port/transport.ts";

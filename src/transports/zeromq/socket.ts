@@ -1,6 +1,6 @@
 import type * as Zmq from "zeromq";
 import { WirepactError } from "../../contract/errors.ts";
-import { loadDriver } from "../../flow/driver.ts";
+import { loadDriver } from "../../flow/drivers/load.ts";
 import requireZeromq from "../../flow/drivers/zeromq.cjs";
 import { setImmediate } from "../../flow/real-time.ts";
 import type { Settings } from "./options.ts";

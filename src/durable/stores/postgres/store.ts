@@ -1,8 +1,8 @@
 import type { Pool, PoolClient } from "pg";
 import { WirepactError } from "../../../contract/errors.ts";
 import { checkOptions, type KnownOptions } from "../../../contract/options.ts";
+import { guard, type OwnPool, openPool } from "../../../flow/drivers/pg-pools.ts";
 import type { Logger } from "../../../flow/logger.ts";
-import { guard, type OwnPool, openPool } from "../../../flow/pg-pools.ts";
 import { finishesBefore } from "../../../flow/waiting.ts";
 import { currentScope } from "../../../runtime/handler/scope.ts";
 import { storeTransaction, type TransactionOptions } from "../../../runtime/handler/transaction-scope.ts";

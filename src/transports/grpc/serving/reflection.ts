@@ -1,7 +1,7 @@
 import type { MethodDefinition } from "@grpc/grpc-js";
 import { hasCode, messageOf, WirepactError } from "../../../contract/errors.ts";
-import { loadDriver } from "../../../flow/driver.ts";
 import requireReflection from "../../../flow/drivers/grpc-reflection.cjs";
+import { loadDriver } from "../../../flow/drivers/load.ts";
 import type { Logger } from "../../../flow/logger.ts";
 import { type Descriptors, FileType } from "../typed/descriptors.ts";
 import type { Conversation } from "./exchange.ts";

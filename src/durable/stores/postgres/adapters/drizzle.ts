@@ -1,6 +1,6 @@
 import type { Pool } from "pg";
 import { WirepactError } from "../../../../contract/errors.ts";
-import { guard } from "../../../../flow/pg-pools.ts";
+import { guard } from "../../../../flow/drivers/pg-pools.ts";
 import type { Adapter } from "./adapter.ts";
 import { type DrizzleSession, handleOver, openClientOf, sessionOf, watchTransactions } from "./drizzle-session.ts";
 import { adapterOf, demandRoot } from "./library.ts";

@@ -1,6 +1,6 @@
 import type { Pool, PoolClient } from "pg";
 import { WirepactError } from "../../../../contract/errors.ts";
-import { loadPg } from "../../../../flow/pg-pools.ts";
+import { loadPg } from "../../../../flow/drivers/pg-pools.ts";
 import { answerMs, bounded } from "../connection/connections.ts";
 import type { Adapter, OpenTransaction, Statement } from "./adapter.ts";
 import { handleOn } from "./pg-handle.ts";

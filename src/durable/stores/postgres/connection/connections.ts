@@ -1,7 +1,7 @@
 import type { Pool, PoolClient } from "pg";
 import { isWirepactError, messageOf, WirepactError } from "../../../../contract/errors.ts";
 import { isAnyError } from "../../../../contract/kinds.ts";
-import { cut, type OwnPool, poolBeside } from "../../../../flow/pg-pools.ts";
+import { cut, type OwnPool, poolBeside } from "../../../../flow/drivers/pg-pools.ts";
 import { sqlStateOf } from "./failures.ts";
 
 /** A row as the server wrote it, whatever type parsers the user has given pg. */

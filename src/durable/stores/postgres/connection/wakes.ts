@@ -1,5 +1,5 @@
 import type { Pool, PoolClient } from "pg";
-import { type OwnPool, poolBeside } from "../../../../flow/pg-pools.ts";
+import { type OwnPool, poolBeside } from "../../../../flow/drivers/pg-pools.ts";
 import { pause, Wakeup } from "../../../../flow/waiting.ts";
 import { bounded, isWritable, runOn } from "./connections.ts";
 import { isPooled } from "./pooler.ts";

@@ -1,7 +1,7 @@
 import type { Database, Statement } from "better-sqlite3";
 import { messageOf, quote, WirepactError } from "../../../../contract/errors.ts";
 import { isAnyError, processWide } from "../../../../contract/kinds.ts";
-import { loadSqlite } from "../../../../flow/sqlite-driver.ts";
+import { loadSqlite } from "../../../../flow/drivers/sqlite.ts";
 import { handleOf } from "./handle.ts";
 
 /** It is in the connection's temporary database, so it commits with a transaction and nothing of it is flushed. */

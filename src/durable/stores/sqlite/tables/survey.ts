@@ -1,4 +1,4 @@
-import { loadSqlite } from "../../../../flow/sqlite-driver.ts";
+import { loadSqlite } from "../../../../flow/drivers/sqlite.ts";
 import type { Survey } from "../../../ports/reports.ts";
 import { migrations, versionOf } from "./migrations.ts";
 

@@ -9,7 +9,7 @@ const leastBytes = 16 * 1024;
  * Handlers that end together, as when they await one promise, would all have their outputs encoded before a transport
  * saw the first and could refuse it. So past a turn's share, the rest wait for the next turn.
  */
-export class Pace {
+export class OutputBudget {
   #bytes = 0;
   #nextTurn: Promise<void> | undefined;
 

@@ -1,7 +1,7 @@
-/// <reference path="./drivers/drivers.d.ts" />
-import { messageOf, WirepactError } from "../contract/errors.ts";
+/// <reference path="./drivers.d.ts" />
+import { messageOf, WirepactError } from "../../contract/errors.ts";
 
-/** What a file of `drivers/` exports. */
+/** What a `.cjs` file of this folder exports. */
 export type RequireDriver = (fail: (name: string, error: unknown) => never) => unknown;
 
 /** How runtimes and bundlers say that a package is absent. */

@@ -1,15 +1,14 @@
 import type { EventEmitter } from "node:events";
 import type { Client, Pool, PoolClient, PoolConfig } from "pg";
-import { loadDriver } from "./driver.ts";
-import requirePg from "./drivers/pg.cjs";
-import { finishesBefore } from "./waiting.ts";
+import { ignore } from "../ignore.ts";
+import { finishesBefore } from "../waiting.ts";
+import { loadDriver } from "./load.ts";
+import requirePg from "./pg.cjs";
 
 /** The longest wait for a connection, whether it is being made or is in use. */
-export const connectMs = 10_000;
+const connectMs = 10_000;
 /** How long closing waits for work in progress, before it cuts the connections. */
 const closeMs = 250;
-
-export const ignore = (): void => {};
 
 export function loadPg(): typeof import("pg") {
   return loadDriver(requirePg, "postgres()");

@@ -1,7 +1,7 @@
 import type BetterSqlite3 from "better-sqlite3";
-import { messageOf, WirepactError } from "../contract/errors.ts";
-import { loadDriver } from "./driver.ts";
-import requireSqlite from "./drivers/better-sqlite3.cjs";
+import { messageOf, WirepactError } from "../../contract/errors.ts";
+import requireSqlite from "./better-sqlite3.cjs";
+import { loadDriver } from "./load.ts";
 
 /** Bun and Deno load only Node-API addons, which the driver is from 13 on. Node 20 cannot run 13. */
 const spec = `better-sqlite3@${process.versions.bun === undefined && process.versions.deno === undefined ? 12 : 13}`;
