@@ -90,9 +90,11 @@ describe.each(backends)("dead letters on $name", (backend) => {
     await find("");
     await confirm("Discard…", "Cancel");
     expect(await app.dead()).toHaveLength(2);
-    await confirm("Discard…", "Discard 2 dead letters");
+    await tab.locator("#causes a").click();
+    await text("#messages .title").toBe("Dead letters of one cause2");
+    await confirm("Discard all 2…", "Discard 2 dead letters");
     await outcome().toBe("Discarded 2 dead letters.");
-    await text("#none").toBe("There are no dead letters.");
+    await text("#none").toBe("No dead letter of this cause is left.");
     expect([app.state.handled.length, seen.errors]).toEqual([131, []]);
   });
 

@@ -65,8 +65,9 @@ export class Feed<Answer> {
   remark(): Child {
     const again = button("reload", "Read again", () => this.reload(), { class: "link" });
     if (this.#error !== undefined) return html("p", { class: "note bad" }, text(this.#error), " ", again);
-    if (this.answer === undefined) return note("Reading…");
-    const isBehind = this.#tookMs >= slowMs && this.#signature !== this.#latest;
+    const isSlow = this.#tookMs >= slowMs;
+    if (this.answer === undefined || (isSlow && this.#loading !== undefined)) return note("Reading…");
+    const isBehind = isSlow && this.#signature !== this.#latest;
     return isBehind ? note(`This is how it was at ${timeOf(new Date(this.#endedAt))}. `, again) : "";
   }
 }

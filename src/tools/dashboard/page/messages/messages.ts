@@ -97,13 +97,13 @@ function actionsOf({ dead, deadCount, waiting, hasMoreWaiting }: Listing, query:
 function bodyOf(listing: Listing, query: Query): Child[] {
   const { dead, deadCount, causes, waiting, hasMoreWaiting, past, runs, failures } = listing;
   const isOverview = currentView() === "overview";
-  const isEmpty = deadCount + waiting.length + past.length + runs.length === 0;
+  const isEmpty = deadCount + waiting.length + past.length + runs.length === 0 && !hasMoreWaiting;
   const hasCauses = isOverview || deadCount > 1;
   const more = [
     deadCount > dead.length
       ? `These are the newest ${figure(dead.length)} of ${counted(deadCount, "dead letter")}.`
       : "",
-    hasMoreWaiting ? "More may be waiting. Narrow the search to see them." : "",
+    hasMoreWaiting ? "More may be waiting than were read. Narrow the search to see them." : "",
   ].join(" ");
   return [
     ...unread(failures),
