@@ -3,15 +3,12 @@ import { createServer as createTlsServer } from "node:https";
 import { Server as NetServer, type Socket } from "node:net";
 import { clearInterval, setInterval } from "../flow/real-time.ts";
 import { finishesBefore } from "../flow/waiting.ts";
-import { bind, type ListenOptions } from "./binding.ts";
+import { type Binding, bind, type ListenOptions } from "./binding.ts";
 import { drainerOnBun } from "./bun-drain.ts";
 
 export type { ListenOptions };
 
-export interface Listener {
-  /** Where this machine reaches it: on loopback, if it is bound to every interface. */
-  readonly url: string;
-  readonly port: number;
+export interface Listener extends Pick<Binding<Server>, "url" | "port"> {
   /** Takes no more connections and lets requests finish. At the deadline it cuts off those that are left. */
   drain(deadline: AbortSignal): Promise<void>;
 }

@@ -47,6 +47,18 @@ export async function pump(
   }
 }
 
+/** Middleware may run a stream's handler again. */
+export function openingOnce(sink: ItemSink): ItemSink {
+  let isOpen = false;
+  return {
+    open(): void {
+      if (!isOpen) sink.open();
+      isOpen = true;
+    },
+    write: (item) => sink.write(item),
+  };
+}
+
 function iteratorOf(items: unknown): AnyIterator {
   const source = items as Partial<AsyncIterable<unknown> & Iterable<unknown>> | undefined;
   const iterator = source?.[Symbol.asyncIterator]?.() ?? source?.[Symbol.iterator]?.();

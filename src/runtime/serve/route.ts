@@ -2,23 +2,21 @@ import { parseArrived } from "../../codec/arrival.ts";
 import type { Body, Codec } from "../../codec/codec.ts";
 import { json } from "../../codec/json.ts";
 import { WirepactError } from "../../contract/errors.ts";
-import { isAnyError } from "../../contract/kinds.ts";
 import { maxTimerMs } from "../../contract/numbers.ts";
-import { isForCaller } from "../../contract/refusals.ts";
 import { parse, parseBulky } from "../../contract/schema.ts";
 import type { Operation } from "../../contract/service.ts";
 import type { Admission, Admissions } from "../../flow/admissions.ts";
 import { bufferOf } from "../../flow/bytes.ts";
-import { andThen, isThenable, type MaybePromise, recover, started, step } from "../../flow/maybe.ts";
+import { andThen, isThenable, type MaybePromise, started, step } from "../../flow/maybe.ts";
 import type { Format, Incoming, ItemSink, Reply, Route } from "../../transports/port/calls.ts";
 import type { Transport } from "../../transports/port/transport.ts";
-import { internalError, toWireError, type WireError } from "../../transports/port/wire-error.ts";
+import { internalError, stoppedError, toWireError, type WireError } from "../../transports/port/wire-error.ts";
 import type { Host } from "../app/host.ts";
 import { defaultTimeoutMs } from "../call/types.ts";
 import type { Guard } from "../handler/authentication.ts";
 import { OperationContext } from "../handler/context.ts";
 import type { Encoding } from "../handler/encoding.ts";
-import { loggable, refuseInput } from "../handler/failures.ts";
+import { refuseInput } from "../handler/failures.ts";
 import type { Middleware } from "../handler/middleware.ts";
 import { outwait } from "../handler/overrun.ts";
 import { Scope, scopes, unnamed } from "../handler/scope.ts";
@@ -26,9 +24,10 @@ import { supervise } from "../handler/supervise.ts";
 import type { Trust } from "../handler/trust.ts";
 import { parseOnceForAll, parseTyped } from "../handler/typed-values.ts";
 import { wrapHandler } from "../handler/wrapping.ts";
+import { errorReply } from "./error-reply.ts";
 import { OutputBudget } from "./output-budget.ts";
 import type { Places } from "./places.ts";
-import { pump } from "./pump.ts";
+import { openingOnce, pump } from "./pump.ts";
 
 export type ServiceHandler = (input: unknown, ctx: OperationContext) => unknown;
 
@@ -59,7 +58,7 @@ interface Run {
   handling: Set<unknown> | undefined;
 }
 
-const stopped: Reply = { error: { code: "unavailable", message: "The server stopped before it had answered." } };
+const stopped: Reply = { error: stoppedError };
 const longItemLength = 32 * 1024;
 const streamFailed = new WirepactError("cancelled", "The stream has ended with an error.");
 const success = (body: Body): Reply => ({ error: undefined, body });
@@ -255,29 +254,9 @@ export class OperationRoute implements Route {
     return run.sink !== undefined && body.length >= longItemLength ? bufferOf(body) : body;
   };
 
-  /** Only a refusal reaches the caller, and a declared error's data is parsed like any other output. */
-  #replyTo(error: unknown, { incoming, ctx: { messageId } }: Run): MaybePromise<Reply> {
-    const { fullName, errors } = this.operation;
-    const mask = (cause: unknown): Reply => {
-      const level =
-        incoming.cancellation.isCancelled && isAbort(cause, incoming.cancellation.reason) ? "debug" : "error";
-      this.#serving.host.logger[level]({ operation: fullName, messageId, err: loggable(cause) }, "A handler failed.");
-      return { error: internalError };
-    };
-    if (!isForCaller(error) || (error.declaredBy ?? fullName) !== fullName) return mask(error);
-    const schema = error.declaredBy === undefined ? undefined : errors[error.code];
-    if (schema === undefined) return { error: toWireError(error) };
-    const subject = `The data of error "${error.code}"`;
-    return recover(
-      () =>
-        andThen(parse(schema, error.data, subject), (data): Reply => {
-          const declared = { ...toWireError(error), data };
-          // An error travels as JSON, whatever the app's codec is.
-          this.#serving.encoding.encode(declared, subject, json);
-          return { error: declared };
-        }),
-      mask,
-    );
+  #replyTo(error: unknown, { incoming: { cancellation }, ctx: { messageId } }: Run): MaybePromise<Reply> {
+    const { encoding, host } = this.#serving;
+    return errorReply(error, { operation: this.operation, messageId, cancellation, encoding, logger: host.logger });
   }
 }
 
@@ -288,21 +267,4 @@ function watched(result: unknown, run: Run): unknown {
   run.handling = (run.handling ?? new Set()).add(work);
   work.then(forget, forget);
   return work;
-}
-
-/** Middleware may run a stream's handler again. */
-function openingOnce(sink: ItemSink): ItemSink {
-  let isOpen = false;
-  return {
-    open(): void {
-      if (!isOpen) sink.open();
-      isOpen = true;
-    },
-    write: (item) => sink.write(item),
-  };
-}
-
-/** A handler that ends by obeying its signal has not failed. */
-function isAbort(error: unknown, reason: unknown): boolean {
-  return error === reason || (isAnyError(error) && error.cause === reason);
 }

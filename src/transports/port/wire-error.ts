@@ -16,6 +16,7 @@ export interface WireError {
 }
 
 export const internalError: WireError = { code: "internal", message: "The server failed. Its log has the cause." };
+export const stoppedError: WireError = { code: "unavailable", message: "The server stopped before it had answered." };
 
 /** For a caller whose contract has a call where the server's has a stream, or the reverse. */
 export function otherKindError({ fullName, kind }: Operation, expected: unknown): WireError {

@@ -3,7 +3,7 @@ import type { Logger } from "../../flow/logger.ts";
 import { Outage } from "../../flow/loop.ts";
 import { Wakeup } from "../../flow/waiting.ts";
 import type { Readiness } from "../port/transport.ts";
-import { Batcher, pack, unpack } from "./framing.ts";
+import { CommandBatches, pack, unpack } from "./framing.ts";
 import type { Settings } from "./options.ts";
 import { type FromHub, frameSlackBytes, largestMessageBytes, type ToHub, type Wire, type WireEnd } from "./protocol.ts";
 import { driverFor, farewellMs, receiveAll, socketOptions } from "./socket.ts";
@@ -18,7 +18,7 @@ export class Dealer implements Wire {
   readonly #settings: Settings;
   readonly #logger: Logger;
   readonly #outage: Outage;
-  readonly #outgoing = new Batcher<ToHub>((commands) => this.#state === "joined" && this.#write(commands));
+  readonly #outgoing = new CommandBatches<ToHub>((commands) => this.#state === "joined" && this.#write(commands));
   readonly #changed = new Wakeup();
   #socket: Zmq.Dealer | undefined;
   #end: WireEnd | undefined;

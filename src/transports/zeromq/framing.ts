@@ -24,7 +24,7 @@ export function isPacked(frame: Buffer): boolean {
 }
 
 /** Gathers the commands of one turn into batches that are sure to fit a frame. */
-export class Batcher<C extends Command> extends Gather<C> {
+export class CommandBatches<C extends Command> extends Gather<C> {
   constructor(take: (commands: C[]) => void) {
     super(bounds.batch, take, { stage: "last" });
   }

@@ -24,7 +24,7 @@ export class Subscription {
   #held = 0;
   #stale = 0;
   /** How many of those have been handled, and the weight of what has come since none was held. */
-  #owed = 0;
+  #uncredited = 0;
   #weight = 0;
   #pace = { since: 0, count: 0, before: 0 };
 
@@ -91,10 +91,10 @@ export class Subscription {
 
   /** Replies have a whole window to themselves, so their credit waits until it is worth a write. */
   #noteHandled(count: number): void {
-    this.#owed += count;
+    this.#uncredited += count;
     if (this.consumer.purpose === "reply" && this.#weight < bounds.batch) return;
-    const handled = this.#owed;
-    this.#owed = 0;
+    const handled = this.#uncredited;
+    this.#uncredited = 0;
     if (handled === this.#held) this.#weight = 0;
     this.#credit(handled);
   }

@@ -14,11 +14,11 @@ import { batchHeader } from "../../kit/batching/protocol.ts";
 import type { BatchRunner } from "../../kit/batching/runner.ts";
 import type { Incoming, Reply, Route } from "../../port/calls.ts";
 import { type Headers, headerNames } from "../../port/message.ts";
-import { internalError, toWireError, type WireError } from "../../port/wire-error.ts";
+import { internalError, stoppedError, toWireError, type WireError } from "../../port/wire-error.ts";
 import { assemblerOf } from "../input/assemble.ts";
-import { problemType, statusOf, writeProblem } from "../problem.ts";
+import { statusOf, writeProblem } from "../problem.ts";
 import type { Endpoint } from "../routing/router.ts";
-import { EventSink, eventStreamHeaders, isInterruption, lastEvent } from "../streams/sink.ts";
+import { EventSink, eventStreamHeaders, isInterruption } from "../streams/sink.ts";
 import { packsHeaders, readBatch } from "./batch.ts";
 import { Outflow, pieceBytes, readerOf } from "./outflow.ts";
 import { awaitTurn, isPipelined } from "./pipelining.ts";
@@ -34,6 +34,7 @@ import {
   timeoutOf,
   UnsupportedMedia,
 } from "./request-headers.ts";
+import { headersFor, sendInterruption, sendProblem } from "./whole-answers.ts";
 
 /** What the requests to one running app share. */
 export interface Site {
@@ -57,29 +58,6 @@ export interface Match {
 
 /** A reply that is no longer than this counts only if the system did not take it at once. */
 const tinyReplyBytes = 4096;
-
-export function sendProblem(
-  mount: Pick<Mount, "send">,
-  status: number,
-  error: WireError,
-  extra: Headers | undefined,
-): void {
-  const body = writeProblem(error, status, STATUS_CODES[status]);
-  const headers: Record<string, string> = { ...extra, ...headersFor(problemType, body) };
-  if (status === 401) headers["www-authenticate"] = "Bearer";
-  if (status === 408) headers.connection = "close";
-  mount.send(status, headers, body);
-}
-
-/** EventSource gives up for good at a 503, but comes back after a stream that has ended. So it is refused with one. */
-export function sendInterruption(mount: Pick<Mount, "send">, error: WireError, extra: Headers | undefined): void {
-  const body = lastEvent({ error, problem: writeProblem(error, 503, STATUS_CODES[503]) });
-  mount.send(200, { ...extra, ...eventStreamHeaders, "content-length": `${Buffer.byteLength(body)}` }, body);
-}
-
-function headersFor(contentType: string, body: Body): Headers {
-  return { "content-type": contentType, "content-length": `${Buffer.byteLength(body)}` };
-}
 
 /** The reply of a batch or stream, whose items have gone ahead of it. */
 function replyAfter(error: WireError | undefined): Reply {
@@ -143,7 +121,7 @@ export class Exchange {
     this.#cancellation.cancel(reason);
     // A stream's reader may pause without limit, which would keep a framework's server from closing.
     if (this.#events?.isOpen && this.#mount.response.writableLength > 0) this.#mount.response.destroy();
-    this.#fail(503, { code: "unavailable", message: "The server stopped before it had answered." });
+    this.#fail(503, stoppedError);
   }
 
   /** Whether its reader would open it again by itself, on another replica. */

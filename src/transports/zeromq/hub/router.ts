@@ -3,7 +3,7 @@ import { WirepactError } from "../../../contract/errors.ts";
 import type { Logger } from "../../../flow/logger.ts";
 import { inMicrotask } from "../../../flow/microtask.ts";
 import { finishesBefore, pause } from "../../../flow/waiting.ts";
-import { Batcher, type Fields, fromPlain, isPacked, pack, toPlain, unpack } from "../framing.ts";
+import { CommandBatches, type Fields, fromPlain, isPacked, pack, toPlain, unpack } from "../framing.ts";
 import type { Settings } from "../options.ts";
 import { type FromHub, faultIn, frameSlackBytes, type ToHub } from "../protocol.ts";
 import { driverFor, farewellMs, receiveAll, socketOptions } from "../socket.ts";
@@ -14,7 +14,7 @@ import { Hub } from "./hub.ts";
 interface Remote extends Peer {
   readonly key: string;
   readonly isPacked: boolean;
-  readonly outgoing: Batcher<FromHub>;
+  readonly outgoing: CommandBatches<FromHub>;
   hasMisspoken?: true;
   /** Set while the hub waits for its answer to a farewell. */
   answered?: () => void;
@@ -160,7 +160,7 @@ export class Router {
           this.#logger.warn({ err }, "The ZeroMQ hub has dropped a peer that does not read its socket.");
       });
     };
-    const outgoing = new Batcher<FromHub>((commands) => {
+    const outgoing = new CommandBatches<FromHub>((commands) => {
       if (this.#socket.closed || this.#remotes.get(key) !== remote) return;
       if (packed) write([pack(commands)]);
       else for (const command of commands) toPlain(command, () => this.#skip(remote, command)).forEach(write);
