@@ -60,7 +60,7 @@ export function inboxOf(session: Session, transact: Inbox["transact"], isReadCom
   return {
     exchange,
     transact,
-    ...limitingOf(session, () => ++session.calls, rowsOf),
+    ...limitingOf(session, rowsOf),
 
     async followers({ group, event }, owner, { heads, limit, maxBytes, minTtlMs }): Promise<Follower[]> {
       const values = [group, event, owner, seqArray(heads), limit, maxBytes, minTtlMs];
@@ -72,8 +72,12 @@ export function inboxOf(session: Session, transact: Inbox["transact"], isReadCom
       if (messages.length > 0) await session.call("receive", [bundleBytes(messages), dropUnrouted]);
     },
 
-    release: ({ group, event }, owner, keep) =>
-      session.perform("release_rows", [group, event, owner, ++session.calls, seqArray(keep)]),
+    async release({ group, event }, owner, keep): Promise<void> {
+      await session.pastFence(async (number) => {
+        const [isFenced] = await session.call("release_rows", [group, event, owner, number, seqArray(keep)]);
+        return isFenced === "t" ? undefined : true;
+      });
+    },
 
     forget: async (olderThanMs) => (await session.call("forget", [Math.ceil(olderThanMs)]))[0] === "t",
   };

@@ -80,6 +80,17 @@ export class Session {
     await this.call(name, values, options);
   }
 
+  /**
+   * Numbers a call that must take effect, and repeats it while it gives `undefined` for having been fenced. An
+   * instance's lanes share one fence, so a release in another lane may overtake a call that nobody has given up.
+   */
+  async pastFence<Result>(call: (number: number) => Promise<Result | undefined>): Promise<Result> {
+    for (;;) {
+      const result = await call(++this.calls);
+      if (result !== undefined) return result;
+    }
+  }
+
   /** Takes wakes as the `wake` function writes them. */
   wake(lines: string): void {
     for (const line of lines.split("\n")) {

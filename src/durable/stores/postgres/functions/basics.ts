@@ -120,7 +120,7 @@ DECLARE
   v_wakes text := coalesce(current_setting('wirepact.wakes', true), '');
   v_line text := concat_ws(E'\\t', p_stage, p_lane) || E'\\n';
 BEGIN
-  IF strpos(v_wakes, v_line) = 0 THEN v_wakes := set_config('wirepact.wakes', v_wakes || v_line, true); END IF;
+  IF strpos(E'\\n' || v_wakes, E'\\n' || v_line) = 0 THEN v_wakes := set_config('wirepact.wakes', v_wakes || v_line, true); END IF;
 END $$;
 
 -- Tells other processes of the noted work by one notification, and the caller by the result.

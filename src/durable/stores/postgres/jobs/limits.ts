@@ -12,24 +12,25 @@ const limitsSql = `SELECT
     FROM wirepact.limit_lines w JOIN wirepact.lanes l ON l.id = w.lane
     WHERE w.app = $1 AND held_by IS NOT NULL GROUP BY grp, event, signature, held_by) entries)`;
 
-/** `nextCall` numbers an admission among the inbox's exchanges, and `rowsOf` reads what a claim gives. */
-export function limitingOf(
-  session: Session,
-  nextCall: () => number,
-  rowsOf: (values: Values, lane: Lane) => InboxRow | InboxRow[],
-): Limiting {
+/** `rowsOf` reads what a claim gives. */
+export function limitingOf(session: Session, rowsOf: (values: Values, lane: Lane) => InboxRow | InboxRow[]): Limiting {
   const admitSql = `SELECT a.*, CASE WHEN o_summary IS NOT NULL THEN ${session.announce} END
     FROM wirepact.admit_limited($1, $2, $3, $4, $5, $6, $7) a`;
   return {
-    async admit(lane, owner, request, isForTransact): Promise<Admission> {
-      const given = [lane.group, lane.event, owner, nextCall(), JSON.stringify(request), isForTransact];
-      const found = await session.query(admitSql, given, { name: "admit_limited" });
-      const last = found.pop() as Values;
-      const { admitted, isHolding, nextDueMs } = JSON.parse(last[11] as string);
-      session.wake(last.at(-1) ?? "");
-      const resumed = found.map((values) => ({ line: values.at(-2) as string, row: rowsOf(values, lane) as InboxRow }));
-      return { admitted, resumed, isHolding, nextDueMs: nextDueMs ?? Number.POSITIVE_INFINITY };
-    },
+    admit: (lane, owner, request, isForTransact) =>
+      session.pastFence(async (number): Promise<Admission | undefined> => {
+        const given = [lane.group, lane.event, owner, number, JSON.stringify(request), isForTransact];
+        const found = await session.query(admitSql, given, { name: "admit_limited" });
+        const last = found.pop() as Values;
+        const { admitted, isHolding, nextDueMs, isFenced } = JSON.parse(last[11] as string);
+        if (isFenced) return undefined;
+        session.wake(last.at(-1) ?? "");
+        const resumed = found.map((values) => ({
+          line: values.at(-2) as string,
+          row: rowsOf(values, lane) as InboxRow,
+        }));
+        return { admitted, resumed, isHolding, nextDueMs: nextDueMs ?? Number.POSITIVE_INFINITY };
+      }),
 
     tidyLimits: async () => (await session.call("tidy_limits", []))[0] === "t",
 

@@ -94,19 +94,20 @@ BEGIN
 END $$;
 
 -- An exchange that its caller gave up on may be running still, or not have arrived. This waits for it or fences it.
-CREATE FUNCTION release_rows(p_app integer, p_group text, p_event text, p_owner text, p_number bigint, p_keep bigint[])
-RETURNS void ${entry} AS $$
+CREATE FUNCTION release_rows(p_app integer, p_group text, p_event text, p_owner text, p_number bigint, p_keep bigint[],
+  OUT o_is_fenced boolean) ${entry} AS $$
 DECLARE
   v_lane integer := (SELECT id FROM lanes WHERE app = p_app AND event = p_event AND grp = p_group);
   v_instance integer;
 BEGIN
   PERFORM pg_advisory_xact_lock('instances'::regclass::integer, hashtext(p_owner));
-  SELECT id INTO v_instance FROM instances WHERE owner = p_owner AND fence < p_number;
+  SELECT id, fence >= p_number INTO v_instance, o_is_fenced FROM instances WHERE owner = p_owner;
+  IF o_is_fenced THEN RETURN; END IF;
   PERFORM lock_group(p_app, v_lane, false);
   ${opening("lane = v_lane AND owner = v_instance")};
   UPDATE inbox SET ${asReleased} WHERE ${is.claimed} AND owner = v_instance AND seq <> ALL (p_keep) AND lane = v_lane;
   IF FOUND THEN PERFORM wake('inbox', p_group); END IF;
-  UPDATE instances SET fence = greatest(fence, p_number) WHERE owner = p_owner;
+  UPDATE instances SET fence = p_number WHERE owner = p_owner;
 END $$;
 
 -- What a handler's own COMMIT runs into.

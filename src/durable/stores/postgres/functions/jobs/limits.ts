@@ -131,7 +131,8 @@ BEGIN
   INTO v_lane, v_siblings FROM lanes WHERE app = p_app AND grp = p_group;
   SELECT id INTO v_instance FROM instances WHERE owner = p_owner AND fence < p_number;
   IF v_instance IS NULL OR v_lane IS NULL THEN
-    o_summary := json_build_object('admitted', v_admitted, 'isHolding', false);
+    o_summary := json_build_object('admitted', v_admitted, 'isHolding', false,
+      'isFenced', (SELECT fence >= p_number FROM instances WHERE owner = p_owner));
     RETURN NEXT;
     RETURN;
   END IF;
