@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { Crowding } from "../../src/durable/inbox/crowding.ts";
+import { Crowding } from "../../src/durable/inbox/claiming/crowding.ts";
 
 beforeEach(() => void vi.useFakeTimers({ toFake: ["performance"] }));
 afterEach(() => void vi.useRealTimers());

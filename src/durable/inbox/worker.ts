@@ -7,13 +7,13 @@ import { idleMs, type Pipeline } from "../pipeline.ts";
 import type { LimitedLane } from "../ports/limits.ts";
 import type { Claim, Held, Lane, Settlement } from "../ports/rows.ts";
 import { suspectCrashes } from "../ports/rows.ts";
-import type { ClaimedWork } from "./claimed-rows.ts";
-import { claimedWorkOf } from "./claiming.ts";
-import { Crowding } from "./crowding.ts";
-import { type ClaimingWrite, DirectClaims } from "./direct-claims.ts";
-import { Limiter } from "./limiter.ts";
-import type { Quarantine } from "./quarantine.ts";
-import { Recall } from "./recall.ts";
+import type { ClaimedWork } from "./claiming/claimed-rows.ts";
+import { claimedWorkOf } from "./claiming/claimed-work.ts";
+import { Crowding } from "./claiming/crowding.ts";
+import { type ClaimingWrite, DirectClaims } from "./claiming/direct-claims.ts";
+import { Limiter } from "./claiming/limiter.ts";
+import type { Quarantine } from "./claiming/quarantine.ts";
+import { Recall } from "./claiming/recall.ts";
 
 /** While there is other work to do, a settlement waits this long for company. */
 const settleMs = 10;

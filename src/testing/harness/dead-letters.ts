@@ -1,6 +1,6 @@
 import { WirepactError } from "../../contract/errors.ts";
 import { deadLetterOf } from "../../durable/dead-letter.ts";
-import { toMessage } from "../../durable/inbox/handling.ts";
+import { toMessage } from "../../durable/inbox/handling/handling.ts";
 import { plainOutgoing, seal } from "../../durable/outbox/envelope.ts";
 import type { Row } from "../../durable/ports/rows.ts";
 import { plainDispatch } from "../../runtime/publish/dispatch-options.ts";

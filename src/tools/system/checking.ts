@@ -1,6 +1,6 @@
 import { messageOf } from "../../contract/errors.ts";
 import { type Event, faultOf, isTurnName } from "../../contract/event.ts";
-import { toMessage } from "../../durable/inbox/handling.ts";
+import { toMessage } from "../../durable/inbox/handling/handling.ts";
 import { allStages, type WaitingRow } from "../../durable/ports/reports.ts";
 import type { RunState } from "../../durable/ports/runs.ts";
 import type { AppStore } from "../../durable/ports/store.ts";

@@ -1,5 +1,5 @@
 import { turnNameOf } from "../../../contract/event.ts";
-import { toMessage } from "../../../durable/inbox/handling.ts";
+import { toMessage } from "../../../durable/inbox/handling/handling.ts";
 import type { NewRun } from "../../../durable/ports/runs.ts";
 import { deathOf, newRunOf } from "../../../durable/runs/messages.ts";
 import { byNumber } from "../../../durable/stores/runs.ts";

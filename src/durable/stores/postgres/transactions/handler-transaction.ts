@@ -3,7 +3,7 @@ import { maxTimerMs } from "../../../../contract/numbers.ts";
 import { isVerdict } from "../../../../contract/verdicts.ts";
 import type { Cancellation } from "../../../../flow/cancellation.ts";
 import { finishesBefore } from "../../../../flow/waiting.ts";
-import { Setback } from "../../../inbox/setbacks.ts";
+import { Setback } from "../../../inbox/handling/setbacks.ts";
 import type { TransactionalJob } from "../../../ports/store.ts";
 import type { OpenTransaction } from "../adapters/adapter.ts";
 import {

@@ -1,5 +1,5 @@
 import type { Semaphore } from "../../../../flow/semaphore.ts";
-import { Setback } from "../../../inbox/setbacks.ts";
+import { Setback } from "../../../inbox/handling/setbacks.ts";
 import type { Lane } from "../../../ports/rows.ts";
 import { sqlStateOf, sqlStates } from "../connection/failures.ts";
 import type { Session } from "../connection/session.ts";

@@ -1,13 +1,13 @@
-import { json } from "../../codec/json.ts";
-import { messageOf } from "../../contract/errors.ts";
-import type { Cancellation } from "../../flow/cancellation.ts";
-import { type Attempt, type Consumer, retryDelayMs } from "../../transports/port/consumer.ts";
-import type { Message } from "../../transports/port/message.ts";
-import { deadLetterOf, expiredReason, storable, withLastError } from "../dead-letter.ts";
-import { unseal } from "../outbox/envelope.ts";
-import type { Pipeline } from "../pipeline.ts";
-import type { BatchRows } from "../ports/followers.ts";
-import { joinReason, splitReason } from "../ports/reasons.ts";
+import { json } from "../../../codec/json.ts";
+import { messageOf } from "../../../contract/errors.ts";
+import type { Cancellation } from "../../../flow/cancellation.ts";
+import { type Attempt, type Consumer, retryDelayMs } from "../../../transports/port/consumer.ts";
+import type { Message } from "../../../transports/port/message.ts";
+import { deadLetterOf, expiredReason, storable, withLastError } from "../../dead-letter.ts";
+import { unseal } from "../../outbox/envelope.ts";
+import type { Pipeline } from "../../pipeline.ts";
+import type { BatchRows } from "../../ports/followers.ts";
+import { joinReason, splitReason } from "../../ports/reasons.ts";
 import {
   type Held,
   type InboxRow,
@@ -15,7 +15,7 @@ import {
   type Settlement,
   type StoredMessage,
   suspectCrashes,
-} from "../ports/rows.ts";
+} from "../../ports/rows.ts";
 import { type Body, type TransactedOutcome, Transacting } from "./transacting.ts";
 
 /** How many times a suspect may be running when its process dies, before it is taken to be the cause. */

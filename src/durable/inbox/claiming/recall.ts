@@ -1,5 +1,5 @@
-import type { Lane } from "../ports/rows.ts";
-import type { AwaitedVersions } from "../ports/versions.ts";
+import type { Lane } from "../../ports/rows.ts";
+import type { AwaitedVersions } from "../../ports/versions.ts";
 
 /** A busy worker looks this often. An idle one looks in each of its rounds. */
 const lookMs = 250;

@@ -1,10 +1,10 @@
-import type { Cancellation } from "../../flow/cancellation.ts";
-import { Wakeup } from "../../flow/waiting.ts";
-import { HandlerPool, type Job } from "../../transports/kit/handler-pool.ts";
-import { Batch, type Candidate } from "../../transports/kit/many/batch.ts";
-import type { Lease } from "../lease.ts";
-import type { Follower } from "../ports/followers.ts";
-import type { Held, InboxRow, Settlement } from "../ports/rows.ts";
+import type { Cancellation } from "../../../flow/cancellation.ts";
+import { Wakeup } from "../../../flow/waiting.ts";
+import { HandlerPool, type Job } from "../../../transports/kit/handler-pool.ts";
+import { Batch, type Candidate } from "../../../transports/kit/many/batch.ts";
+import type { Lease } from "../../lease.ts";
+import type { Follower } from "../../ports/followers.ts";
+import type { Held, InboxRow, Settlement } from "../../ports/rows.ts";
 import type { ClaimedWork } from "./claimed-rows.ts";
 import { HeldQueue } from "./held-queue.ts";
 

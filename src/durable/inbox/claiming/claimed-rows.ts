@@ -1,8 +1,8 @@
-import { InFlight } from "../../flow/in-flight.ts";
-import { HandlerPool, type Job } from "../../transports/kit/handler-pool.ts";
-import type { Lease } from "../lease.ts";
-import type { Held, Settlement } from "../ports/rows.ts";
-import type { Handling } from "./handling.ts";
+import { InFlight } from "../../../flow/in-flight.ts";
+import { HandlerPool, type Job } from "../../../transports/kit/handler-pool.ts";
+import type { Lease } from "../../lease.ts";
+import type { Held, Settlement } from "../../ports/rows.ts";
+import type { Handling } from "../handling/handling.ts";
 import { HeldQueue } from "./held-queue.ts";
 
 /** Rows are claimed ahead for about this much work, so a slow handler hoards none and a fast one saves commits. */

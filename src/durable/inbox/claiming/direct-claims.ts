@@ -1,4 +1,4 @@
-import type { InboxRow } from "../ports/rows.ts";
+import type { InboxRow } from "../../ports/rows.ts";
 
 /** Adds a row that the owner has claimed, and gives it. With no owner, or if the store declines, it claims nothing. */
 export type ClaimingWrite = (owner: string | undefined) => Promise<InboxRow | undefined>;

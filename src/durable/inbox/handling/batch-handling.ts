@@ -1,12 +1,19 @@
-import type { Cancellation } from "../../flow/cancellation.ts";
-import { type Batch, type Candidate, Notes } from "../../transports/kit/many/batch.ts";
-import { type Again, type Member, runBatch } from "../../transports/kit/many/run.ts";
-import type { Batching } from "../../transports/port/batch.ts";
-import { type Attempt, type Consumer, overrunMsOf } from "../../transports/port/consumer.ts";
-import type { Pipeline } from "../pipeline.ts";
-import type { Follower } from "../ports/followers.ts";
-import { type Held, type InboxRow, type Lane, maxClaimBytes, type Settlement, suspectCrashes } from "../ports/rows.ts";
-import type { BatchWork } from "./claimed-batches.ts";
+import type { Cancellation } from "../../../flow/cancellation.ts";
+import { type Batch, type Candidate, Notes } from "../../../transports/kit/many/batch.ts";
+import { type Again, type Member, runBatch } from "../../../transports/kit/many/run.ts";
+import type { Batching } from "../../../transports/port/batch.ts";
+import { type Attempt, type Consumer, overrunMsOf } from "../../../transports/port/consumer.ts";
+import type { Pipeline } from "../../pipeline.ts";
+import type { Follower } from "../../ports/followers.ts";
+import {
+  type Held,
+  type InboxRow,
+  type Lane,
+  maxClaimBytes,
+  type Settlement,
+  suspectCrashes,
+} from "../../ports/rows.ts";
+import type { BatchWork } from "../claiming/claimed-batches.ts";
 import { type Handling, toMessage } from "./handling.ts";
 import type { TransactedOutcome } from "./transacting.ts";
 

@@ -1,4 +1,4 @@
-import { hasCode } from "../../contract/errors.ts";
+import { hasCode } from "../../../contract/errors.ts";
 import { isSetback, type Setbacks } from "./setbacks.ts";
 
 /** The store's own errors that say that the work spoilt its transaction. */

@@ -1,5 +1,5 @@
-import { Fifo } from "../../flow/fifo.ts";
-import { type Held, maxClaimBytes } from "../ports/rows.ts";
+import { Fifo } from "../../../flow/fifo.ts";
+import { type Held, maxClaimBytes } from "../../ports/rows.ts";
 
 /** The rows that a worker has claimed and not started, in order. */
 export class HeldQueue {

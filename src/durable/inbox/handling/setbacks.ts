@@ -1,6 +1,6 @@
-import { messageOf } from "../../contract/errors.ts";
-import { brand } from "../../contract/kinds.ts";
-import { type Backoff, backoffMs } from "../../flow/backoff.ts";
+import { messageOf } from "../../../contract/errors.ts";
+import { brand } from "../../../contract/kinds.ts";
+import { type Backoff, backoffMs } from "../../../flow/backoff.ts";
 
 /**
  * How often in a row each kind is excused, and the waits between. A handler can cause either by itself, every time, so

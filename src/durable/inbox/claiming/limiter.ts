@@ -1,9 +1,9 @@
-import type { Logger } from "../../flow/logger.ts";
-import { isThenable } from "../../flow/maybe.ts";
-import { type Limits, perMsOf } from "../../transports/port/limits.ts";
-import type { Limiting } from "../ports/limits.ts";
-import type { Claim, Held, Lane } from "../ports/rows.ts";
-import { toMessage } from "./handling.ts";
+import type { Logger } from "../../../flow/logger.ts";
+import { isThenable } from "../../../flow/maybe.ts";
+import { type Limits, perMsOf } from "../../../transports/port/limits.ts";
+import type { Limiting } from "../../ports/limits.ts";
+import type { Claim, Held, Lane } from "../../ports/rows.ts";
+import { toMessage } from "../handling/handling.ts";
 
 /** While a limit holds rows back, claims grow to this many, so that the rows behind them are soon reached. */
 const maxSorted = 4000;

@@ -1,12 +1,12 @@
-import type { Consumer } from "../../transports/port/consumer.ts";
-import type { Lease } from "../lease.ts";
-import type { Pipeline } from "../pipeline.ts";
-import type { Held, Lane, Settlement } from "../ports/rows.ts";
-import { BatchHandling } from "./batch-handling.ts";
+import type { Consumer } from "../../../transports/port/consumer.ts";
+import type { Lease } from "../../lease.ts";
+import type { Pipeline } from "../../pipeline.ts";
+import type { Held, Lane, Settlement } from "../../ports/rows.ts";
+import { BatchHandling } from "../handling/batch-handling.ts";
+import { Handling } from "../handling/handling.ts";
+import { maxSharers, SharedHandling } from "../handling/shared-handling.ts";
 import { ClaimedBatches } from "./claimed-batches.ts";
 import { ClaimedRows, type ClaimedWork } from "./claimed-rows.ts";
-import { Handling } from "./handling.ts";
-import { maxSharers, SharedHandling } from "./shared-handling.ts";
 
 /** `batches` counts batches, and the others count messages. */
 const defaultConcurrency = { ordinary: 16, sharing: 256, batches: 4 };

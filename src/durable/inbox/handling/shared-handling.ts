@@ -1,9 +1,9 @@
-import { WirepactError } from "../../contract/errors.ts";
-import { Cancellation } from "../../flow/cancellation.ts";
-import { type Batch, type Candidate, Notes } from "../../transports/kit/many/batch.ts";
-import { type Attempt, type Consumer, handled, type Outcome } from "../../transports/port/consumer.ts";
-import { type Held, type InboxRow, type Settlement, suspectCrashes } from "../ports/rows.ts";
-import type { BatchWork } from "./claimed-batches.ts";
+import { WirepactError } from "../../../contract/errors.ts";
+import { Cancellation } from "../../../flow/cancellation.ts";
+import { type Batch, type Candidate, Notes } from "../../../transports/kit/many/batch.ts";
+import { type Attempt, type Consumer, handled, type Outcome } from "../../../transports/port/consumer.ts";
+import { type Held, type InboxRow, type Settlement, suspectCrashes } from "../../ports/rows.ts";
+import type { BatchWork } from "../claiming/claimed-batches.ts";
 import type { Handling } from "./handling.ts";
 
 export const maxSharers = 50;

@@ -1,13 +1,13 @@
-import { hasCode } from "../../contract/errors.ts";
-import type { Cancellation } from "../../flow/cancellation.ts";
-import { Outage } from "../../flow/loop.ts";
-import { realPause } from "../../flow/real-time.ts";
-import { finishesBefore } from "../../flow/waiting.ts";
-import type { Consumer, Outcome } from "../../transports/port/consumer.ts";
-import type { Pipeline } from "../pipeline.ts";
-import type { BatchRows } from "../ports/followers.ts";
-import type { Held, Lane } from "../ports/rows.ts";
-import type { TransactionalJob } from "../ports/store.ts";
+import { hasCode } from "../../../contract/errors.ts";
+import type { Cancellation } from "../../../flow/cancellation.ts";
+import { Outage } from "../../../flow/loop.ts";
+import { realPause } from "../../../flow/real-time.ts";
+import { finishesBefore } from "../../../flow/waiting.ts";
+import type { Consumer, Outcome } from "../../../transports/port/consumer.ts";
+import type { Pipeline } from "../../pipeline.ts";
+import type { BatchRows } from "../../ports/followers.ts";
+import type { Held, Lane } from "../../ports/rows.ts";
+import type { TransactionalJob } from "../../ports/store.ts";
 import { isSetback, Setbacks } from "./setbacks.ts";
 import { WatchedWork } from "./watched-work.ts";
 
