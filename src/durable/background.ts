@@ -8,7 +8,7 @@ import { announceBy, announceForReplicas, untilAnnounced } from "./inbox/announc
 import { Quarantine } from "./inbox/claiming/quarantine.ts";
 import { OwnCopies } from "./inbox/copies.ts";
 import { receive } from "./inbox/ingress.ts";
-import { declaredLaneOf, Worker } from "./inbox/worker.ts";
+import { Worker } from "./inbox/worker.ts";
 import { Lease } from "./lease.ts";
 import { HoldLog } from "./operator/holds.ts";
 import { maxLabelBytes } from "./outbox/envelope.ts";
@@ -17,6 +17,7 @@ import { Rerouter } from "./outbox/rerouter.ts";
 import { idleMs, type Pipeline } from "./pipeline.ts";
 import type { Carrier, CarrierLink } from "./ports/carrier.ts";
 import { isCopies } from "./ports/copies.ts";
+import type { LimitedLane } from "./ports/limits.ts";
 import type { Owed, RemoteHost } from "./ports/remote.ts";
 import type { Lane } from "./ports/rows.ts";
 import type { WorkStage } from "./ports/store.ts";
@@ -213,4 +214,9 @@ export class Background {
       rememberEndpoints: (destination, endpoints) => store.routes.setEndpoints(destination, endpoints),
     };
   }
+}
+
+/** The lane as an instance declares it, which tells the store whose limits are in force. */
+function declaredLaneOf({ limits }: Consumer, lane: Lane): LimitedLane {
+  return { ...lane, ...(limits && { limits: { signature: limits.signature, rules: limits.rules } }) };
 }

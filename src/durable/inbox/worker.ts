@@ -4,9 +4,7 @@ import { setImmediate } from "../../flow/real-time.ts";
 import type { Consumer } from "../../transports/port/consumer.ts";
 import type { Lease, LeaseChange } from "../lease.ts";
 import { idleMs, type Pipeline } from "../pipeline.ts";
-import type { LimitedLane } from "../ports/limits.ts";
-import type { Claim, Held, Lane, Settlement } from "../ports/rows.ts";
-import { suspectCrashes } from "../ports/rows.ts";
+import { type Claim, type Held, type Lane, type Settlement, suspectCrashes } from "../ports/rows.ts";
 import type { ClaimedWork } from "./claiming/claimed-rows.ts";
 import { claimedWorkOf } from "./claiming/claimed-work.ts";
 import { Crowding } from "./claiming/crowding.ts";
@@ -276,9 +274,4 @@ function modeAfter(mode: Mode, suspect: Held | undefined, hasSuspects: boolean):
   if (suspect !== undefined) return { name: "suspectRunning", since: suspect.claimedAt, suspect };
   if (!hasSuspects) return { name: "ordinary" };
   return mode.name === "ordinary" ? { name: "suspectsWaiting", since: performance.now() } : mode;
-}
-
-/** The lane as an instance declares it, which tells the store whose limits are in force. */
-export function declaredLaneOf({ limits }: Consumer, lane: Lane): LimitedLane {
-  return { ...lane, ...(limits && { limits: { signature: limits.signature, rules: limits.rules } }) };
 }
