@@ -48,6 +48,22 @@ describe.each(backends)("a clock that steps, on $name", (backend) => {
     await becomes(seen, ["a"]);
   });
 
+  test("a step back ends no rate's window early", async () => {
+    const shop = await system(backend).node("shop");
+    const clock = clockOf(shop.database);
+    const starts = [];
+    shop.on(Noted, "work", () => starts.push(performance.now()), { limit: { rate: { count: 1, perMs: 200 } } });
+    const noted = shop.publisher(Noted);
+    await shop.start();
+    for (const n of range(5)) {
+      await noted.publish("a");
+      await expect.poll(() => starts.length).toBe(n + 1);
+      await shop.bus.flush();
+      await clock.step(-hour);
+    }
+    expect(Math.min(...starts.slice(1).map((at, n) => at - starts[n]))).toBeGreaterThanOrEqual(199);
+  });
+
   test("a retry's wait does not grow by a step back, however long the lease", async () => {
     const shop = await system(backend).node("shop", { leaseMs: hour });
     const clock = clockOf(shop.database);

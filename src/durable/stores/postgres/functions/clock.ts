@@ -28,7 +28,13 @@ BEGIN
   PERFORM FROM clock WHERE id = 1 AND v_steady >= seen_at + ${clockStrideMs} FOR UPDATE SKIP LOCKED;
   IF NOT FOUND THEN RETURN v_steady; END IF;
   v_now := now_ms();
-  UPDATE clock SET seen_at = v_steady, skew_ms = greatest(skew_ms, v_steady - v_now) WHERE id = 1;
+  UPDATE clock SET seen_at = v_steady, skew_ms = greatest(skew_ms, v_steady - v_now),
+    leapt_ms = leapt_ms + greatest(0, v_steady - greatest(v_now + skew_ms, seen_at)) WHERE id = 1;
   RETURN v_steady;
+END $$;
+
+CREATE FUNCTION rate_ms() RETURNS bigint LANGUAGE plpgsql AS $$
+BEGIN
+  RETURN (SELECT greatest(now_ms() + skew_ms, seen_at) - leapt_ms FROM clock WHERE id = 1);
 END $$;
 `;

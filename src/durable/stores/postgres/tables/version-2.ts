@@ -103,8 +103,8 @@ UPDATE inbox SET is_unknown = true, queue = CASE WHEN queue = ${queues.suspect} 
 CREATE INDEX inbox_lost ON inbox (app) WHERE lost_by IS NOT NULL;
 ${groupColumns}
 -- The steady clock, which the inbox's available_at and crashed_at go by. It has one row.
-CREATE TABLE clock (id integer PRIMARY KEY, seen_at bigint NOT NULL, skew_ms bigint NOT NULL);
-INSERT INTO clock VALUES (1, 0, 0);
+CREATE TABLE clock (id integer PRIMARY KEY, seen_at bigint NOT NULL, skew_ms bigint NOT NULL, leapt_ms bigint NOT NULL);
+INSERT INTO clock VALUES (1, 0, 0, 0);
 ${slotTables}
 ${versionColumns}
 ${version2Limits}

@@ -1,15 +1,23 @@
 import { clockStrideMs } from "../../steady-clock.ts";
 import { remember, type Session } from "./session.ts";
 
-type ClockValues = [seenAt: number, skewMs: number];
+type ClockValues = [seenAt: number, skewMs: number, leaptMs: number];
 
 function clockOf(session: Session): ClockValues {
-  const read = (): ClockValues[] => session.sql.rows("SELECT seen_at, skew_ms FROM wirepact_clock");
+  const read = (): ClockValues[] => session.sql.rows("SELECT seen_at, skew_ms, leapt_ms FROM wirepact_clock");
   return remember(session, "clock", read)[0] as ClockValues;
 }
 
 function steadyAt([seenAt, skewMs]: ClockValues, now: number): number {
   return now + skewMs >= seenAt ? now + skewMs : seenAt + clockStrideMs;
+}
+
+function rateAt([seenAt, skewMs, leaptMs]: ClockValues, now: number): number {
+  return Math.max(now + skewMs, seenAt) - leaptMs;
+}
+
+export function rateNow(session: Session): number {
+  return rateAt(clockOf(session), Date.now());
 }
 
 /** Reads the clock that ../steady-clock.ts describes. */
@@ -23,9 +31,10 @@ export function tick(session: Session): number {
   const now = Date.now();
   const steady = steadyAt(clock, now);
   if (steady >= clock[0] + clockStrideMs) {
+    clock[2] = steady - rateAt(clock, now);
     clock[0] = steady;
     clock[1] = steady - now;
-    session.sql.run("UPDATE wirepact_clock SET seen_at = ?, skew_ms = ?", ...clock);
+    session.sql.run("UPDATE wirepact_clock SET seen_at = ?, skew_ms = ?, leapt_ms = ?", ...clock);
   }
   return steady;
 }

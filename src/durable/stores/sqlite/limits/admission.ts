@@ -39,8 +39,8 @@ export class Admitting {
   #stoppedUntil = 0;
 
   constructor(session: Session, at: Viewpoint & { readonly instance: number }, request: AdmissionRequest) {
-    endOrphanPlaces(session, at.now);
-    noteStarts(session, at.group, request.started, at.now);
+    endOrphanPlaces(session);
+    noteStarts(session, at.group, request.started);
     this.#session = session;
     this.#at = at;
     this.#request = request;

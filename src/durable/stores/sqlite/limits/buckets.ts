@@ -1,6 +1,7 @@
 import { type LimitRule, perMsOf } from "../../../../transports/port/limits.ts";
 import type { Tally } from "../../../ports/limits.ts";
 import { limiting } from "../../limits.ts";
+import { rateNow } from "../connection/clock.ts";
 import type { Session } from "../connection/session.ts";
 
 const startSql = `INSERT INTO wirepact_limit_starts VALUES (?, ?, ?, ?, ?)
@@ -31,7 +32,9 @@ export interface Allowance {
   readonly retryAt: number;
 }
 
-export function noteStarts({ app, sql }: Session, group: string, started: Tally, now: number): void {
+export function noteStarts(session: Session, group: string, started: Tally): void {
+  const { app, sql } = session;
+  const now = rateNow(session);
   for (const [bucket, count] of Object.entries(started)) {
     const perMs = perMsOf(bucket);
     const step = Math.ceil(perMs / limiting.steps);
@@ -41,9 +44,9 @@ export function noteStarts({ app, sql }: Session, group: string, started: Tally,
 }
 
 /** An instance that is gone may have started whatever it had a place for. */
-export function endOrphanPlaces(session: Session, now: number): void {
+export function endOrphanPlaces(session: Session): void {
   const orphans = session.sql.rows<[string, string]>(`DELETE FROM ${orphanPlaces} RETURNING grp, holding`, session.app);
-  for (const [group, holding] of orphans) noteStarts(session, group, JSON.parse(holding), now);
+  for (const [group, holding] of orphans) noteStarts(session, group, JSON.parse(holding));
 }
 
 /** A group's buckets, during one admission. */
@@ -54,11 +57,13 @@ export class Buckets {
   readonly #own: Record<string, number>;
   readonly #others: readonly Tally[];
   readonly #siblings: readonly number[];
+  readonly #rateNow: number;
 
   constructor(session: Session, at: Viewpoint, rules: readonly LimitRule[], holding: Tally) {
     const { app, sql } = session;
     this.#session = session;
     this.#at = at;
+    this.#rateNow = rateNow(session);
     this.#rules = rules;
     this.#own = { ...holding };
     this.#others = sql.rows<[string]>(othersSql, app, at.group, at.lane, at.owner).map(([text]) => JSON.parse(text));
@@ -89,14 +94,15 @@ export class Buckets {
     const { app, sql, wakes } = this.#session;
     const { group, now } = this.#at;
     const held = this.#others.reduce((sum, tally) => sum + (tally[bucket] ?? 0), this.#own[bucket] ?? 0);
-    const [starts] = rule.perMs > 0 ? sql.rows<[number, number | null]>(startsSql, app, group, bucket, now) : [];
+    const [starts] =
+      rule.perMs > 0 ? sql.rows<[number, number | null]>(startsSql, app, group, bucket, this.#rateNow) : [];
     const free = Math.max(0, rule.count - held - (starts?.[0] ?? 0));
     const soon = now + limiting.pollMs;
     if (free > 0 && this.#siblings.some((lane) => sql.run(yieldSql, { lane, bucket, now, turn }) > 0)) {
       wakes.note("inbox", group);
       return { free: 0, bucket, rule, retryAt: soon };
     }
-    const freeAt = starts?.[1] ?? soon;
+    const freeAt = starts?.[1] ? now + starts[1] - this.#rateNow : soon;
     return { free, bucket, rule, retryAt: held + free > 0 ? Math.min(soon, freeAt) : freeAt };
   }
 }

@@ -1,7 +1,7 @@
 import type { LimitedLane, Limiting } from "../../../ports/limits.ts";
 import { laneLimitsOf, limiting } from "../../limits.ts";
 import { asReleased } from "../../states.ts";
-import { steadyNow, tick } from "../connection/clock.ts";
+import { rateNow, tick } from "../connection/clock.ts";
 import { ownerId, type Session } from "../connection/session.ts";
 import { laneIdOf } from "../inbox/inbox.ts";
 import { liveLanes } from "../instances.ts";
@@ -32,7 +32,7 @@ export function limitingOf(session: Session): Limiting {
 
     async tidyLimits(): Promise<boolean> {
       const hasWork = (): boolean =>
-        sql.value(`SELECT 1 FROM ${endedStarts}`, app, steadyNow(session)) !== undefined ||
+        sql.value(`SELECT 1 FROM ${endedStarts}`, app, rateNow(session)) !== undefined ||
         sql.value(`SELECT 1 FROM ${orphanPlaces}`, app) !== undefined ||
         outdated(session) !== undefined;
       return (await commits.read(hasWork)) && commits.write(() => tidy(session));
@@ -56,9 +56,8 @@ function outdated(session: Session): SignatureValues | undefined {
 
 function tidy(session: Session): boolean {
   const { app, sql, wakes } = session;
-  const now = tick(session);
-  endOrphanPlaces(session, now);
-  sql.run(`DELETE FROM ${endedStarts}`, app, now);
+  endOrphanPlaces(session);
+  sql.run(`DELETE FROM ${endedStarts}`, app, rateNow(session));
   const [lane, signature] = outdated(session) ?? [];
   if (lane === undefined) return false;
   let left: number = limiting.returnedAtOnce;

@@ -76,8 +76,8 @@ CREATE INDEX wirepact_inbox_lost ON wirepact_inbox (app) WHERE lost_by IS NOT NU
 CREATE INDEX wirepact_inbox_retrying ON wirepact_inbox (lane, queue) WHERE attempts > 0;
 ${groupColumns}
 -- The steady clock, which the inbox's available_at and crashed_at go by.
-CREATE TABLE wirepact_clock (seen_at INTEGER NOT NULL, skew_ms INTEGER NOT NULL);
-INSERT INTO wirepact_clock VALUES (0, 0);
+CREATE TABLE wirepact_clock (seen_at INTEGER NOT NULL, skew_ms INTEGER NOT NULL, leapt_ms INTEGER NOT NULL);
+INSERT INTO wirepact_clock VALUES (0, 0, 0);
 ${slotTables}
 ${versionColumns}
 ${version2Limits}

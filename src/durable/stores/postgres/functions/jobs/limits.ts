@@ -17,6 +17,9 @@ const ownLines = "limit_lines WHERE lane + 0 = v_lane AND signature = v_signatur
 const inLine = (line: string): string => `inbox WHERE line = ${line} ORDER BY priority, seq + 0`;
 const orphans = "limit_places WHERE app = p_app AND owner <> ALL (ARRAY(SELECT id FROM instances WHERE app = p_app))";
 
+/** By the steady clock, where `free_at` is by the rate clock. */
+const firstFree = "v_steady + min(free_at) - v_rate_now";
+
 /** Sets `v_free`, and the bucket and rule that allow no more. Of two that allow as much, a value's own is named. */
 const allowance = (turn: string): string => `v_free := NULL;
     FOR v_index IN 1..cardinality(v_buckets) LOOP
@@ -26,8 +29,8 @@ const allowance = (turn: string): string => `v_free := NULL;
       v_at := v_steady + ${pollMs};
       IF v_rule->'perMs' <> '0' THEN
         SELECT v_left - coalesce(sum(count), 0),
-          CASE WHEN v_held > 0 OR v_left > sum(count) THEN least(v_at, min(free_at)) ELSE coalesce(min(free_at), v_at) END
-        INTO v_left, v_at FROM limit_starts WHERE bucket = v_buckets[v_index] AND app = p_app AND grp = p_group AND free_at > v_steady;
+          CASE WHEN v_held > 0 OR v_left > sum(count) THEN least(v_at, ${firstFree}) ELSE coalesce(${firstFree}, v_at) END
+        INTO v_left, v_at FROM limit_starts WHERE bucket = v_buckets[v_index] AND app = p_app AND grp = p_group AND free_at > v_rate_now;
       END IF;
       IF v_left > 0 AND v_siblings <> '{}' THEN
         UPDATE limit_lines SET due_at = least(due_at, v_steady)
@@ -55,10 +58,10 @@ const take = `FOREACH v_name IN ARRAY v_buckets LOOP
     v_room := v_room - v_count`;
 
 export const limits = `
--- The clock is read in whole milliseconds, so a start may be up to one later than p_steady.
-CREATE FUNCTION note_starts(p_app integer, p_group text, p_started jsonb, p_steady bigint) RETURNS void LANGUAGE plpgsql AS $$
+-- The clock is read in whole milliseconds, so a start may be up to one later than p_rate_now.
+CREATE FUNCTION note_starts(p_app integer, p_group text, p_started jsonb, p_rate_now bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-  INSERT INTO limit_starts AS s SELECT key, p_app, p_group, (p_steady + per_ms + step) / step * step, value::bigint
+  INSERT INTO limit_starts AS s SELECT key, p_app, p_group, (p_rate_now + per_ms + step) / step * step, value::bigint
   FROM jsonb_each(p_started), LATERAL (SELECT split_part(key, ':', 1)::bigint AS per_ms) a,
     LATERAL (SELECT greatest(1, (per_ms + ${steps - 1}) / ${steps}) AS step) b WHERE per_ms > 0
   ON CONFLICT (bucket, app, grp, free_at) DO UPDATE SET count = s.count + excluded.count;
@@ -70,7 +73,7 @@ DECLARE
   v_holding jsonb;
 BEGIN
   FOR v_holding IN DELETE FROM ${orphans} AND grp = p_group RETURNING holding LOOP
-    PERFORM note_starts(p_app, p_group, v_holding, steady_ms());
+    PERFORM note_starts(p_app, p_group, v_holding, rate_ms());
   END LOOP;
 END $$;
 
@@ -121,7 +124,7 @@ DECLARE
   v_taken jsonb;
   v_is_holding boolean := false;
   v_stopped_until bigint := 0;
-  v_lane integer; v_siblings integer[]; v_instance integer; v_now bigint; v_steady bigint; v_others jsonb;
+  v_lane integer; v_siblings integer[]; v_instance integer; v_now bigint; v_steady bigint; v_rate_now bigint; v_others jsonb;
   v_due record; v_arrival record; v_line bigint; v_buckets text[]; v_tuples tid[]; v_count integer; v_name text;
   v_rule jsonb; v_held bigint; v_left bigint; v_at bigint;
   v_free bigint; v_bucket text; v_tightest jsonb; v_retry_at bigint;
@@ -141,7 +144,8 @@ BEGIN
   PERFORM end_orphan_places(p_app, p_group);
   v_now := now_ms();
   v_steady := tick();
-  IF p_request->'started' <> '{}' THEN PERFORM note_starts(p_app, p_group, p_request->'started', v_steady); END IF;
+  v_rate_now := rate_ms();
+  IF p_request->'started' <> '{}' THEN PERFORM note_starts(p_app, p_group, p_request->'started', v_rate_now); END IF;
   SELECT jsonb_object_agg(key, total) INTO v_others FROM (
     SELECT key, sum(value::bigint) AS total FROM limit_places, jsonb_each(holding)
     WHERE app = p_app AND grp = p_group AND (lane, owner) <> (v_lane, v_instance) GROUP BY key
@@ -186,7 +190,7 @@ BEGIN
     HAVING sum(count) <= v_room
       AND bool_and((SELECT id FROM limit_lines WHERE name = a.name AND signature = v_signature AND lane = v_lane) IS NULL)
       AND (SELECT bool_and(own + coalesce((v_others->name)::bigint, 0) + CASE WHEN rule->'perMs' = '0' THEN 0 ELSE (
-          SELECT coalesce(sum(count), 0) FROM limit_starts WHERE bucket = w.name AND app = p_app AND grp = p_group AND free_at > v_steady
+          SELECT coalesce(sum(count), 0) FROM limit_starts WHERE bucket = w.name AND app = p_app AND grp = p_group AND free_at > v_rate_now
         ) END <= (rule->'count')::bigint AND (v_siblings = '{}' OR (
           SELECT id FROM limit_lines WHERE held_on = w.name AND lane = ANY (v_siblings) AND wanted_until > v_steady LIMIT 1
         ) IS NULL)) FROM wanted w);
@@ -231,12 +235,12 @@ END $$;
 CREATE FUNCTION tidy_limits(p_app integer) RETURNS boolean ${entry} AS $$
 DECLARE
   v_now bigint := now_ms();
-  v_steady bigint := steady_ms();
+  v_rate_now bigint := rate_ms();
   v_left integer := ${returnedAtOnce};
   v_group text; v_lane integer; v_signature text; v_line bigint; v_count integer; v_live jsonb; v_is_active boolean;
 BEGIN
   DELETE FROM limit_starts WHERE ctid = ANY (ARRAY(
-    SELECT ctid FROM limit_starts WHERE app + 0 = p_app AND free_at <= v_steady FOR UPDATE SKIP LOCKED));
+    SELECT ctid FROM limit_starts WHERE app + 0 = p_app AND free_at <= v_rate_now FOR UPDATE SKIP LOCKED));
   FOR v_group IN SELECT DISTINCT grp FROM ${orphans} LOOP
     IF pg_try_advisory_xact_lock(${lockKey("v_group")}) THEN PERFORM end_orphan_places(p_app, v_group); END IF;
   END LOOP;
