@@ -55,7 +55,7 @@ export function readBody(request: IncomingMessage, limits: BodyLimits): Promise<
       else {
         chunks.push(chunk);
         // Most bodies come in one piece, and so are never still arriving.
-        if (chunk.length === declared) return;
+        if (chunk.length === declared && endsAtLength(request)) return;
         if (!request.complete) timer?.refresh();
         arrivals.add(fail, chunk.length);
       }
@@ -71,6 +71,11 @@ export function readBody(request: IncomingMessage, limits: BodyLimits): Promise<
     });
     request.on("data", take).on("close", abandon);
   });
+}
+
+/** An HTTP/2 stream can stay open after its Content-Length, and so can chunks that a lenient parser lets through. */
+function endsAtLength({ httpVersionMajor, headers }: IncomingMessage): boolean {
+  return httpVersionMajor === 1 && headers["transfer-encoding"] === undefined;
 }
 
 export function checkLength(length: number, limits: BodyLimits): void {

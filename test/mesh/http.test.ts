@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import * as http2 from "node:http2";
 import { connect, createServer } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
 import { Cancellation } from "../../src/flow/cancellation.ts";
@@ -44,6 +45,26 @@ test("reading a body ends when its client goes away", async () => {
   const { open } = await server((request) => read.open(readBody(request, limits)));
   (await open()).end("POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 10\r\n\r\n01234");
   await expect(read.opened).rejects.toMatchObject({ code: "cancelled" });
+});
+
+test("on HTTP/2, a whole body whose stream stays open counts as arriving", async () => {
+  const read = gate();
+  // There is room for one piece with its overhead, and not for two.
+  const limits = { maxBytes: 10, option: "maxBodyBytes", arrivals: new Arrivals({ maxArrivingBytes: 1500 }, 10) };
+  const host = http2.createServer((request) => void readBody(request, limits).catch(({ code }) => read.open(code)));
+  await once(host.listen(0, "127.0.0.1"), "listening");
+  const session = http2.connect(`http://127.0.0.1:${host.address().port}`);
+  onTestFinished(async () => {
+    // Destroying a session inside its own read corrupts Node's heap.
+    await new Promise(setImmediate);
+    session.destroy();
+    host.close();
+  });
+  for (const path of ["/first", "/second"]) {
+    const stream = session.request({ ":method": "POST", ":path": path, "content-length": 10 });
+    stream.on("error", () => {}).write("0123456789");
+  }
+  expect(await read.opened).toBe("unavailable");
 });
 
 test("a connection past the cap is closed", async () => {
