@@ -7,8 +7,7 @@ import { type AnyService, describeService, type OperationsOf } from "../contract
 import { hasMediaType } from "../http/media-type.ts";
 import type { Refused } from "../runtime/app/demands.ts";
 import { type Line, methodsOf } from "../runtime/call/caller.ts";
-import type { Client, ClientSettings } from "../runtime/call/types.ts";
-import { knownClientSettings } from "../runtime/call/types.ts";
+import { type Client, type ClientSettings, knownClientSettings } from "../runtime/call/types.ts";
 import { Encoding } from "../runtime/handler/encoding.ts";
 import { noHeaders } from "../runtime/handler/headers.ts";
 import { type ItemSource, operationPath, type Reply, type Request } from "../transports/port/calls.ts";

@@ -52,7 +52,7 @@ export interface HttpFailure {
 
 export type HttpOutcome = HttpResponse | HttpFailure;
 
-const defaultMaxConnections = 256;
+export const defaultMaxConnections = 256;
 
 /** Sends requests over kept-alive connections. It never resends one, and follows no redirect. */
 export class HttpClient {

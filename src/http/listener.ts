@@ -6,8 +6,6 @@ import { finishesBefore } from "../flow/waiting.ts";
 import { type Binding, bind, type ListenOptions } from "./binding.ts";
 import { drainerOnBun } from "./bun-drain.ts";
 
-export type { ListenOptions };
-
 export interface Listener extends Pick<Binding<Server>, "url" | "port"> {
   /** Takes no more connections and lets requests finish. At the deadline it cuts off those that are left. */
   drain(deadline: AbortSignal): Promise<void>;

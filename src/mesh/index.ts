@@ -1,4 +1,4 @@
-export type { ListenOptions } from "../http/listener.ts";
+export type { ListenOptions } from "../http/binding.ts";
 export type { MountHandler as MeshHandler } from "../http/mounting/mounts.ts";
 export type { Discovery } from "../transports/port/discovery.ts";
 export { type DiscoveryOptions, discovery } from "./discovery.ts";

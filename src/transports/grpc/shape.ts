@@ -1,7 +1,8 @@
 import protobuf from "protobufjs";
 import { defaultMaxValues } from "../../codec/count.ts";
+import { wireTypes } from "./typed/kinds.ts";
 
-const [varint, delimited] = [0, 2];
+const { varint, delimited } = wireTypes;
 
 /**
  * Whether bytes have only a type's own fields, each in its own wire type. The library's decoder skips all others, so

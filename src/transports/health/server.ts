@@ -1,8 +1,8 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { WirepactError } from "../../contract/errors.ts";
 import { checkOptions } from "../../contract/options.ts";
-import { knownListen } from "../../http/binding.ts";
-import { type Listener, type ListenOptions, listen } from "../../http/listener.ts";
+import { knownListen, type ListenOptions } from "../../http/binding.ts";
+import { type Listener, listen } from "../../http/listener.ts";
 import type { AppReadiness, Link, Plan, Transport } from "../port/transport.ts";
 
 export interface HealthOptions {

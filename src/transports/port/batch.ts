@@ -36,6 +36,6 @@ export interface BatchParts {
   readonly line?: Line | undefined;
   /** By `performance.now()`. A message that could not start by then is interrupted. */
   readonly startBy?: number | undefined;
-  /** Asked when its batch is about to start. If not, it is interrupted. */
+  /** Asked when its batch is about to start. If it gives false, the message is interrupted. */
   readonly mayStart?: (() => boolean) | undefined;
 }

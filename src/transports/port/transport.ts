@@ -67,7 +67,7 @@ export interface Plan {
   readonly consumers: readonly Consumer[];
   /** Only a transport with `transactions` is given any. `listen` starts them, and `drain` ends them. */
   readonly schedules?: readonly Schedule[];
-  /** Only a transport with `nativeRequestReply` reads these two. For others they become channels and consumers. */
+  /** Without `nativeRequestReply`, the runtime also turns these and `called` into channels and consumers. */
   readonly served: readonly Served[];
   /** The names of the services that the app calls. */
   readonly called: readonly string[];
@@ -156,7 +156,7 @@ export interface Link {
   readonly runs?: RunKeeper | undefined;
   /** With `nativeRequestReply`. It rejects with `unavailable` when the server cannot be reached, and never resends. */
   call?(request: Request): MaybePromise<Reply>;
-  /** Without it: runs a call at once on a server in this process, or gives `undefined` to have it emulated. */
+  /** Without native calls: runs one at once on a server in this process, or gives `undefined` to have it emulated. */
   shortcut?(request: Request): MaybePromise<Reply> | undefined;
   /** For metrics. */
   backlog?(): Promise<readonly Reading[]>;

@@ -4,7 +4,13 @@ import { json } from "../../codec/json.ts";
 import { hasCode, messageOf, WirepactError } from "../../contract/errors.ts";
 import { wholeNumber } from "../../contract/numbers.ts";
 import { checkOptions, type KnownOptions } from "../../contract/options.ts";
-import { HttpClient, type HttpClientOptions, type HttpOutcome, type HttpRequest } from "../../http/client.ts";
+import {
+  defaultMaxConnections,
+  HttpClient,
+  type HttpClientOptions,
+  type HttpOutcome,
+  type HttpRequest,
+} from "../../http/client.ts";
 import { checkClientTls } from "../../http/tls.ts";
 import { Batcher } from "../kit/batching/batcher.ts";
 import { Failover } from "../kit/failover.ts";
@@ -94,7 +100,7 @@ export function restClient<Streams extends boolean = false>(
     throw new WirepactError("invalid_config", "restClient has tls, but its url is plain http. Give an https URL.");
   }
   const maxMessageBytes = messageBytesOf(options.maxMessageBytes);
-  const maxConnections = wholeNumber("maxConnections", options.maxConnections ?? 256);
+  const maxConnections = wholeNumber("maxConnections", options.maxConnections ?? defaultMaxConnections);
   return {
     name: "restClient",
     semantics: semanticsOf<Streams>(options),
@@ -119,7 +125,6 @@ class ClientLink implements Link {
   /** With a failover, only its base path counts. */
   readonly #address: Address;
   readonly #failover: Failover | undefined;
-  readonly #maxResponseBytes: number;
   readonly #maxMessageBytes: number;
   readonly #http: HttpClient;
   readonly #streamHttp: HttpClient;
@@ -133,7 +138,6 @@ class ClientLink implements Link {
   ) {
     this.#address = address;
     this.#failover = failover;
-    this.#maxResponseBytes = answerBytesOf(maxMessageBytes);
     this.#batcher = batch
       ? new Batcher({ maxMessageBytes, call: (request) => this.#call(request), open: (request) => this.#open(request) })
       : undefined;
@@ -177,7 +181,7 @@ class ClientLink implements Link {
   }
 
   #open(batch: Request): PackReader {
-    const packs = new PackReader(this.#maxResponseBytes);
+    const packs = new PackReader(answerBytesOf(this.#maxMessageBytes));
     const headers = { ...batch.headers, accept: batch.contentType };
     const wrapped = { ...batch, headers, contentType: json.contentType, body: writeBatch(batch.body) };
     this.#call(wrapped, { contentType: packsType, take: (chunk) => void packs.take(chunk) }).then(
@@ -207,7 +211,7 @@ class ClientLink implements Link {
 
   #post(path: string, post: Post, sentType: string, http: HttpClient = this.#http): Promise<Reply> {
     const { origin, basePath } = this.#address;
-    const maxResponseBytes = this.#maxResponseBytes;
+    const maxResponseBytes = answerBytesOf(this.#maxMessageBytes);
     const request = { origin, path: basePath + path, method: "POST", maxResponseBytes, ...post };
     const failover = this.#failover;
     return failover === undefined

@@ -67,8 +67,8 @@ export function headersOf({ headers, contentType, body }: Content, timeoutMs = 3
 
 /** A stream has no deadline unless its caller gives one. */
 export function streamHeadersOf(request: Request): Record<string, string> {
-  const { [timeoutHeader]: _, ...open } = headersOf(request);
-  const headers = request.timeoutMs === undefined ? open : headersOf(request, request.timeoutMs);
+  const headers = headersOf(request, request.timeoutMs);
+  if (request.timeoutMs === undefined) delete headers[timeoutHeader];
   return { accept: eventStreamType, ...headers, [callerHeader]: "stream" };
 }
 

@@ -20,11 +20,13 @@ export class Subscription {
   readonly #handled = new Gather<undefined>(maxPrefetch / 4, ({ length }) => this.#noteHandled(length));
   #answer = new Wakeup();
   #isLeaving = false;
-  /** Messages received and not yet credited, and how many of them no hub is waiting to hear of. */
+  /** Messages received and not yet credited. */
   #held = 0;
+  /** The held messages that came in an earlier session, and so earn no credit in this one. */
   #stale = 0;
-  /** How many of those have been handled, and the weight of what has come since none was held. */
+  /** The held messages that have been handled. */
   #uncredited = 0;
+  /** The weight of what has come since the last time that none was held. */
   #weight = 0;
   #pace = { since: 0, count: 0, before: 0 };
 

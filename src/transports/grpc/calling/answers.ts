@@ -14,9 +14,9 @@ const fellBehind =
   "The reader was more than maxMessageBytes behind, so the last items before this error may be missing.";
 
 /**
- * The client's side of one gRPC call. It asks for a message only when the one before has been taken, or, since a typed
- * message has only one item, until it holds as much as a batch would. grpc-js drops what it holds when another
- * kind of server fails a stream, so such a stream is read further ahead.
+ * The client's side of one gRPC call. It asks for a message only when the one before has been taken. A typed message
+ * has only one item, so those are read ahead until they fill a batch. When a server other than Wirepact's fails a
+ * stream, grpc-js drops the messages that it still holds, so such a stream is read ahead up to `maxMessageBytes`.
  */
 export class Answers implements CallListener, ItemSource {
   readonly #operation: Operation;

@@ -4,7 +4,7 @@ const callsPerTurn = 32;
 
 /**
  * HTTP/2 writes at the end of a turn of the event loop, so a server that answered a whole burst at once and its client
- * would each be idle while the other worked. Past a turn's first calls, the rest wait for the next, which is no timer.
+ * would each be idle while the other worked. Past a turn's first calls, the rest wait for the next turn.
  */
 export class TurnLimit {
   #started = 0;

@@ -5,8 +5,7 @@ import { bufferOf } from "../../../flow/bytes.ts";
 import { type Members, type Message, typesIn } from "./messages.ts";
 import { readMessage } from "./reading.ts";
 import { timesIn } from "./schema-fields.ts";
-import { styleOf } from "./style.ts";
-import type { TimeForm } from "./times.ts";
+import { type Style, styleOf } from "./style.ts";
 import { writeMessage } from "./writing.ts";
 
 export const typedContentType = "application/protobuf";
@@ -16,15 +15,15 @@ export function codecOf(type: Message, schema: Schema, roundTrip: (value: Member
   const style = styleOf(type, roundTrip, timesIn(schema, type));
   const types = [...typesIn(type).keys()];
   const reader =
-    (otherTimes: TimeForm, chosen = { ...style, otherTimes }) =>
+    (chosen: Style) =>
     (body: Body, maxValues = Number.POSITIVE_INFINITY): unknown =>
       readMessage(type, chosen, bufferOf(body), maxValues);
-  const withDates = types.some(({ isTimestamp }) => isTimestamp) ? reader("date") : undefined;
+  const withDates = types.some(({ isTimestamp }) => isTimestamp) ? reader({ ...style, otherTimes: "date" }) : undefined;
   return {
     contentType: typedContentType,
     valuesPerByte: Math.max(...types.map(weightOf)),
     encode: (value) => writeMessage(type, style, value),
-    decode: reader("members"),
+    decode: reader(style),
     decodeOtherwise: type.fields.length === 0 ? () => undefined : withDates,
   };
 }

@@ -14,7 +14,7 @@ type Publish = NonNullable<Link["publish"]>;
 
 /**
  * Lets the requests, or the replies, of one turn and one channel share a broker's message. Events never do, so that
- * others can read them. A stream's frames always do, and calls only if it `packs`. Every link reads packs.
+ * others can read them. A stream's frames always do, and calls only if `packs` is true. Every link reads packs.
  */
 export function packedLink(plan: Plan, packs: boolean, maxMessageBytes: number, open: (plan: Plan) => Link): Link {
   const consumers = plan.consumers.map((consumer) => (consumer.purpose === "event" ? consumer : unpacking(consumer)));
