@@ -1,7 +1,7 @@
 const [quote, backslash] = [0x22, 0x5c];
 
 /** Which limit JSON text is past, going by its brackets and commas outside strings. The text need not be valid. */
-export function excessIn(text: string, maxDepth: number, maxValues: number): "depth" | "values" | undefined {
+export function excessIn(text: string, maxDepth: number, maxMarks: number): "depth" | "values" | undefined {
   let depth = 0;
   let marks = 0;
   for (let at = 0; at < text.length; at++) {
@@ -13,7 +13,7 @@ export function excessIn(text: string, maxDepth: number, maxValues: number): "de
       marks++;
     } else if (code === 0x2c) marks++;
     if (depth > maxDepth) return "depth";
-    if (marks > maxValues) return "values";
+    if (marks > maxMarks) return "values";
   }
   return undefined;
 }

@@ -45,7 +45,7 @@ export function nearestName(given: string, known: readonly string[]): string | u
 }
 
 /** How many letters must be added, dropped or changed, or neighbours swapped, to make one word of the other. */
-function editsBetween(one: string, other: string): number {
+export function editsBetween(one: string, other: string): number {
   const rows: number[][] = [];
   const at = (i: number, j: number): number => (i < 0 || j < 0 ? Math.max(i, j) + 1 : (rows[i]?.[j] as number));
   for (let i = 0; i < one.length; i++) {

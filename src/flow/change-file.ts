@@ -28,11 +28,11 @@ export class ChangeFile {
 
   /** Runs `look`. If that finds nothing, waits for a signal since it began, and no longer than the backstop. */
   async lookOrWait<T>(look: () => Promise<T | undefined>, signal: AbortSignal): Promise<T | undefined> {
-    const rung = new Wakeup();
-    const watcher = this.listen(() => rung.wake());
+    const wakeup = new Wakeup();
+    const watcher = this.listen(() => wakeup.wake());
     try {
       const found = await look();
-      if (found === undefined) await rung.wait(watcher === undefined ? pollMs : backstopMs, signal);
+      if (found === undefined) await wakeup.wait(watcher === undefined ? pollMs : backstopMs, signal);
       return found;
     } finally {
       watcher?.close();
@@ -40,10 +40,10 @@ export class ChangeFile {
   }
 
   /** Gives `undefined` if the file cannot be made or watched. */
-  listen(onRing: () => void): FSWatcher | undefined {
+  listen(onChange: () => void): FSWatcher | undefined {
     try {
       appendFileSync(this.#path, "");
-      return watch(this.#path, onRing).on("error", onRing);
+      return watch(this.#path, onChange).on("error", onChange);
     } catch {
       return undefined;
     }

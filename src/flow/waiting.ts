@@ -26,7 +26,7 @@ export function finishesBefore(work: Promise<unknown>, signal: AbortSignal, ms?:
   });
 }
 
-/** Waits for a goodbye until the deadline, and a moment more, which a late stop needs. It never rejects. */
+/** Waits for a closing step until the deadline, and 250 ms more, as a stop may reach it late. It never rejects. */
 export async function farewell(work: Promise<unknown>, deadline: AbortSignal): Promise<void> {
   const ended = work.catch(() => {});
   if (!(await finishesBefore(ended, deadline))) await finishesBefore(ended, AbortSignal.timeout(250));

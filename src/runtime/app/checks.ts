@@ -15,6 +15,10 @@ export const knownDemands: KnownOptions<Demands> = {
   ignorePartitionKey: true,
 };
 
+export function requiresOrder({ require }: Demands): boolean {
+  return (require?.ordering ?? "none") !== "none";
+}
+
 /** An event, or one operation of a service. */
 export interface Keyable {
   readonly name: string;

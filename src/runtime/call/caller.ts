@@ -100,7 +100,10 @@ class Caller {
   #timeoutOf(options: CallOptions): number | undefined {
     if (options === noOptions) return undefined;
     checkOptions(this.#operation.fullName, options, knownCallOptions, "invalid_argument");
-    return timeoutOf(options);
+    const { timeoutMs } = options;
+    if (timeoutMs === undefined) return undefined;
+    const rounded = typeof timeoutMs === "number" && timeoutMs > 0 ? Math.ceil(timeoutMs) : timeoutMs;
+    return wholeNumber("timeoutMs", rounded, { max: maxTimerMs, code: "invalid_argument" });
   }
 
   /** Headers and middleware take some of the call's time. */
@@ -272,12 +275,4 @@ class Caller {
 function until(deadline: number, request: Request): Request {
   const timeoutMs = Math.max(1, Math.ceil(deadline - performance.now()));
   return timeoutMs === request.timeoutMs ? request : { ...request, timeoutMs };
-}
-
-function timeoutOf({ timeoutMs }: CallOptions): number | undefined {
-  if (timeoutMs === undefined) return undefined;
-  return wholeNumber("timeoutMs", typeof timeoutMs === "number" && timeoutMs > 0 ? Math.ceil(timeoutMs) : timeoutMs, {
-    max: maxTimerMs,
-    code: "invalid_argument",
-  });
 }

@@ -2,15 +2,13 @@ import { WirepactError } from "../../contract/errors.ts";
 import { checkOptions, type KnownOptions } from "../../contract/options.ts";
 import { type AnyService, describeService } from "../../contract/service.ts";
 import type { Transport } from "../../transports/port/transport.ts";
-import type { Demands } from "../app/checks.ts";
-import { knownDemands } from "../app/checks.ts";
+import { type Demands, knownDemands, requiresOrder } from "../app/checks.ts";
 import type { Host, Registration } from "../app/host.ts";
 import { checkService } from "../app/service-checks.ts";
 import { Encoding } from "../handler/encoding.ts";
 import { currentScope, scopes } from "../handler/scope.ts";
 import { type Line, methodsOf } from "./caller.ts";
-import type { ClientSettings } from "./types.ts";
-import { knownClientSettings } from "./types.ts";
+import { type ClientSettings, knownClientSettings } from "./types.ts";
 
 export interface LinkedClientSettings extends ClientSettings, Demands {
   readonly via: Transport;
@@ -28,7 +26,7 @@ export function connect(
   checkOptions(`client("${service.name}")`, settings, knownSettings);
   const checks = checkService("client", service, settings?.via, settings);
   const { via, retry } = settings;
-  const isOrdered = (settings.require?.ordering ?? "none") !== "none";
+  const isOrdered = requiresOrder(settings);
   checks.refuse(
     isOrdered && Boolean(retry),
     "It requires an ordering, but a retry lets later calls pass.",

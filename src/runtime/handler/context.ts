@@ -27,7 +27,7 @@ export interface BatchMessage<Key extends string = string> extends Omit<HandlerC
 
 /** A handler's `ctx`. Its getters put off the work that most handlers never need. */
 export class Context implements HandlerContext {
-  /** Only that of a batch has them. */
+  /** Only a batch's `ctx` has this. */
   declare messages?: readonly unknown[];
   auth: unknown;
   headers: Headers;

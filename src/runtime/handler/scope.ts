@@ -97,15 +97,14 @@ export class Scope {
     this.#outgoing = undefined;
   }
 
-  /** Whether the other scope is this one, or was made from it by `with`. */
+  /** Whether the other scope is this one, or was made from it. */
   isRootOf(other: Scope): boolean {
     return other.root === this;
   }
 
   /** A scope for the same message and context, inside a transaction. */
   within(transaction: ScopedTransaction): Scope {
-    const scope = new Scope(this.messageId, this.#received, this.#keys);
-    scope.root = this.root;
+    const scope = this.#child(this.#received, this.#keys);
     scope.#context = this.#context;
     scope.transaction = transaction;
     return scope;
@@ -113,9 +112,7 @@ export class Scope {
 
   /** The same scope, inside a span of the same trace. */
   inSpan(traceparent: string | undefined): Scope {
-    const scope = new Scope(this.messageId, noHeaders, this.#keys);
-    scope.root = this.root;
-    scope.transaction = this.transaction;
+    const scope = this.#child(noHeaders, this.#keys);
     scope.#context = { ...this.context, traceparent };
     return scope;
   }
@@ -125,9 +122,7 @@ export class Scope {
     checkOptions("withContext()", changes, knownChanges, "invalid_argument");
     checkChanges(changes, keys);
     const { context } = this;
-    const scope = new Scope(this.messageId, noHeaders, keys);
-    scope.root = this.root;
-    scope.transaction = this.transaction;
+    const scope = this.#child(noHeaders, keys);
     scope.#context = {
       correlationId: changes.correlationId ?? context.correlationId,
       causationId: context.causationId,
@@ -141,6 +136,13 @@ export class Scope {
       "too_large",
       `The context's values take ${bytes} bytes; the limit is ${limits.contextBytes}.`,
     );
+  }
+
+  #child(received: Headers, keys: readonly string[]): Scope {
+    const scope = new Scope(this.messageId, received, keys);
+    scope.root = this.root;
+    scope.transaction = this.transaction;
+    return scope;
   }
 }
 

@@ -67,14 +67,13 @@ export function outsideTransaction<Result>(
   if (transactions.isSync && state === "open" && tx === undefined && ended !== undefined) {
     return ended.then(() => outsideTransaction(call, standalone, commit));
   }
-  const joining = waysToJoin[call];
+  const cause =
+    state === "open"
+      ? `inside a transaction. To join that, ${waysToJoin[call]}. To commit whatever becomes of it`
+      : "by code that a transaction left running when it rolled back. To commit all the same";
   const refusal = new WirepactError(
     "in_transaction",
-    state === "open"
-      ? `${call} was called inside a transaction. To join that, ${joining}. To commit whatever becomes of it, as a ` +
-          "queue or batcher that several callers share must, pass { standalone: true }."
-      : `${call} was called by code that a transaction left running when it rolled back. To commit all the same, as a ` +
-          "queue or batcher that several callers share must, pass { standalone: true }.",
+    `${call} was called ${cause}, as a queue or batcher that several callers share must, pass { standalone: true }.`,
   );
   // A synchronous callback cannot await, so the refusal must be thrown for its transaction to roll back.
   if (tx !== undefined) throw refusal;

@@ -66,6 +66,6 @@ function duration(option: string, ms: number | undefined, min: number): number |
   return wholeNumber(option, typeof ms === "number" ? Math.ceil(ms) : ms, { min, code: "invalid_argument" });
 }
 
-function refusal(message: string): WirepactError {
+export function refusal(message: string): WirepactError {
   return new WirepactError("invalid_argument", message);
 }

@@ -26,7 +26,7 @@ import { noHeaders, withUserHeaders } from "../handler/headers.ts";
 import { keyOf } from "../handler/keys.ts";
 import { currentScope } from "../handler/scope.ts";
 import { outsideTransaction } from "../handler/transaction-scope.ts";
-import { dispatchOf, plainDispatch } from "./dispatch-options.ts";
+import { dispatchOf, plainDispatch, refusal } from "./dispatch-options.ts";
 import { Pending } from "./pending.ts";
 import { Canceller, withSlots } from "./slots.ts";
 import type {
@@ -153,13 +153,10 @@ export class EventPublisher {
   ): MaybePromise<T> {
     const { transactions, name } = this.#via;
     if (transactions === undefined) {
-      throw new WirepactError("invalid_argument", `${name} cannot join a transaction. Publish via durable().`);
+      throw refusal(`${name} cannot join a transaction. Publish via durable().`);
     }
     if (options.standalone === true) {
-      throw new WirepactError(
-        "invalid_argument",
-        "publishIn always joins its transaction. For standalone, use publish().",
-      );
+      throw refusal("publishIn always joins its transaction. For standalone, use publish().");
     }
     if (!transactions.isSync) {
       return this.#send(list, options, ids, (link, { messages, dispatch }) => link.publishIn?.(tx, messages, dispatch));
@@ -199,7 +196,7 @@ export class EventPublisher {
   }
 
   #prepare(list: readonly unknown[], options: Options): MaybePromise<Prepared> {
-    if (!Array.isArray(list)) throw new WirepactError("invalid_argument", "publishMany takes an array of values.");
+    if (!Array.isArray(list)) throw refusal("publishMany takes an array of values.");
     if (options !== noOptions) checkOptions("publish()", options, knownPublishOptions, "invalid_argument");
     checkSignal(options.signal);
     if (options.signal?.aborted) {
@@ -278,15 +275,11 @@ export class EventPublisher {
 function idOf(option: Options["id"], list: readonly unknown[], index: number): string {
   if (option === undefined) return newId();
   if (typeof option !== "function" && list.length > 1) {
-    throw new WirepactError(
-      "invalid_argument",
-      "Several messages cannot share one id. Pass id as (data, index) => id.",
-    );
+    throw refusal("Several messages cannot share one id. Pass id as (data, index) => id.");
   }
   const id = typeof option === "function" ? option(list[index], index) : option;
   if (isMessageId(id)) return id;
-  throw new WirepactError(
-    "invalid_argument",
+  throw refusal(
     `The id ${quote(id)} is not usable. Give 1 to ${limits.idLength} printable ASCII characters, with no space at either end.`,
   );
 }

@@ -1,10 +1,11 @@
-import { quote, WirepactError } from "../../contract/errors.ts";
+import { quote } from "../../contract/errors.ts";
 import { checkOptions } from "../../contract/options.ts";
 import { type Dispatch, isPartitionKey, limits } from "../../transports/port/message.ts";
 import type { Transport } from "../../transports/port/transport.ts";
 import type { Host } from "../app/host.ts";
 import { currentScope } from "../handler/scope.ts";
 import { outsideTransaction } from "../handler/transaction-scope.ts";
+import { refusal } from "./dispatch-options.ts";
 import type { AnyPublishOptions, CancelOptions } from "./types.ts";
 
 /** Checks `slot` and `ifPending`, and names each message's slot. */
@@ -76,8 +77,4 @@ function checkSlot(slot: unknown): string {
   throw refusal(
     `The slot ${quote(slot)} is not usable. Give a string of 1 to ${limits.keyLength} characters, well formed and without NUL.`,
   );
-}
-
-function refusal(message: string): WirepactError {
-  return new WirepactError("invalid_argument", message);
 }

@@ -13,7 +13,7 @@ export class Places {
   #isStill = false;
   #wasFull = false;
 
-  /** `onStall` is for requests that queue unseen. It is called once, when a full house is first seen to hold them up. */
+  /** `onStall` is for requests that queue unseen. It is called once, when the limit is first seen to hold them up. */
   constructor(option: "concurrency" | "maxStreams", limit: number, onStall?: () => void) {
     this.limit = limit;
     this.#option = option;

@@ -3,8 +3,7 @@ import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
 import { checkOptions, type KnownOptions } from "../../contract/options.ts";
 import { type AnyService, describeService } from "../../contract/service.ts";
 import type { Transport } from "../../transports/port/transport.ts";
-import type { Checks, Demands } from "../app/checks.ts";
-import { knownDemands } from "../app/checks.ts";
+import { type Checks, type Demands, knownDemands, requiresOrder } from "../app/checks.ts";
 import type { Host, Registration } from "../app/host.ts";
 import { checkService } from "../app/service-checks.ts";
 import { guardOf } from "../handler/authentication.ts";
@@ -54,11 +53,15 @@ export function serve(
       checks.refuse(isMissing, `"${operation.name}" has no handler.`, "Add one.");
       return isMissing ? [] : new OperationRoute(operation, handler.bind(handlers), serving);
     });
-    const isOrdered = (settings.require?.ordering ?? "none") !== "none";
     return {
       via,
       problems: checks.problems,
-      served: { name: service.name, routes, concurrency: serving.places.call.limit, isOrdered },
+      served: {
+        name: service.name,
+        routes,
+        concurrency: serving.places.call.limit,
+        isOrdered: requiresOrder(settings),
+      },
     };
   });
 }

@@ -36,6 +36,8 @@ export interface Rules {
   bury(death: Death): void;
 }
 
+const versionOf = ({ versions }: Consumer): number => versions?.version ?? 1;
+
 /** Delivers messages by a transport's semantics, on a clock that moves only when it is told to. */
 export class Exchange {
   readonly #rules: Rules;
@@ -48,7 +50,7 @@ export class Exchange {
   #now = 0;
   #round: Promise<void> | undefined;
   #releasing: Promise<void> | undefined;
-  #attempts = new Set<Promise<void>>();
+  readonly #attempts = new Set<Promise<void>>();
 
   constructor(rules: Rules) {
     this.#rules = rules;
@@ -120,7 +122,7 @@ export class Exchange {
   isFeeding(name: string): boolean {
     const running = [...this.#deliveries].filter(({ isRunning }) => isRunning);
     const next = this.#startable().filter(({ pool, awaitsVersion = 1 }) =>
-      pool.members.some(({ consumer }) => (consumer.versions?.version ?? 1) >= awaitsVersion),
+      pool.members.some(({ consumer }) => versionOf(consumer) >= awaitsVersion),
     );
     const feeds = ({ pool, sent }: Delivery): boolean => pool.name === name && !isTurnName(sent.message.channel);
     return this.#releasing !== undefined || [...running, ...next].some(feeds);
@@ -203,7 +205,7 @@ export class Exchange {
     const member = members.find(
       ({ running, consumer }) =>
         running.size < (consumer.concurrency ?? 1) &&
-        ((consumer.versions?.version ?? 1) >= (delivery.awaitsVersion ?? 1) || delivery.expiresAt <= this.#now),
+        (versionOf(consumer) >= (delivery.awaitsVersion ?? 1) || delivery.expiresAt <= this.#now),
     );
     if (member === undefined) return;
     members.push(...members.splice(members.indexOf(member), 1));
@@ -261,7 +263,7 @@ export class Exchange {
 
   /** The batch that starts with a head, or nothing while it waits to fill. */
   #gather(first: Delivery, heads: readonly Delivery[], consumer: Consumer): readonly Delivery[] {
-    const version = consumer.versions?.version ?? 1;
+    const version = versionOf(consumer);
     const isFit = ({ pool, isRunning, expiresAt, isDuplicate, awaitsVersion = 1 }: Delivery): boolean =>
       pool === first.pool && !isRunning && (expiresAt > this.#now || isDuplicate) && awaitsVersion <= version;
     const batch = batchOf(heads.slice(heads.indexOf(first)).filter(isFit), this.#deliveries, consumer, this.#now);

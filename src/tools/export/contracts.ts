@@ -15,11 +15,6 @@ export interface Info {
   readonly version: string;
 }
 
-/** Runs a module, and finds the services and events among its exports. */
-export async function loadContracts(path: string): Promise<Contracts> {
-  return contractsAmong(await loadExports(path));
-}
-
 /** Runs a module, and gives the values that it exports. */
 export async function loadExports(path: string): Promise<unknown[]> {
   if (!existsSync(path)) throw new WirepactError("not_found", `There is no file ${quote(path)}.`);

@@ -3,8 +3,7 @@ import { WirepactError } from "../../../contract/errors.ts";
 import { isTurnName } from "../../../contract/event.ts";
 import { logUnclaimed } from "../../../durable/runs/keeper.ts";
 import { realPause } from "../../../flow/real-time.ts";
-import type { Attempt, Consumer, Outcome } from "../../../transports/port/consumer.ts";
-import { retryDelayMs } from "../../../transports/port/consumer.ts";
+import { type Attempt, type Consumer, handled, type Outcome, retryDelayMs } from "../../../transports/port/consumer.ts";
 import { headerNames } from "../../../transports/port/message.ts";
 import type {
   Encoded,
@@ -130,7 +129,7 @@ export class HarnessRuns implements RunKeeper {
       if (outcome.kind === "failed" && outcome.isSnooze && this.#isDraining) return { ...outcome, retryAfterMs: 0 };
       if (outcome.kind === "failed" && retryDelayMs(outcome, attempt.number, consumer.retry) === undefined) {
         const hasFailed = await consumer.abandon?.({ ...attempt, claim: pass }, outcome.reason).catch(() => false);
-        if (hasFailed) return { kind: "handled" };
+        if (hasFailed) return handled;
       }
       if (outcome.kind !== "handled" || !pass.hasAdvanced || pass.run?.holder !== pass) return outcome;
       if (this.#courses.get(pass.run)?.wantsNewTime) await realPause(newTimeMs);

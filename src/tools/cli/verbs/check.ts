@@ -1,5 +1,5 @@
 import type { Codec } from "../../../codec/codec.ts";
-import { maxValuesOf } from "../../../codec/count.ts";
+import { defaultMaxValues } from "../../../codec/count.ts";
 import { json } from "../../../codec/json.ts";
 import { msgpack } from "../../../codec/msgpack/index.ts";
 import { quote, WirepactError } from "../../../contract/errors.ts";
@@ -34,7 +34,7 @@ export const check: Command = {
       throw new Failure("usage", "Name the module that exports the events, and then the databases.");
     }
     const limit = line.number("limit", 100, { max: 100_000 });
-    const maxValues = line.number("max-values", maxValuesOf(undefined), {});
+    const maxValues = line.number("max-values", defaultMaxValues, {});
     const exported = await loadExports(path);
     const { events } = contractsAmong(exported);
     if (events.length === 0) throw new WirepactError("not_found", "The module exports no event.");

@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { parse } from "node:path";
 import { quote, WirepactError } from "../../../contract/errors.ts";
 import { toAsyncApi } from "../../export/asyncapi.ts";
-import { type Contracts, type Info, loadContracts } from "../../export/contracts.ts";
+import { type Contracts, contractsAmong, type Info, loadExports } from "../../export/contracts.ts";
 import { toOpenApi } from "../../export/openapi.ts";
 import { toProto } from "../../export/proto.ts";
 import type { Command } from "../command.ts";
@@ -34,7 +34,7 @@ export const exportContracts: Command = {
     }
     if (path === undefined || extra.length > 0) throw new Failure("usage", "Name one module.");
     const info = { title: line.text("title") ?? parse(path).name, version: line.text("version") ?? "1.0.0" };
-    const text = await write(choose(await loadContracts(path), line.all("only")), info);
+    const text = await write(choose(contractsAmong(await loadExports(path)), line.all("only")), info);
     const out = line.text("out");
     if (out === undefined) print(text);
     else writeFileSync(out, `${text}\n`);
