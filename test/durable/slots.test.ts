@@ -66,3 +66,14 @@ test.each(backends)("the harness keeps slots by its own clock, on $name", async 
   await via.advance(hour);
   expect(seen).toEqual(["b", "again", "later"]);
 });
+
+test("slots can be cancelled on a transport that leaves batches to the runtime", async () => {
+  const store = (await backends[0].database()).store();
+  const via = { ...harness({ store }), gathersBatches: false };
+  const app = testApp("shop");
+  const noted = app.publisher(Noted, { via });
+  app.subscribeMany(Noted, () => {}, { via, group: "notes" });
+  await app.start();
+  await noted.publishMany(["a", "b"], { slot: (text) => text, delayMs: hour });
+  expect([await noted.cancel("a"), await store.transaction((tx) => noted.cancelIn(tx, "b"))]).toEqual([true, true]);
+});

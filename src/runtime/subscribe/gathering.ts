@@ -19,6 +19,8 @@ export function linkWithGathering(via: Transport, plan: Plan, linkOf: (plan: Pla
     publish: link.publish?.bind(link),
     publishIn: link.publishIn?.bind(link),
     runs: link.runs,
+    cancel: link.cancel?.bind(link),
+    cancelIn: link.cancelIn?.bind(link),
     call: link.call?.bind(link),
     stream: link.stream?.bind(link),
     backlog: link.backlog?.bind(link),
