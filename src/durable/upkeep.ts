@@ -42,7 +42,7 @@ export async function upkeep(pipeline: Pipeline): Promise<number> {
   return found.includes(true) ? 1 : idleMs;
 }
 
-function reasonFor(search: Search): string {
+export function reasonFor(search: Search): string {
   switch (search.kind) {
     case "expired":
       return expiredReason;

@@ -1,6 +1,6 @@
 import { exceeds } from "../codec/size.ts";
 import { isAppName } from "../contract/names.ts";
-import type { Owed, Subscription } from "../durable/ports/remote.ts";
+import { isEventName, type Owed, type Subscription } from "../durable/ports/remote.ts";
 import { maxRecordBytes, type StoredRecord } from "./registry.ts";
 
 /** What an app tells the cluster about itself. The registry keeps it as JSON. */
@@ -10,7 +10,6 @@ export interface AppRecord {
   readonly subscriptions: readonly Subscription[];
 }
 
-const eventName = /^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$/;
 const storeId = /^[!-~]{1,80}$/;
 /** Leaves room to outbid any revision without losing precision. */
 const maxRevision = 2 ** 52;
@@ -80,5 +79,5 @@ function isSubscription(entry: Partial<Subscription> | null): boolean {
   const hasRevision = [revision, copiesSince].every(
     (each) => Number.isInteger(each) && each >= 0 && each <= maxRevision,
   );
-  return hasRevision && typeof event === "string" && eventName.test(event) && typeof isActive === "boolean";
+  return hasRevision && typeof event === "string" && isEventName(event) && typeof isActive === "boolean";
 }

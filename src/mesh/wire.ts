@@ -1,6 +1,6 @@
 import protobuf from "protobufjs";
 import { WirepactError } from "../contract/errors.ts";
-import { maxBatch, type Receipt, type RemoteMessage } from "../durable/ports/remote.ts";
+import { maxBatch, maxTtlMs, type Receipt, type RemoteMessage } from "../durable/ports/remote.ts";
 import { meshProto } from "./proto-text.ts";
 import { maxRecordBytes } from "./registry.ts";
 
@@ -91,7 +91,7 @@ function decodeMessage(bytes: Uint8Array): RemoteMessage {
       id,
       event,
       // An absent field reads as 0, from the prototype.
-      ttlMs: Object.hasOwn(decoded, "ttlMs") ? Math.min(Number(ttlMs), 2 ** 48) : undefined,
+      ttlMs: Object.hasOwn(decoded, "ttlMs") ? Math.min(Number(ttlMs), maxTtlMs) : undefined,
       envelope: envelope.length === 0 ? new Uint8Array() : envelope,
     };
   } catch {

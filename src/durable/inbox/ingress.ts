@@ -3,16 +3,8 @@ import { isFaultName } from "../../contract/event.ts";
 import { isMessageId } from "../../transports/port/message.ts";
 import { rankOf, unseal } from "../outbox/envelope.ts";
 import type { Pipeline } from "../pipeline.ts";
-import type { Receipt, RemoteMessage } from "../ports/remote.ts";
+import { isEventName, maxTtlMs, type Receipt, type RemoteMessage } from "../ports/remote.ts";
 import type { StoredMessage } from "../ports/rows.ts";
-
-const eventPattern = /^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$/;
-const maxTtlMs = 2 ** 48;
-
-/** Whether a store can keep it as the name of an event or a fault. */
-export function isEventName(name: string): boolean {
-  return eventPattern.test(name);
-}
 
 /** Rejects each message that could never be stored, and commits the rest together. */
 export async function receive(

@@ -26,8 +26,8 @@ export async function retire(
   const { event, moveTo } = options;
   const { store, logger } = pipeline;
   checkGroup("retire()", group);
-  if (moveTo !== undefined) checkGroup("moveTo", moveTo);
   if (moveTo !== undefined) {
+    checkGroup("moveTo", moveTo);
     for (const each of [group, moveTo])
       refuseCopies("retire() with moveTo", each, "Their messages end with their processes.");
   }

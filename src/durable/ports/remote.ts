@@ -105,3 +105,12 @@ export interface RemoteLink {
 export const vouchMs = 2000;
 
 export const maxBatch = { count: 1000, bytes: 1024 * 1024 } as const;
+
+export const maxTtlMs = 2 ** 48;
+
+const eventPattern = /^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$/;
+
+/** Whether a store can keep it as the name of an event or a fault. */
+export function isEventName(name: string): boolean {
+  return eventPattern.test(name);
+}

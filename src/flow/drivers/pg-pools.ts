@@ -59,9 +59,9 @@ export function openPool(config: PoolConfig): OwnPool {
 }
 
 /** A pool that connects as the given one does, and shares no connection with it. */
-export function poolBeside(model: Pool, max: number, maxUses = model.options.maxUses): OwnPool {
+export function poolBeside(model: Pool, max: number): OwnPool {
   const { options } = model;
-  const limits = { max, maxUses, min: 0, connectionTimeoutMillis: connectMs };
+  const limits = { max, min: 0, connectionTimeoutMillis: connectMs };
   const timeouts = { query_timeout: undefined, statement_timeout: undefined, lock_timeout: undefined };
   // pg hides the password from a spread.
   const own = openPool({ ...options, password: options.password, ...limits, ...timeouts });

@@ -2,9 +2,9 @@ import { isAppName } from "../../../contract/names.ts";
 import { newId } from "../../../flow/ids.ts";
 import { isMessageId, isPartitionKey, limits, type Message } from "../../../transports/port/message.ts";
 import { correlationOf, storable } from "../../dead-letter.ts";
-import { isEventName } from "../../inbox/ingress.ts";
 import { fitsLabel, maxLabelBytes, rankOf, seal } from "../../outbox/envelope.ts";
 import type { Pipeline } from "../../pipeline.ts";
+import { isEventName } from "../../ports/remote.ts";
 import type { SetAside } from "../../ports/rows.ts";
 import { channelOfApp, foreignOrigin, outboxHeaders } from "./wire.ts";
 

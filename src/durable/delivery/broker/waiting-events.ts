@@ -4,7 +4,7 @@ import type { Lease } from "../../lease.ts";
 import type { Pipeline } from "../../pipeline.ts";
 import { maxBatch } from "../../ports/remote.ts";
 import type { Delivery, NewDeadLetter } from "../../ports/rows.ts";
-import { sweep } from "../../upkeep.ts";
+import { reasonFor, sweep } from "../../upkeep.ts";
 import { letterOf, whyOverdue } from "../courier.ts";
 import { Refusals } from "./refusals.ts";
 import type { Obstacle, Shipment } from "./shipment.ts";
@@ -106,7 +106,7 @@ export class WaitingEvents {
   /** Buries what is past its TTL and, with no fault, what nobody came for. Resolves to whether more may be overdue. */
   async expire(): Promise<boolean> {
     const { store, settings } = this.#pipeline;
-    const reason = `Nobody subscribed to it within unroutedTtlMs, ${settings.unroutedTtlMs}.`;
+    const reason = reasonFor({ kind: "unrouted", olderThanMs: settings.unroutedTtlMs });
     const letters: NewDeadLetter[] = [];
     const old = (await store.holds.list(1)).filter(({ ageMs }) => ageMs >= settings.unroutedTtlMs);
     for (const lane of await this.#lanes()) {

@@ -2,7 +2,7 @@ import { inBatches } from "../../batches.ts";
 import { markUnknown } from "../../outbox/envelope.ts";
 import { maxBatch } from "../../ports/remote.ts";
 import type { DeadLetterRow, Fragments, RowFilter, Stage } from "../../ports/reports.ts";
-import { maxClaimBytes, type NewDeadLetter, type Row, type Stranded } from "../../ports/rows.ts";
+import { maxClaimBytes, type NewDeadLetter, type Row, type StoredMessage, type Stranded } from "../../ports/rows.ts";
 import type { DeadLetters, Search } from "../../ports/store.ts";
 import { groupIs } from "../copies.ts";
 import { commonFilterSql, envelopeSize, firstWithin, labelsSql, rowOf, toDeadLetter } from "../results.ts";
@@ -90,21 +90,31 @@ export function deadLettersOf(session: Session): DeadLetters {
 
 /** A row that is gone, or claimed, is left out. */
 export function bury(session: Session, letters: readonly NewDeadLetter[]): void {
-  const { app, sql } = session;
   const now = Date.now();
   const taken = new Map<Stage, Map<number, Taken>>();
   for (const stage of new Set(letters.map((letter) => letter.stage))) {
     const seqs = letters.filter((letter) => letter.stage === stage).map(({ seq }) => seq);
     taken.set(stage, take(session, stage, seqs));
   }
-  for (const { id, stage, seq, reason, attempts, outcome, correlationId, fault } of letters) {
-    const found = taken.get(stage)?.get(seq);
+  for (const letter of letters) {
+    const found = taken.get(letter.stage)?.get(letter.seq);
     if (found === undefined) continue;
-    taken.get(stage)?.delete(seq);
-    const facts = [id, stage, reason, attempts, outcome, correlationId];
-    sql.run(insertSql, ...messageValues(app, found.row, now), ...found.route, ...facts);
-    if (fault !== undefined) append(session, [fault]);
+    taken.get(letter.stage)?.delete(letter.seq);
+    addDeadLetter(session, found.row, letter, now, found.route);
   }
+}
+
+/** Stores a dead letter, and publishes its fault. With no `route`, a replay sends it to this app's inbox. */
+export function addDeadLetter(
+  session: Session,
+  message: StoredMessage,
+  { id, stage, reason, attempts, outcome, correlationId, fault }: Omit<NewDeadLetter, "seq">,
+  now: number,
+  route: readonly unknown[] = [null, 0],
+): void {
+  const facts = [id, stage, reason, attempts, outcome, correlationId];
+  session.sql.run(insertSql, ...messageValues(session.app, message, now), ...route, ...facts);
+  if (fault !== undefined) append(session, [fault]);
 }
 
 interface Taken {

@@ -2,7 +2,8 @@ import { holdLimits } from "../../operator/holds.ts";
 import type { HoldKind } from "../../ports/reports.ts";
 import type { HoldRow, Lane, SetAside } from "../../ports/rows.ts";
 import type { Holds } from "../../ports/store.ts";
-import { insertInto, messageValues, type Session } from "./connection/session.ts";
+import type { Session } from "./connection/session.ts";
+import { addDeadLetter } from "./dead-letters.ts";
 import { countDrops } from "./inbox/drops.ts";
 import { noteArrival } from "./inbox/ingress.ts";
 import { liveLanes } from "./instances.ts";
@@ -45,7 +46,6 @@ const blockedKeysSql = `SELECT count(*) FROM (SELECT * FROM (SELECT key, origin 
     AND lane IN (SELECT id FROM wirepact_lanes WHERE app = :app AND grp = :lane AND id <> :name) LIMIT :limit))`;
 const dropsSql =
   "SELECT kind, event, count, last_at, latest FROM wirepact_drops WHERE app = ? AND last_at >= ? ORDER BY kind, event";
-const setAsideSql = insertInto("wirepact_dead_letters", "dead_id, reason, correlation_id, stage, outcome, is_directed");
 
 type LaneValues = [id: number, group: string, event: string, isSubscribed: number, pausedAt: number | null];
 
@@ -104,9 +104,8 @@ function* list(session: Session, limit: number): Iterable<HoldRow> {
 
 function setAside(session: Session, letters: readonly SetAside[]): void {
   const now = Date.now();
-  for (const { message, id, reason, correlationId } of letters) {
-    if (!noteArrival(session, message, now)) continue;
-    const facts = [id, reason, correlationId, "inbox", "failed", 0];
-    session.sql.run(setAsideSql, ...messageValues(session.app, message, now), ...facts);
+  const facts = { stage: "inbox", attempts: 0, outcome: "failed", fault: undefined } as const;
+  for (const { message, ...letter } of letters) {
+    if (noteArrival(session, message, now)) addDeadLetter(session, message, { ...letter, ...facts }, now);
   }
 }

@@ -190,24 +190,22 @@ function ageOf(since: number | null | undefined, now: number): number | undefine
 }
 
 function find(session: Session, id: string): Sighting[] {
-  const { app, sql } = session;
-  const found = sql.rows<unknown[]>(findSql, { app, id, now: Date.now() }).map(toSighting);
-  for (const stage of ["delivery", "inbox"] as const) {
-    for (const { seq: _, envelope: __, messageId, ...sighting } of scanBundles(session, stage, [Buffer.from(id)], 0)) {
-      if (messageId === id) found.push(sighting);
-    }
-  }
-  return found;
+  const found = session.sql.rows(findSql, { app: session.app, id, now: Date.now() }).map(toSighting);
+  return [...found, ...inBundles(session, [id]).map(({ messageId: _, ...sighting }) => sighting)];
+}
+
+function locate(session: Session, ids: readonly string[]): Whereabouts[] {
+  const found = session.sql.rows(locateSql, { app: session.app, ids: JSON.stringify(ids), now: Date.now() });
+  return [...found.map(toWhereabouts), ...inBundles(session, ids)];
 }
 
 /** Looking for more ids than this in a bundle's bytes costs more than opening it. */
 const maxSoughtInBundles = 20;
 
-function locate(session: Session, ids: readonly string[]): Whereabouts[] {
-  const { app, sql } = session;
+function inBundles(session: Session, ids: readonly string[]): Whereabouts[] {
   const wanted = new Set(ids);
   const fragments = (ids.length > maxSoughtInBundles ? [""] : ids).map((id) => Buffer.from(id));
-  const found = sql.rows(locateSql, { app, ids: JSON.stringify(ids), now: Date.now() }).map(toWhereabouts);
+  const found: Whereabouts[] = [];
   for (const stage of ["delivery", "inbox"] as const) {
     for (const { seq: _, envelope: __, ...place } of scanBundles(session, stage, fragments, 0)) {
       if (wanted.has(place.messageId)) found.push(place);

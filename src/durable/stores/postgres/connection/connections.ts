@@ -63,8 +63,8 @@ export class Connections {
   readonly #own: OwnPool;
   readonly #writable = new WeakSet<PoolClient>();
 
-  constructor(model: Pool, max: number, maxUses?: number) {
-    this.#own = poolBeside(model, max, maxUses);
+  constructor(model: Pool, max: number) {
+    this.#own = poolBeside(model, max);
   }
 
   /** One statement, in a transaction of its own. */

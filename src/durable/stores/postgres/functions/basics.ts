@@ -64,6 +64,17 @@ export function chainOf(
   return `hashtextextended(${group} || E'\\t' || ${origin} || E'\\t' || ${packedKey}, (SELECT salt FROM apps WHERE id = p_app))`;
 }
 
+/** The number of the first, or the last, inbox row with the same chain as `row`. */
+export const firstInChain = (row: string, order = "seq + 0"): string =>
+  `(SELECT seq FROM inbox i WHERE i.chain = ${row}.chain AND i.app = p_app ORDER BY ${order} LIMIT 1)`;
+export const lastInChain = (row: string): string => firstInChain(row, "seq + 0 DESC");
+
+/** The id of the lane that `p_group` and `p_event` name. */
+export const namedLane = "(SELECT id FROM lanes WHERE app = p_app AND event = p_event AND grp = p_group)";
+
+/** The key of `p_owner`'s advisory lock. Calls that claim rows share it, and those that hand them back hold it alone. */
+export const ownerLock = "'instances'::regclass::integer, hashtext(p_owner)";
+
 /** The size of a bundle, as a share of a batch of `p_limit` messages or `p_max_bytes`. Half its text counts as envelopes. */
 export const share = (row = ""): string =>
   `greatest(${row}count::float8 / nullif(p_limit, 0), octet_length(${row}lines) * 0.5::float8 / p_max_bytes)`;

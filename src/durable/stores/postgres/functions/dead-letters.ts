@@ -5,22 +5,21 @@ import { is, outboxQueues } from "../states.ts";
 import { asBatchRow, batchOf, entry, messageColumns, rowColumns, rowType, unpacked, within } from "./basics.ts";
 import { deliveryError } from "./deliveries.ts";
 
-/** For each stage with a row for each message: its table, and a row's attempts, its lane, whether it may have taken effect and its last error. */
+/** For each stage with a row for each message: a row's attempts, its lane, whether it may have taken effect and its last error. */
 const stages = {
   unrouted: {
-    table: "unrouted",
     attempts: "0",
     lane: "CASE WHEN is_held THEN 'registry' END",
     isUnknown: "false",
     lastError: "NULL::text",
   },
-  inbox: { table: "inbox", attempts: "attempts", lane: "grp", isUnknown: "is_unknown", lastError: "reason" },
+  inbox: { attempts: "attempts", lane: "grp", isUnknown: "is_unknown", lastError: "reason" },
 } as const;
 
 function stranded(stage: keyof typeof stages, condition: string): string {
-  const { table, attempts, lane, isUnknown, lastError } = stages[stage];
-  return `RETURN QUERY SELECT ${rowColumns(attempts)}, '${stage}', ${lane}, ${isUnknown}, ${lastError} FROM ${table}
-    WHERE ctid = ANY (${within("p_max_bytes", `${table} WHERE ${condition} LIMIT p_limit`)}) ORDER BY seq + 0`;
+  const { attempts, lane, isUnknown, lastError } = stages[stage];
+  return `RETURN QUERY SELECT ${rowColumns(attempts)}, '${stage}', ${lane}, ${isUnknown}, ${lastError} FROM ${stage}
+    WHERE ctid = ANY (${within("p_max_bytes", `${stage} WHERE ${condition} LIMIT p_limit`)}) ORDER BY seq + 0`;
 }
 
 function strandedDeliveries(condition: string): string {

@@ -1,7 +1,7 @@
 import { suspectCrashes } from "../../../ports/rows.ts";
 import { asReleased, queueAfter, queues, readyQueues } from "../../states.ts";
 import { is } from "../states.ts";
-import { entry, within } from "./basics.ts";
+import { entry, ownerLock, within } from "./basics.ts";
 import { appBundles, opening } from "./inbox/inbox-bundles.ts";
 
 const appClaims = `inbox WHERE lane = ANY (ARRAY(SELECT id FROM lanes WHERE app = p_app)) AND ${is.claimed}`;
@@ -75,7 +75,7 @@ CREATE FUNCTION leave(p_app integer, p_owner text) RETURNS void ${entry} AS $$
 DECLARE
   v_instance integer;
 BEGIN
-  PERFORM pg_advisory_xact_lock('instances'::regclass::integer, hashtext(p_owner));
+  PERFORM pg_advisory_xact_lock(${ownerLock});
   DELETE FROM instances WHERE owner = p_owner RETURNING id INTO v_instance;
   IF EXISTS (SELECT FROM ${appBundles} AND owner = v_instance) THEN
     PERFORM lock_chains(p_app);

@@ -50,7 +50,8 @@ function appending(bundles: string, app: string, from = ""): string {
   END LOOP`;
 }
 
-const isPublisher =
+/** Whether a row of `apps` is the one that `v_head` names, in the same database. */
+export const isPublisher =
   "id = v_head[1]::integer AND store_id = v_head[2] AND current_database() = convert_from(decode(v_head[3], 'hex'), 'UTF8')";
 
 export const outbox = `

@@ -2,7 +2,7 @@ import { everyGroup } from "../../../ports/target.ts";
 import { groupIs } from "../../copies.ts";
 import { queues, readyQueues } from "../../states.ts";
 import { seqStep } from "../tables/version-1.ts";
-import { asBatchRow, chainOf, entry, messageColumns, within } from "./basics.ts";
+import { asBatchRow, chainOf, entry, firstInChain, messageColumns, within } from "./basics.ts";
 import { opening } from "./inbox/inbox-bundles.ts";
 import { fingerprintOf, ingressName, wanting } from "./inbox/ingress.ts";
 
@@ -75,7 +75,7 @@ BEGIN
       FROM fresh m JOIN (SELECT * FROM lanes WHERE app = p_app OFFSET 0) l ON ${taking}
     ) wanted
   ), chains AS MATERIALIZED (
-    SELECT place, (SELECT seq FROM inbox i WHERE i.chain = c.chain AND i.app = p_app ORDER BY seq + 0 LIMIT 1) AS first
+    SELECT place, ${firstInChain("c")} AS first
     FROM (SELECT chain, min(place) AS place FROM placed WHERE chain IS NOT NULL GROUP BY chain) c
   ), passed AS (
     UPDATE inbox SET queue = ${queues.blocked} WHERE ctid = ANY (ARRAY(

@@ -20,7 +20,7 @@ export function rateNow(session: Session): number {
   return rateAt(clockOf(session), Date.now());
 }
 
-/** Reads the clock that ../steady-clock.ts describes. */
+/** Reads the clock that ../../steady-clock.ts describes. */
 export function steadyNow(session: Session): number {
   return steadyAt(clockOf(session), Date.now());
 }

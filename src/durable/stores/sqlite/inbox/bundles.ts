@@ -5,7 +5,7 @@ import { reserve, type Session } from "../connection/session.ts";
 import { pack, unpack } from "../packing.ts";
 import { addRow, type LaneValues } from "./rows.ts";
 
-/** A bundle in the inbox, as ../bundles.ts describes it, without its messages. */
+/** A bundle in the inbox, as ../../bundles.ts describes it, without its messages. */
 interface Bundle {
   readonly seq: number;
   readonly lane: LaneValues;

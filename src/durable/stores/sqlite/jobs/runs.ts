@@ -20,13 +20,13 @@ import type {
   StepRecord,
 } from "../../../ports/runs.ts";
 import { byNumber, endingFactsOf, fromFacts, runColumns, runUpkeep, stepFactsOf, toListedRun } from "../../runs.ts";
-import { insertInto, messageValues, type Session } from "../connection/session.ts";
+import type { Session } from "../connection/session.ts";
 import { commitFailure, synchronous } from "../connection/shared-commit.ts";
+import { addDeadLetter } from "../dead-letters.ts";
 import { countDrops } from "../inbox/drops.ts";
 import { instanceOf } from "../inbox/inbox.ts";
 import { distribute, holdUnrouted } from "../inbox/ingress.ts";
 import { addRow, type LaneValues } from "../inbox/rows.ts";
-import { append } from "../outbox.ts";
 import { runReportsOf } from "./run-reports.ts";
 import { cancelSlot, fill } from "./slots.ts";
 
@@ -58,10 +58,6 @@ const keepSql = `INSERT OR IGNORE INTO wirepact_run_events (id, workflow, app, r
 const takeSql = `UPDATE wirepact_run_events SET content_type = NULL, body = NULL WHERE ${keyed} AND receipt = ?`;
 const peekSql = `SELECT receipt, event, content_type, body FROM wirepact_run_events INDEXED BY wirepact_run_events_kept
   WHERE ${keyed} AND content_type IS NOT NULL AND event IN (SELECT value FROM json_each(?)) ORDER BY seq LIMIT 1`;
-const letterSql = insertInto(
-  "wirepact_dead_letters",
-  "dead_id, reason, attempts, outcome, correlation_id, stage, is_directed",
-);
 const expired = `WHERE app = ? AND expires_at <= ? LIMIT ${runUpkeep.batch}`;
 const expiredRunsSql = `SELECT seq, id, workflow, ${hasLetter} FROM wirepact_runs ${expired}`;
 const expiredEventsSql = `SELECT seq, id, workflow, event FROM wirepact_run_events ${expired}`;
@@ -226,12 +222,7 @@ function record(session: Session, hold: RunHold, write: RunWrite): RunReply | un
   }
   if (isPausing && timer !== undefined) fill(session, [timer], "replace");
   else if ((isPausing || ending !== undefined) && wakeAt !== null) cancelSlot(session, turnNameOf(workflow), id);
-  if (death !== undefined) {
-    const { id, reason, attempts, outcome, correlationId, fault } = death.letter;
-    const facts = [id, reason, attempts, outcome, correlationId, "inbox", 0];
-    sql.run(letterSql, ...messageValues(app, death.message, now), ...facts);
-    if (fault !== undefined) append(session, [fault]);
-  }
+  if (death !== undefined) addDeadLetter(session, death.message, { ...death.letter, stage: "inbox" }, now);
   return { now, news, isCancelRequested: isCancelled === 1, event: peek && firstEvent(session, hold, peek) };
 }
 

@@ -2,8 +2,8 @@ import type { LimitedLane, Limiting } from "../../../ports/limits.ts";
 import { laneLimitsOf, limiting } from "../../limits.ts";
 import { asReleased } from "../../states.ts";
 import { rateNow, tick } from "../connection/clock.ts";
-import { ownerId, type Session } from "../connection/session.ts";
-import { laneIdOf } from "../inbox/inbox.ts";
+import type { Session } from "../connection/session.ts";
+import { instanceOf, laneIdOf } from "../inbox/inbox.ts";
 import { liveLanes } from "../instances.ts";
 import { Admitting, inLine, recount } from "./admission.ts";
 import { endOrphanPlaces, orphanPlaces } from "./buckets.ts";
@@ -23,7 +23,7 @@ export function limitingOf(session: Session): Limiting {
   return {
     admit: (lane, owner, request, isForTransact) =>
       commits.write(() => {
-        const instance = sql.value<number | null>(`SELECT ${ownerId}`, owner);
+        const instance = instanceOf(session, owner);
         const id = laneIdOf(session, lane);
         if (!instance || id === undefined) return { admitted: [], resumed: [], isHolding: false, nextDueMs: Infinity };
         const at = { group: lane.group, lane: id, owner, instance, now: tick(session) };

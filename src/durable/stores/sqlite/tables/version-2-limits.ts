@@ -1,4 +1,4 @@
-/** The tables of ../../../ports/limits.ts. Times are by the steady clock, except `since`. */
+/** The tables of ../../../ports/limits.ts. `free_at` is by the rate clock, `since` by the store's, and the rest by the steady one. */
 export const version2Limits = `
 -- name is a line's buckets, and since is when its first row was made. turn is when it was made or last moved. held_on is
 -- the bucket that last stopped it, of the rule held_by, and other lanes leave that to it until wanted_until.

@@ -2,11 +2,11 @@ import { inboxBundling } from "../../../bundles.ts";
 import { groupIs } from "../../../copies.ts";
 import { queues } from "../../../states.ts";
 import { seqStep } from "../../tables/version-1.ts";
-import { chainOf, messageColumns } from "../basics.ts";
+import { chainOf, lastInChain, messageColumns } from "../basics.ts";
 import { lineOf } from "../bundles.ts";
 
 /*
- * The inbox's bundles, as ../../bundles.ts describes them. A bundle's messages are numbered from its seq + 1. Whoever
+ * The inbox's bundles, as ../../../bundles.ts describes them. A bundle's messages are numbered from its seq + 1. Whoever
  * reads bundles in order to change the inbox holds lock_chains, or lock_group alone.
  */
 
@@ -71,7 +71,7 @@ RETURNS TABLE (o_chains bigint[], o_gone integer[]) LANGUAGE sql STABLE AS $$
       SELECT seq, n, chain, row_number() OVER (PARTITION BY chain ORDER BY seq + n ROWS CURRENT ROW) AS place
       FROM hashed, unnest(chains) WITH ORDINALITY k (chain, n) WHERE chain IS NOT NULL OFFSET 0
     ) m WHERE place > 1 OR chain IN (SELECT unnest(array_remove(chains, NULL)) FROM ${laneBundles("p_lane")} AND owner IS NOT NULL)
-      OR (SELECT seq FROM inbox i WHERE i.chain = m.chain AND i.app = p_app ORDER BY seq + 0 DESC LIMIT 1) IS NOT NULL
+      OR ${lastInChain("m")} IS NOT NULL
     GROUP BY seq
   ) SELECT chains, coalesce((SELECT gone FROM blocked WHERE seq = hashed.seq), '{}') FROM hashed ORDER BY seq
 $$;

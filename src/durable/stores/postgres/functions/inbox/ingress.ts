@@ -5,7 +5,7 @@ import { groupIs } from "../../../copies.ts";
 import { queues } from "../../../states.ts";
 import { is } from "../../states.ts";
 import { seqStep } from "../../tables/version-1.ts";
-import { calling, chainOf, entry, messageColumns, waking } from "../basics.ts";
+import { calling, chainOf, entry, lastInChain, messageColumns, waking } from "../basics.ts";
 import { isPlain, lineOf, linesOf, timesOf } from "../bundles.ts";
 import { appBundles, opening } from "./inbox-bundles.ts";
 
@@ -67,7 +67,7 @@ BEGIN
     SELECT expires_at, v_now, p_app, priority, origin, event, id, key, taker, envelope, lane, chain, v_due_at, grp IS NULL,
       CASE WHEN chain IS NULL THEN priority
         WHEN row_number() OVER (PARTITION BY chain ORDER BY ordinality) > 1 THEN ${queues.blocked}
-        WHEN (SELECT seq FROM inbox i WHERE i.chain = m.chain AND i.app = p_app ORDER BY seq + 0 DESC LIMIT 1) IS NULL THEN priority
+        WHEN ${lastInChain("m")} IS NULL THEN priority
         ELSE ${queues.blocked} END
     FROM wanted m ORDER BY ordinality
     RETURNING grp, event, queue, expires_at

@@ -1,6 +1,6 @@
 import { asReleased, asRetried, queues } from "../../../states.ts";
 import { is } from "../../states.ts";
-import { entry } from "../basics.ts";
+import { entry, namedLane, ownerLock } from "../basics.ts";
 import { at } from "./claim.ts";
 import { laneBundles, opening } from "./inbox-bundles.ts";
 
@@ -61,7 +61,7 @@ DECLARE
   v_one jsonb;
   v_due_at bigint;
 BEGIN
-  PERFORM pg_advisory_xact_lock_shared('instances'::regclass::integer, hashtext(p_owner));
+  PERFORM pg_advisory_xact_lock_shared(${ownerLock});
   SELECT app, grp, id, paused_at IS NOT NULL INTO o_app, o_group, o_lane, o_is_paused FROM lanes WHERE app = p_app AND event = p_event AND grp = p_group;
   SELECT id, fence INTO o_instance, o_fence FROM instances WHERE owner = p_owner;
   o_has_bundles := EXISTS (SELECT FROM ${laneBundles("o_lane")});
@@ -97,10 +97,10 @@ END $$;
 CREATE FUNCTION release_rows(p_app integer, p_group text, p_event text, p_owner text, p_number bigint, p_keep bigint[],
   OUT o_is_fenced boolean) ${entry} AS $$
 DECLARE
-  v_lane integer := (SELECT id FROM lanes WHERE app = p_app AND event = p_event AND grp = p_group);
+  v_lane integer := ${namedLane};
   v_instance integer;
 BEGIN
-  PERFORM pg_advisory_xact_lock('instances'::regclass::integer, hashtext(p_owner));
+  PERFORM pg_advisory_xact_lock(${ownerLock});
   SELECT id, fence >= p_number INTO v_instance, o_is_fenced FROM instances WHERE owner = p_owner;
   IF o_is_fenced THEN RETURN; END IF;
   PERFORM lock_group(p_app, v_lane, false);

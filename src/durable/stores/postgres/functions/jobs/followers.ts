@@ -1,12 +1,12 @@
 import { is } from "../../states.ts";
-import { entry, rowColumns, rowType } from "../basics.ts";
+import { entry, lastInChain, namedLane, rowColumns, rowType } from "../basics.ts";
 import { laneBundles } from "../inbox/inbox-bundles.ts";
 
 export const followers = `
 CREATE FUNCTION read_followers(p_app integer, p_group text, p_event text, p_owner text, p_heads bigint[], p_limit integer,
   p_max_bytes integer, p_min_ttl_ms bigint) RETURNS TABLE (${rowType}, o_head bigint) ${entry} AS $$
 DECLARE
-  v_lane integer := (SELECT id FROM lanes WHERE app = p_app AND event = p_event AND grp = p_group);
+  v_lane integer := ${namedLane};
   v_instance integer := (SELECT id FROM instances WHERE owner = p_owner);
   v_now bigint := now_ms();
   v_chain bigint;
@@ -17,7 +17,7 @@ BEGIN
     UNION ALL SELECT seq + n, chain FROM (SELECT seq, chains, done FROM ${laneBundles("v_lane")} AND owner = v_instance OFFSET 0) b,
       unnest(chains) WITH ORDINALITY k (chain, n) WHERE (seq + n IN (SELECT unnest(p_heads))) IS TRUE AND n <> ALL (done)
     OFFSET 0
-  ) h WHERE (SELECT seq FROM inbox i WHERE i.chain = h.chain AND i.app = p_app ORDER BY seq + 0 DESC LIMIT 1) <> h.seq
+  ) h WHERE ${lastInChain("h")} <> h.seq
   ORDER BY array_position(p_heads, seq) LOOP
     FOR o_seq, o_origin, o_event, o_id, o_key, o_priority, o_grp, o_ttl_ms, o_attempts, o_envelope, v_may_follow IN
       SELECT ${rowColumns()},

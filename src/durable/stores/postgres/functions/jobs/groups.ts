@@ -1,7 +1,7 @@
 import { retryBatch } from "../../../../ports/groups.ts";
 import { asReleased, queueAfter, queues, readyQueues } from "../../../states.ts";
 import { is } from "../../states.ts";
-import { chainOf, entry } from "../basics.ts";
+import { chainOf, entry, firstInChain } from "../basics.ts";
 import { opening } from "../inbox/inbox-bundles.ts";
 import { lockKey } from "./limits.ts";
 
@@ -77,7 +77,7 @@ CREATE FUNCTION choose_heads(p_app integer, p_group text, p_to text) RETURNS voi
 BEGIN
   UPDATE inbox SET queue = ${queues.blocked} WHERE ctid = ANY (ARRAY(
     SELECT ctid FROM inbox h WHERE ${groupRows("p_to")} AND ${is.claimable}
-      AND seq > (SELECT seq FROM inbox i WHERE i.chain = h.chain AND i.app = p_app ORDER BY seq + 0 LIMIT 1)
+      AND seq > ${firstInChain("h")}
     FOR UPDATE SKIP LOCKED));
   WITH chains AS MATERIALIZED (
     SELECT min(seq) AS first, max(seq) FILTER (WHERE NOT ${is.blocked}) AS head

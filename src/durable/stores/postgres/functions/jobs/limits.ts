@@ -1,11 +1,11 @@
 import { maxClaimBytes } from "../../../../ports/rows.ts";
 import { limiting } from "../../../limits.ts";
 import { asReleased, queues } from "../../../states.ts";
-import { entry, rowColumns, rowType, within } from "../basics.ts";
+import { entry, ownerLock, rowColumns, rowType, within } from "../basics.ts";
 import { bundleOf, laneBundles } from "../inbox/inbox-bundles.ts";
 
 /*
- * The limits that ../../../ports/limits.ts describes. Whoever changes a group's places or lines holds its limit lock,
+ * The limits that ../../../../ports/limits.ts describes. Whoever changes a group's places or lines holds its limit lock,
  * which comes after every other lock.
  */
 
@@ -129,7 +129,7 @@ DECLARE
   v_rule jsonb; v_held bigint; v_left bigint; v_at bigint;
   v_free bigint; v_bucket text; v_tightest jsonb; v_retry_at bigint;
 BEGIN
-  PERFORM pg_advisory_xact_lock_shared('instances'::regclass::integer, hashtext(p_owner));
+  PERFORM pg_advisory_xact_lock_shared(${ownerLock});
   SELECT min(id) FILTER (WHERE event = p_event), coalesce(array_agg(id) FILTER (WHERE event <> p_event), '{}')
   INTO v_lane, v_siblings FROM lanes WHERE app = p_app AND grp = p_group;
   SELECT id INTO v_instance FROM instances WHERE owner = p_owner AND fence < p_number;

@@ -1,7 +1,7 @@
 import { turnNameOf } from "../../../../../contract/event.ts";
 import { turnKeyOf } from "../../../../../transports/port/runs.ts";
 import { queues } from "../../../states.ts";
-import { chainOf, entry, messageColumns } from "../basics.ts";
+import { chainOf, entry, lastInChain, messageColumns, ownerLock } from "../basics.ts";
 import { bytes, nameLockOf } from "./runs.ts";
 
 /*
@@ -18,14 +18,14 @@ DECLARE
   v_due_at bigint;
   v_turns message[];
 BEGIN
-  PERFORM pg_advisory_xact_lock_shared('instances'::regclass::integer, hashtext(p_owner)),
+  PERFORM pg_advisory_xact_lock_shared(${ownerLock}),
     pg_advisory_xact_lock(${nameLockOf("(one->>'workflow')", "(one->>'id')")})
   FROM jsonb_array_elements(p_starts) one;
   o_now := now_ms();
   v_due_at := tick();
   WITH judged AS (
     SELECT s.*, (SELECT true FROM runs r WHERE r.id = s.id AND r.workflow = s.workflow AND r.app = p_app) IS NULL AS is_new,
-      CASE WHEN s.owner = p_owner AND (SELECT seq FROM inbox i WHERE i.chain = s.chain AND i.app = p_app ORDER BY seq + 0 DESC LIMIT 1) IS NULL
+      CASE WHEN s.owner = p_owner AND ${lastInChain("s")} IS NULL
         THEN (SELECT l.id FROM lanes l WHERE l.app = p_app AND l.event = s.event AND l.grp = s.workflow AND l.is_active
           AND l.paused_at IS NULL AND s.instance IS NOT NULL) END AS lane
     FROM (

@@ -1,6 +1,7 @@
 import { outboxQueues } from "../../states.ts";
 import { entry, fieldsOf, pinned } from "../basics.ts";
 import { linesOf, timesOf } from "../bundles.ts";
+import { isPublisher } from "../outbox.ts";
 
 /** How long a write outside the user's transactions waits for a slot, before it gives its connection back. */
 const lockMs = 20;
@@ -77,7 +78,7 @@ DECLARE
   v_head text[] := ${fieldsOf("split_part(p_text, E'\\013', 1)")};
   v_orders text := split_part(p_text, E'\\013', 2);
 BEGIN
-  PERFORM FROM apps WHERE id = v_head[1]::integer AND store_id = v_head[2] AND current_database() = ${decoded("v_head[3]")};
+  PERFORM FROM apps WHERE ${isPublisher};
   IF NOT FOUND THEN RAISE 'wirepact_other_database'; END IF;
   IF NOT starts_with(v_orders, 'cancel') THEN PERFORM fill_slots(v_head[1]::integer, v_orders);
   ELSIF cancel_slot(v_head[1]::integer, v_orders) THEN RETURN NEXT 1;

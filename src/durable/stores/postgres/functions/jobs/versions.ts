@@ -1,5 +1,5 @@
 import { is } from "../../states.ts";
-import { entry } from "../basics.ts";
+import { entry, namedLane } from "../basics.ts";
 
 const awaiting = (lane: string): string =>
   `inbox WHERE lane = ${lane} AND awaits_version IS NOT NULL AND owner IS NULL AND (${is.settled}) IS NOT TRUE`;
@@ -16,7 +16,7 @@ export const versions = `
 CREATE FUNCTION recall_rows(p_app integer, p_group text, p_event text, p_version integer, p_limit integer)
 RETURNS integer ${entry} AS $$
 DECLARE
-  v_lane integer := (SELECT id FROM lanes WHERE app = p_app AND event = p_event AND grp = p_group);
+  v_lane integer := ${namedLane};
   v_tuples tid[] := ARRAY(SELECT ctid FROM ${awaiting("v_lane")} AND awaits_version <= p_version
     ORDER BY awaits_version LIMIT p_limit FOR UPDATE SKIP LOCKED);
   v_now bigint;
