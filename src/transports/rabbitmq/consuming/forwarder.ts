@@ -55,10 +55,10 @@ export class Forwarder {
     });
   }
 
-  bury(delivery: Delivery, owner: string, reason: string): void {
+  bury(delivery: Delivery, owner: string, reason: string): Promise<void> {
     const { topology, connection } = this.#around;
     const headers = deadLetterHeaders(delivery.message.channel, { pool: owner, reason, attempts: delivery.attempt });
-    void this.#move(delivery, headers, async (isMissing) => {
+    return this.#move(delivery, headers, async (isMissing) => {
       if (isMissing) await connection.aside((channel) => topology.declareDeadLetters(channel, owner));
       this.keepQueues(owner);
       return [topology.deadExchange, owner];

@@ -92,8 +92,11 @@ export class Subscription {
       outcome = undefined;
     } while (line !== undefined);
     if (outcome?.kind === "handled") delivery.session.ack(delivery.raw);
-    else if (outcome?.kind === "failed") await this.#forwarder.bury(delivery, this.#owner, outcome.reason);
-    else if (!this.#draining.signal.aborted) this.#giveBack(delivery);
+    else if (outcome?.kind === "failed") {
+      const buried = this.#forwarder.bury(delivery, this.#owner, outcome.reason);
+      // Until its dead letter is confirmed it may come again, so an ordered batch's later messages must not pass it.
+      if (line !== undefined) await buried;
+    } else if (!this.#draining.signal.aborted) this.#giveBack(delivery);
     if (line !== undefined && (dueAt !== undefined || outcome?.kind !== "handled")) line.isBlocked = false;
   }
 
