@@ -60,12 +60,13 @@ export class Change {
       throw new WirepactError("too_large", `More than ${figure(maxChosen)} messages match. ${remedy}`);
     }
     this.#census.add(message);
-    if (this.#names.size < maxNames) this.#names.add(found?.key ?? message.messageId);
-    this.#bytes += (found?.body.length ?? 0) + 200;
+    const chosen = chosenOf(message);
+    if (this.#names.size < maxNames) this.#names.add(chosen.runId ?? found?.key ?? message.messageId);
+    this.#bytes += (found?.body.length ?? 0) + (found?.reason?.length ?? 0) + (found?.cause?.length ?? 0) + 200;
     const contents = found && this.#bytes <= maxRememberedBytes ? contentsOf(found) : undefined;
     const part = this.#parts.get(appKey) ?? { generation: this.#apps.watchOf(appKey).database.generation, entries: [] };
     this.#parts.set(appKey, part);
-    part.entries.push({ ...chosenOf(message), app: message.app, contents });
+    part.entries.push({ ...chosen, app: message.app, contents });
   }
 
   proposal(failures: readonly string[]): Proposal {
@@ -157,6 +158,8 @@ export class Change {
 }
 
 /** The body is copied, since it may be a view of a whole page of rows. */
-function contentsOf({ messageId, key, correlationId, headers, contentType, body, data }: Found): Entry["contents"] {
-  return { messageId, key, correlationId, headers, contentType, body: Uint8Array.from(body), data };
+function contentsOf(found: Found): Entry["contents"] {
+  const { id, messageId, key, correlationId, headers, contentType, body, data, event, lane, reason, cause } = found;
+  const labels = { id, event, lane, reason, cause };
+  return { messageId, key, correlationId, headers, contentType, body: Uint8Array.from(body), data, ...labels };
 }

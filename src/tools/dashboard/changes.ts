@@ -49,7 +49,10 @@ export class Changes {
     const term = termOf(text, codecs);
     const past: string[] = [];
     for (const change of [...this.#kept.values()].reverse()) {
-      for (const sentence of change.pastOf(term, app)) if (past.push(sentence) === maxPast) return past;
+      for (const sentence of change.pastOf(term, app)) {
+        if (past.length === maxPast) return [...past, `More than these ${maxPast} were handled or discarded here.`];
+        past.push(sentence);
+      }
     }
     return past;
   }

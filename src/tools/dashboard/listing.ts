@@ -27,7 +27,9 @@ export async function listMessages(apps: Apps, changes: Changes, query: Query, s
       if (dead.length < end) dead.push(listed(letter, appKey));
     }
     const { found, isComplete } = await waitingMatching(member, query, listLimit);
-    waiting.push(...found.map((message) => listed(message, appKey)));
+    // A group's list has no text to have been found.
+    const unmatched = query.text === "" ? { matchedIn: undefined } : {};
+    waiting.push(...found.map((message) => ({ ...listed(message, appKey), ...unmatched })));
     hasMoreWaiting ||= !isComplete;
     const receipts = isSearch ? await receiptsOf(member, query.text) : [];
     past.push(...receipts.filter((receipt) => isPast(receipt, [...dead, ...waiting])).map(receiptSentence));

@@ -23,7 +23,8 @@ export type Fates = Readonly<Record<Fate["state"], number>>;
 
 export const unknownPast =
   "It may have been handled, or never sent: a handled message's data is deleted, and only its message id is kept, for " +
-  "the dedup window. One that was sent on is in its subscriber's database.";
+  "the dedup window. One that was sent on is in its subscriber's database. The error of a workflow step that is " +
+  "being retried is not searched: look among the waiting runs.";
 
 export interface Receipt extends Pick<Shown, "app" | "database" | "origin" | "event"> {
   readonly at: string;

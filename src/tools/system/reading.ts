@@ -110,6 +110,7 @@ function placesOf({ outbox, unrouted, destinations, groups, holds }: Status): Qu
       note: [
         ...(isHeld(group, "paused") ? ["paused"] : []),
         ...(instances === 0 ? ["no live instance"] : []),
+        ...(backlog.limits?.some(({ waiting }) => waiting > 0) ? ["at its limit"] : []),
         ...counts({ running, retrying, blocked }),
       ].join(", "),
       needsAttention:

@@ -6,7 +6,7 @@ import { range } from "../../durable/events.ts";
 import { system } from "../../durable/system.ts";
 import { backends } from "../../support/stores.ts";
 import { hour, once, replica, Shipped } from "../../workflow/flows.ts";
-import { dashboardOf, order, Placed, tabAt } from "./page.ts";
+import { billing, dashboardOf, listOf, order, Placed, tabAt } from "./page.ts";
 
 const Tick = event("tick", z.object({}));
 const row = (pattern) => expect.arrayContaining([expect.stringMatching(pattern)]);
@@ -34,9 +34,11 @@ describe.each(backends)("running the system on $name", (backend) => {
     await visit("Queues");
     await cells("#queue-rows").toEqual(row(/group invoices 3 \d+s 3 retrying/));
     await cells("#limit-rows").toEqual(["billing mail orders.placed 1 per 3600000 ms 2"]);
+    await cells("#queue-rows").toEqual(row(/group mail 2 \d+s at its limit/));
     await tab.locator("#limit-rows a").click();
     const limited = range(3).filter((id) => id !== mailed[0].id);
     await rows().toEqual(limited.map((id) => expect.stringMatching(`c${id}limited`)));
+    await text("#rows").not.toContain("found in");
 
     await find("timeout");
     await press("Retry all now…");
@@ -45,6 +47,7 @@ describe.each(backends)("running the system on $name", (backend) => {
     await press("Retry 2 messages");
     await outcome().toBe("Retried 2 messages. 2 handled.");
     expect(state.handled.toSorted()).toEqual([0, 1]);
+    await text("#past").toMatch(/^(Handled: orders\.placed [^H]+){2}$/);
 
     await visit("Queues");
     await tab.getByRole("row", { name: "group invoices" }).getByRole("button", { name: "Pause…" }).click();
@@ -70,6 +73,7 @@ describe.each(backends)("running the system on $name", (backend) => {
       await run.step("reserve", () => ({ shelf: 7 }));
       const declined = new Error("Declined", { cause: new Error("The bank answered 402.") });
       if (note === "bad") await run.step("charge", () => (isMended ? "paid" : Promise.reject(declined)), once);
+      if (note === "slow") await run.step("charge", () => Promise.reject(retryAfter(hour, new Error("Bank is busy"))));
       await run.waitFor("shipment", Shipped, { timeoutMs: hour });
     });
     await Promise.all([shop.order("a"), shop.order("b", "bad"), shop.order("c", "bad")]);
@@ -107,6 +111,27 @@ describe.each(backends)("running the system on $name", (backend) => {
     await shop.ship("b");
     await steps().toEqual(row(/^shipment done.*Got shipped/));
     await outcome().toBe("Replayed 1 dead letter. 1 handled.");
+
+    await shop.order("d", "slow");
+    await find("d");
+    await cells('[aria-label="Runs"]').toEqual(row(/^d .* waiting .* Bank is busy A step waits to be retried, until/));
+    await find("busy");
+    await text("#none").toContain("look among the waiting runs");
+    await find("declined");
+    await press("Discard all 1…");
+    await text("dialog[open]").toMatch(/Its key or id: c(?![\da-f])/);
     expect(seen.errors).toEqual([]);
   });
+});
+
+test("a search says when it lists only some of what was discarded", async () => {
+  const app = await billing(
+    backends[0],
+    range(11).map((id) => order(id)),
+  );
+  const { text, rows, find, confirm } = await listOf(app);
+  await find("refused");
+  await rows().toHaveLength(11);
+  await confirm("Discard all 11…", "Discard 11 dead letters");
+  await text("#past").toMatch(/^(Discarded: [^D]+){10}More than these 10 were handled or discarded here\.$/);
 });

@@ -62,13 +62,17 @@ function countRows({ key, status }: AppState): Cell[][] {
 export function runTable(runs: readonly ListedRun[]): Child {
   const rows = runs.map((run) => {
     const { appKey: of, workflow, id, error } = run;
-    const detail = errorOf(error) ?? waitOf(run, timeOf);
+    const wait = waitOf(run, timeOf);
+    const detail = errorOf(error) ?? wait;
     return [
       link({ view: "run", of, workflow, id }, { class: "opens" }, text(cut(id, 80))),
       [text(workflow), small(run.app)],
       badge(run.state, stateOf(run)),
       [timeOf(run.startedAt), small(ago(run.startedAt))],
-      detail === undefined ? "" : why(cut(detail, 200), error?.cause && cut(error.cause, 200)),
+      [
+        detail === undefined ? "" : why(cut(detail, 200), error?.cause && cut(error.cause, 200)),
+        error && wait ? small(`A step waits to be retried, ${wait}`) : "",
+      ],
     ];
   });
   return table("", "Runs", [["Run", "key"], ["Workflow"], ["State"], ["Started"], ["Detail", "long"]], rows);
