@@ -6,14 +6,16 @@ type MemberOf<Options, Name> = Options extends unknown ? Options[Name & keyof Op
 
 /**
  * Every member of an options type, so that a list which lacks one does not compile. Each has `true`, or the list of its
- * own members if those are to be checked too.
+ * own members if those are to be checked too. A switch has "boolean", since text such as "false" would turn it on.
  */
 export type KnownOptions<Options> = {
-  readonly [Name in NamesOf<Options>]: true | KnownOptions<Extract<MemberOf<Options, Name>, object>>;
+  readonly [Name in NamesOf<Options>]: [MemberOf<Options, Name>] extends [boolean | undefined]
+    ? "boolean"
+    : true | KnownOptions<Extract<MemberOf<Options, Name>, object>>;
 };
 
 interface Known {
-  readonly [name: string]: true | Known;
+  readonly [name: string]: true | "boolean" | Known;
 }
 
 /** Throws if `given` has an option that is not known, and names the nearest that is. `subject` is such as "kafka()". */
@@ -43,6 +45,10 @@ function faultIn(given: unknown, known: Known, path: string): string | undefined
       continue;
     }
     const value: unknown = Reflect.get(given, name);
+    if (inner === "boolean") {
+      if (value === undefined || typeof value === "boolean") continue;
+      return `was given a wrong value. ${path}${name} must be true or false.`;
+    }
     const fault = value === false ? undefined : faultIn(value, inner, `${path}${name}.`);
     if (fault !== undefined) return fault;
   }
@@ -51,7 +57,9 @@ function faultIn(given: unknown, known: Known, path: string): string | undefined
 
 function remedyFor(name: string, known: Known, path: string): string {
   const names = Object.keys(known);
-  const nested = Object.entries(known).flatMap(([outer, inner]) => Object.keys(inner).map((key) => `${outer}.${key}`));
+  const nested = Object.entries(known).flatMap(([outer, inner]) =>
+    typeof inner === "object" ? Object.keys(inner).map((key) => `${outer}.${key}`) : [],
+  );
   const nearest = nearestName(name, [...names, ...nested]);
   if (nearest !== undefined) return `Did you mean "${path}${nearest}"?`;
   return `Remove it, or use one of: ${listOf(known, path)}.`;

@@ -88,7 +88,7 @@ export function call<I extends Schema = Nothing, O extends Schema = Nothing, E e
   options?: CallOptions<I, O, E>,
 ): NoInfer<OperationSpec<"call", I, O, E, false>>;
 export function call(options: Options = {}): OperationSpec {
-  checkOptions("call()", options, { ...knownOfBoth, idempotent: true });
+  checkOptions("call()", options, { ...knownOfBoth, idempotent: "boolean" });
   return specOf("call", options);
 }
 
@@ -168,7 +168,6 @@ function specOf(kind: "call" | "stream", options: Options): OperationSpec {
       Object.hasOwn(errors, code) && Number.isInteger(status) && Number(status) >= 400 && Number(status) <= 599;
     if (!isFit) throw refusal(`httpStatus for ${quote(code)} must name a declared error, and be from 400 to 599.`);
   }
-  if (typeof idempotent !== "boolean") throw refusal("idempotent must be true or false.");
   if (partitionKey !== undefined && typeof partitionKey !== "function")
     throw refusal("partitionKey must be a function of the input.");
   if (http !== undefined && !/^(GET|POST|PUT|PATCH|DELETE) \/[^\s?#]*$/.test(http)) {

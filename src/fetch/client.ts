@@ -44,7 +44,7 @@ const knownOptions: KnownOptions<FetchClientOptions> = {
   maxMessageBytes: true,
   codec: true,
   maxValues: true,
-  streams: true,
+  streams: "boolean",
   ...knownClientSettings,
 };
 

@@ -136,3 +136,13 @@ test("a value in place of the options is refused, and is not shown", () => {
 test("what goes to Node's TLS is Node's to judge", () => {
   expect(kafka({ brokers: "127.0.0.1:9", tls: { servername: "broker", minDHSize: 2048 } }).name).toBe("kafka");
 });
+
+test.each([
+  ["migrate", () => sqlite(":memory:", { migrate: "false" })],
+  ["migrate", () => postgres("postgres://127.0.0.1:9/shop", { migrate: "false" })],
+  ["cors.credentials", () => restServer({ cors: { origins: ["https://shop.example"], credentials: "false" } })],
+  ["serialize", () => memory({ serialize: 0 })],
+  ["idempotent", () => call({ idempotent: "no" })],
+])("a switch such as %s must be true or false", (name, make) => {
+  expect(make).toThrow(`${name} must be true or false`);
+});

@@ -310,6 +310,6 @@ describe("replay from each step", () => {
   });
 
   test("is true or false", () => {
-    expect(() => harnessOn({ replays: "no" })).toThrow("must each be true or false");
+    expect(() => harnessOn({ replays: "no" })).toThrow("replays must be true or false");
   });
 });

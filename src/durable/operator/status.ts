@@ -1,4 +1,3 @@
-import { WirepactError } from "../../contract/errors.ts";
 import { checkOptions } from "../../contract/options.ts";
 import { runStates } from "../../transports/port/runs.ts";
 import type { Pipeline } from "../pipeline.ts";
@@ -18,9 +17,8 @@ export interface StatusOptions {
 const countLimit = 20_000;
 
 export async function statusOf(pipeline: Pipeline, options: StatusOptions = {}): Promise<Status> {
-  checkOptions("status()", options, { exact: true }, argument.code);
+  checkOptions("status()", options, { exact: "boolean" }, argument.code);
   const { exact = false } = options;
-  if (typeof exact !== "boolean") throw new WirepactError(argument.code, "exact must be true or false.");
   const limit = exact ? Number.MAX_SAFE_INTEGER : countLimit;
   return { ...(await messageStatus(pipeline, limit)), runs: await runCounts(pipeline, limit) };
 }

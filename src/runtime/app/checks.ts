@@ -12,7 +12,7 @@ export interface Demands {
 
 export const knownDemands: KnownOptions<Demands> = {
   require: { delivery: true, ordering: true, durability: true },
-  ignorePartitionKey: true,
+  ignorePartitionKey: "boolean",
 };
 
 export function requiresOrder({ require }: Demands): boolean {

@@ -53,7 +53,7 @@ export class Lifecycle {
   }
 
   async start(options: StartOptions = {}): Promise<void> {
-    checkOptions("start()", options, { workers: true }, "invalid_argument");
+    checkOptions("start()", options, { workers: "boolean" }, "invalid_argument");
     const { workers = true } = options;
     if (this.#stopping !== undefined) {
       // Stopping closes what handlers hold on to, such as a store's prepared statements.

@@ -87,7 +87,7 @@ export function storeTransaction<Tx>(
   work: (tx: Tx) => unknown,
   options: TransactionOptions,
 ): Promise<unknown> {
-  checkOptions("store.transaction()", options, { isolation: true, standalone: true }, "invalid_argument");
+  checkOptions("store.transaction()", options, { isolation: true, standalone: "boolean" }, "invalid_argument");
   const { isolation, standalone } = options;
   checkIsolation(isolation, "invalid_argument");
   return outsideTransaction("store.transaction()", standalone, () => transactInScope(transactions, transact, work));

@@ -47,7 +47,7 @@ export class Canceller {
 
   cancel(slot: unknown, options: CancelOptions = {}): Promise<boolean> {
     const { transaction } = currentScope();
-    const check = (): void => checkOptions("cancel()", options, { standalone: true }, "invalid_argument");
+    const check = (): void => checkOptions("cancel()", options, { standalone: "boolean" }, "invalid_argument");
     const standalone = options?.standalone;
     if (transaction?.tx !== undefined && transaction.transactions === this.#via.transactions && standalone !== true) {
       check();

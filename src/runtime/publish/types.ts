@@ -57,7 +57,7 @@ export const knownPublishOptions: KnownOptions<AnyPublishOptions> = {
   priority: true,
   ttlMs: true,
   to: true,
-  standalone: true,
+  standalone: "boolean",
 };
 
 /** The options apply to every message, and `id` is a function of each. */

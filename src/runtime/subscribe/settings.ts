@@ -30,7 +30,7 @@ export interface SubscriberSettings
 const knownSettings: KnownOptions<Omit<SubscriberSettings, keyof BatchOptions>> = {
   via: true,
   group: true,
-  transactional: true,
+  transactional: "boolean",
   isolation: true,
   concurrency: true,
   limit: true,
@@ -62,9 +62,6 @@ export function checkSubscription(
   const checks = new Checks("subscribe", event.name, settings?.via);
   const { via, group, retry, transactional } = settings;
   const { name, semantics, transactions } = via;
-  if (typeof (settings.transactional ?? false) !== "boolean") {
-    throw new WirepactError("invalid_config", "transactional must be true or false.");
-  }
   checkIsolation(settings.isolation, "invalid_config");
   checks.demands(settings, [event]);
   checks.concurrency(settings.concurrency, settings);

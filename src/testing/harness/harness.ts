@@ -57,11 +57,14 @@ export function harness<S extends Semantics = Memory["semantics"]>(
 export function harness(
   options: HarnessOptions & { readonly like?: Transport; readonly store?: TransactingStore<unknown, boolean> } = {},
 ): Harness<Semantics> {
-  checkOptions("harness()", options, { like: true, store: true, duplicates: true, replays: true, startAt: true });
+  checkOptions("harness()", options, {
+    like: true,
+    store: true,
+    duplicates: "boolean",
+    replays: "boolean",
+    startAt: true,
+  });
   const { store, duplicates = true, replays = true, startAt } = options;
-  if (typeof duplicates !== "boolean" || typeof replays !== "boolean") {
-    throw new WirepactError("invalid_config", "duplicates and replays must each be true or false.");
-  }
   if (startAt !== undefined && !(isDate(startAt) && Number.isFinite(startAt.getTime()))) {
     throw new WirepactError("invalid_config", 'startAt must be a valid Date, such as new Date("2030-01-01T00:00Z").');
   }

@@ -49,7 +49,7 @@ export const knownOptions: KnownOptions<KafkaOptions> = {
   tls: true,
   sasl: { mechanism: true, username: true, password: true, token: true },
   prefix: true,
-  createTopics: true,
+  createTopics: "boolean",
   partitions: true,
   replicationFactor: true,
   compression: true,
@@ -80,7 +80,6 @@ export function settingsOf(options: KafkaOptions): Settings {
   const { tls = false, prefix = "", createTopics = true, replicationFactor: copies, compression = "none" } = options;
   if (typeof prefix !== "string" || !/^[\w.-]*$/.test(prefix))
     refuse(`prefix may hold only letters, digits, ".", "_" and "-", but it is ${quote(prefix)}.`);
-  if (typeof createTopics !== "boolean") refuse("createTopics must be true or false.");
   if (!compressions.includes(compression))
     refuse(`compression must be one of ${compressions.join(", ")}, not ${quote(compression)}.`);
   if (compression === "zstd" && !driver().compressionsAlgorithms.zstd.available)

@@ -46,7 +46,7 @@ export class WaitingLine<Item> {
 
   /** `offer` takes an item, or returns false if there is no room. If it throws, that publish rejects. */
   constructor(subject: string, offer: (item: Item, publication: Publication) => boolean, options: LineOptions = {}) {
-    checkOptions("WaitingLine", options, { awaitsConfirms: true, obstacle: true });
+    checkOptions("WaitingLine", options, { awaitsConfirms: "boolean", obstacle: true });
     this.#subject = subject;
     this.#offer = offer;
     this.#options = options;

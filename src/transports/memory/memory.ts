@@ -22,7 +22,7 @@ export type Memory = Transport<typeof volatileQueues, typeof facets>;
 
 /** A transport within one process. Apps that share the value reach each other. */
 export function memory(options: MemoryOptions = {}): Memory {
-  checkOptions("memory()", options, { serialize: true, capacity: true, maxMessageBytes: true });
+  checkOptions("memory()", options, { serialize: "boolean", capacity: true, maxMessageBytes: true });
   const isSerialized = options.serialize !== false;
   const capacity = wholeNumber("capacity", options.capacity ?? 1024);
   const maxMessageBytes = wholeNumber("maxMessageBytes", options.maxMessageBytes ?? limits.messageBytes);

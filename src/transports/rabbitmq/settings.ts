@@ -36,7 +36,7 @@ export const knownOptions: KnownOptions<RabbitmqOptions> = {
   queueType: true,
   prefetch: true,
   maxMessageBytes: true,
-  batch: true,
+  batch: "boolean",
   connectTimeoutMs: true,
   readinessTimeoutMs: true,
   consumerTimeoutMs: true,

@@ -71,8 +71,8 @@ const knownOptions: KnownOptions<RestClientOptions> = {
   tls: true,
   maxConnections: true,
   maxMessageBytes: true,
-  batch: true,
-  streams: true,
+  batch: "boolean",
+  streams: "boolean",
   codec: true,
 };
 

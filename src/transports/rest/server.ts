@@ -36,12 +36,12 @@ export interface RestServerOptions<Streams extends boolean = boolean>
 
 const knownOptions: KnownOptions<RestServerOptions> = {
   listen: knownListen,
-  cors: { origins: true, credentials: true },
+  cors: { origins: true, credentials: "boolean" },
   basePath: true,
   maxMessageBytes: true,
   maxUnreadBytes: true,
   unreadTimeoutMs: true,
-  streams: true,
+  streams: "boolean",
   heartbeatMs: true,
   codec: true,
   discovery: true,

@@ -49,8 +49,8 @@ export interface PostgresOptions<Tx = PoolClient> {
 const knownOptions: KnownOptions<PostgresOptions> = {
   adapter: true,
   schema: true,
-  migrate: true,
-  shareTransactions: true,
+  migrate: "boolean",
+  shareTransactions: "boolean",
 };
 
 export interface PostgresStore<Tx = PoolClient> extends Store<Tx, false> {
@@ -80,9 +80,6 @@ export function postgres<Tx = PoolClient>(source: string | Pool, options: Postgr
       "invalid_config",
       "The adapter is not one. Call the adapter's function with your database.",
     );
-  }
-  if (typeof (options.shareTransactions ?? false) !== "boolean") {
-    throw new WirepactError("invalid_config", "shareTransactions must be true or false.");
   }
   return new Postgres(source, options);
 }

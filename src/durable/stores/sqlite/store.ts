@@ -51,7 +51,7 @@ export interface SqliteStore extends Store<Database, true> {
 
 /** A store in a SQLite database, in WAL mode with `synchronous=FULL`. A Database that you pass is never closed. */
 export function sqlite(source: string | Database, options: SqliteOptions = {}): SqliteStore {
-  checkOptions("sqlite()", options, { migrate: true });
+  checkOptions("sqlite()", options, { migrate: "boolean" });
   const isUsable = typeof source === "string" ? source.trim() !== "" : typeof source?.prepare === "function";
   if (!isUsable) throw new WirepactError("invalid_config", "sqlite() takes a file path or a better-sqlite3 Database.");
   return new Sqlite(source, options.migrate ?? true);

@@ -52,7 +52,7 @@ const knownOptions: KnownOptions<GrpcClientOptions> = {
   discovery: true,
   channel: true,
   client: true,
-  batch: true,
+  batch: "boolean",
   proto: true,
   maxMessageBytes: true,
   keepAliveMs: true,

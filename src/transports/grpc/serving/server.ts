@@ -27,7 +27,7 @@ export interface GrpcServerOptions extends GrpcOptions, AdvertiseOptions, Unread
 const knownOptions: KnownOptions<GrpcServerOptions> = {
   listen: knownListen,
   proto: true,
-  reflection: true,
+  reflection: "boolean",
   receiveTimeoutMs: true,
   maxMessageBytes: true,
   maxUnreadBytes: true,

@@ -1,4 +1,3 @@
-import { WirepactError } from "../../../contract/errors.ts";
 import { directCalls } from "../../port/semantics.ts";
 
 export interface StreamsOption<Streams extends boolean = boolean> {
@@ -11,8 +10,5 @@ export type RestSemantics<Streams extends boolean> = Omit<typeof directCalls, "n
 };
 
 export function semanticsOf<Streams extends boolean>({ streams }: StreamsOption<Streams>): RestSemantics<Streams> {
-  if (streams !== undefined && typeof streams !== "boolean") {
-    throw new WirepactError("invalid_config", "streams must be true or false.");
-  }
   return { ...directCalls, nativeStreaming: (streams ?? false) as Streams };
 }
