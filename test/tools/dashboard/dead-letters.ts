@@ -80,6 +80,7 @@ describe.each(backends)("dead letters on $name", (backend) => {
     await outcome().toBe("Replayed 130 dead letters. 130 handled.");
     expect(app.state.handled).toEqual(range(130));
     await rows().toEqual([expect.stringContaining("Order 300")]);
+    await text("#past").toMatch(/^(Handled: [^H]+){10}More than these 10 were handled or discarded here\.$/);
 
     await tab.getByLabel("Select all").press("Space");
     await confirm("Replay 1 selected…", "Replay 1 dead letter");

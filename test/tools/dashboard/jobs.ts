@@ -6,7 +6,7 @@ import { range } from "../../durable/events.ts";
 import { system } from "../../durable/system.ts";
 import { backends } from "../../support/stores.ts";
 import { hour, once, replica, Shipped } from "../../workflow/flows.ts";
-import { billing, dashboardOf, listOf, order, Placed, tabAt } from "./page.ts";
+import { dashboardOf, order, Placed, tabAt } from "./page.ts";
 
 const Tick = event("tick", z.object({}));
 const row = (pattern) => expect.arrayContaining([expect.stringMatching(pattern)]);
@@ -122,16 +122,4 @@ describe.each(backends)("running the system on $name", (backend) => {
     await text("dialog[open]").toMatch(/Its key or id: c(?![\da-f])/);
     expect(seen.errors).toEqual([]);
   });
-});
-
-test("a search says when it lists only some of what was discarded", async () => {
-  const app = await billing(
-    backends[0],
-    range(11).map((id) => order(id)),
-  );
-  const { text, rows, find, confirm } = await listOf(app);
-  await find("refused");
-  await rows().toHaveLength(11);
-  await confirm("Discard all 11…", "Discard 11 dead letters");
-  await text("#past").toMatch(/^(Discarded: [^D]+){10}More than these 10 were handled or discarded here\.$/);
 });
