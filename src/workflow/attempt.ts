@@ -203,9 +203,9 @@ export class StepAttempt {
   }
 
   #success(result: Encoded | undefined, position: number | undefined): StepRecord {
-    const { name, kind, number, after, startedAt } = this.call.record;
+    const { name, kind, number, after, isBehind, startedAt } = this.call.record;
     const [attempts, endedAt] = [this.#number, this.around.held.now()];
-    return { name, kind, state: "done", number, position, after, attempts, startedAt, endedAt, result };
+    return { name, kind, state: "done", number, position, after, isBehind, attempts, startedAt, endedAt, result };
   }
 
   #failure(thrown: unknown): StepRecord {

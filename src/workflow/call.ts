@@ -61,10 +61,7 @@ export class StepPromise implements Promise<unknown> {
 /** A request in one turn. */
 export interface Call extends Request {
   readonly promise: StepPromise;
-  /**
-   * A cancel leaves it alone. Either it began after an error was thrown, so it may be compensating, or a deploy added
-   * it behind the run, where an error would miss the `catch` that undoes the later steps.
-   */
-  readonly isShielded: boolean;
+  /** The function had been thrown an error when it asked. */
+  readonly isAfterError: boolean;
   record: StepRecord;
 }

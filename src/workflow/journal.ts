@@ -20,7 +20,10 @@ export class Journal {
   readonly #calls = new Map<string, Call>();
   /** By position. */
   readonly #line: Place[] = [];
-  /** The stored step that began last. Until the function asks for it, the turn is going over old ground. */
+  /**
+   * The stored step that began last, other than those added behind the run. Until the function asks for it, the turn is
+   * going over old ground.
+   */
   readonly #frontier: string | undefined;
   #lastNumber = 0;
   #lastPosition = 0;
@@ -35,12 +38,28 @@ export class Journal {
   #fresh: Call | undefined;
 
   constructor(stored: readonly StepRecord[]) {
-    for (const record of stored) this.#note(record);
-    this.#frontier = stored.find(({ number }) => number === this.#lastNumber)?.name;
+    let frontier: StepRecord | undefined;
+    for (const record of stored) {
+      this.#note(record);
+      if (!record.isBehind && record.number > (frontier?.number ?? 0)) frontier = record;
+    }
+    this.#frontier = frontier?.name;
   }
 
   get size(): number {
     return this.#records.size;
+  }
+
+  get #isBehind(): boolean {
+    return this.#frontier !== undefined && !this.#calls.has(this.#frontier);
+  }
+
+  /**
+   * Whether a cancel leaves a call alone. A step that began after an error may be compensating. From one that a deploy
+   * has left behind the run, an error would miss the `catch` that undoes the later steps.
+   */
+  shields({ work, isAfterError, record }: Call): boolean {
+    return work !== undefined && (isAfterError || record.isBehind === true || this.#isBehind);
   }
 
   /** Matches a request to its stored step, or begins one. It throws a misuse. */
@@ -48,13 +67,11 @@ export class Journal {
     const { name, kind } = request;
     if (this.#calls.has(name))
       throw misuse(name, "has a name that this run has used. Give each its own, such as with an index.");
-    const isBehind = !this.#records.has(name) && this.#frontier !== undefined && !this.#calls.has(this.#frontier);
     const record = this.#records.get(name) ?? this.#begin(request, now);
     if (record.kind !== kind) {
       throw misuse(name, `is stored as run.${record.kind}(), but is now run.${kind}(). Change it back, or rename it.`);
     }
-    const isShielded = (this.hasThrown || isBehind) && request.work !== undefined;
-    const call: Call = { record, isShielded, promise: new StepPromise(), ...request };
+    const call: Call = { record, isAfterError: this.hasThrown, promise: new StepPromise(), ...request };
     this.#calls.set(name, call);
     if (call.work !== undefined) this.#fresh ??= call;
     if (record.position !== undefined) this.#queue({ call, position: record.position, isStored: true });
@@ -111,7 +128,7 @@ export class Journal {
     return failed.filter(({ position = 0 }) => position > this.#passed).map(({ name }) => name);
   }
 
-  #begin({ name, kind, waitMs }: Request, now: number): StepRecord {
+  #begin({ name, kind, work, waitMs }: Request, now: number): StepRecord {
     const remedy = "Split the work over several runs.";
     if (this.#records.size >= bounds.steps) {
       throw misuse(name, `is past the limit of ${bounds.steps} steps in a run. ${remedy}`, "too_large");
@@ -126,6 +143,7 @@ export class Journal {
       state: "waiting",
       number: this.#lastNumber + 1,
       after: this.#lastGiven,
+      isBehind: (work !== undefined && this.#isBehind) || undefined,
       attempts: 0,
       startedAt: now,
       wakeAt: waitMs === undefined ? undefined : now + waitMs,

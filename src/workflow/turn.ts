@@ -178,9 +178,10 @@ export class Turn {
     return this.#isPausing;
   }
 
-  #mayBegin({ work, isShielded }: Call): boolean {
-    const isHeldBack = this.#isPausing || this.#around.held.isDraining() || (this.#waits.isCancelling && !isShielded);
-    return work !== undefined && !isHeldBack && !this.#isReplayDue;
+  #mayBegin(call: Call): boolean {
+    const { held, journal } = this.#around;
+    const isHeldBack = this.#isPausing || held.isDraining() || (this.#waits.isCancelling && !journal.shields(call));
+    return call.work !== undefined && !isHeldBack && !this.#isReplayDue;
   }
 
   /** Only in the test harness. From then on the function's calls are compared, and left for the replay to begin. */

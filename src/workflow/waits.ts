@@ -66,7 +66,7 @@ export class Waits {
    */
   async cancel(): Promise<boolean> {
     const calls = [...this.#calls];
-    if (calls.length === 0 || calls.some(({ isShielded }) => isShielded)) return false;
+    if (calls.length === 0 || calls.some((call) => this.#journal.shields(call))) return false;
     await this.#end(calls, { state: "cancelled", error: cancelledError });
     return true;
   }
@@ -150,7 +150,7 @@ export class Waits {
   /** Nothing else ends a call that a cancel is going to end. */
   #active(): Call[] {
     const { isCancelling } = this;
-    return this.#where(({ isShielded }) => isShielded || !isCancelling);
+    return this.#where((call) => !isCancelling || this.#journal.shields(call));
   }
 
   #where(test: (call: Call) => boolean): Call[] {

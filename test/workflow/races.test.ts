@@ -1,6 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
+import { retryAfter } from "wirepact";
 import { fail, quickly, system } from "../durable/system.ts";
 import { inTurn } from "../support/databases.ts";
 import { backends } from "../support/stores.ts";
@@ -179,7 +180,9 @@ test.each(backends)("on $name, a cancel outlasts the retry of a step that it spa
 
 test.each(backends)("on $name, a cancel is not thrown at steps that a deploy added behind the run", async (backend) => {
   const checkout = (added) => async (_, run) => {
-    for (const name of added) await run.step(name, () => {});
+    // Each is retried in a later turn, and is still behind the run there.
+    for (const name of added)
+      await run.step(name, ({ attempt }) => attempt > 1 || fail(), { retry: { initialDelayMs: 60 } });
     await run.step("charge", () => {});
     await run.waitFor("outcome", Shipped).catch(() => run.step("refund", () => {}));
   };
@@ -190,4 +193,23 @@ test.each(backends)("on $name, a cancel is not thrown at steps that a deploy add
   await expect.poll(async () => (await shop.flow.get("1")).endedAt).toBeDefined();
   const steps = outline(await shop.flow.get("1"));
   expect(steps).toEqual(["charge done", "outcome cancelled", "check done", "log done", "refund done"]);
+});
+
+test.each(backends)("on $name, a cancel is not thrown at a retry that another deploy went past", async (backend) => {
+  const checkout = (weigh) => async (_, run) => {
+    if (weigh) await run.step("weigh", weigh, { retry: { maxAttempts: 100 } });
+    await run.step("charge", () => {});
+    await run.waitFor("outcome", Shipped).catch(() => run.step("refund", () => {}));
+  };
+  const first = await started(
+    backend,
+    checkout(() => Promise.reject(retryAfter(200))),
+  );
+  await first.reaches("waiting");
+  const second = await first.deploy(checkout(undefined));
+  await expect.poll(async () => outline(await second.flow.get("1"))).toContain("outcome waiting");
+  const third = await second.deploy(checkout(() => {}));
+  await third.flow.cancel("1");
+  await expect.poll(async () => (await third.flow.get("1")).endedAt).toBeDefined();
+  expect(outline(await third.flow.get("1"))).toEqual(["weigh done", "charge done", "outcome cancelled", "refund done"]);
 });

@@ -21,6 +21,7 @@ export function stepFactsOf(step: StepRecord): string {
     number,
     position,
     after,
+    isBehind: step.isBehind,
     attempts,
     startedAt,
     endedAt,

@@ -47,6 +47,8 @@ export interface StepRecord {
   readonly position?: number | undefined;
   /** The highest position that the code had been given when this began. */
   readonly after: number;
+  /** A deploy added it before the point that the run had reached. */
+  readonly isBehind?: true | undefined;
   readonly attempts: number;
   readonly startedAt: number;
   readonly endedAt?: number | undefined;

@@ -35,6 +35,7 @@ function step(name: string, changes: Partial<StepRecord> = {}): StepRecord {
     state: "done",
     number: name.charCodeAt(0),
     after: 0,
+    isBehind: true,
     attempts: 1,
     startedAt: 1,
     ...changes,
