@@ -9,7 +9,7 @@ import { chargeOf, type Gap, gapBetween, gapOf } from "./gap.ts";
 import type { History } from "./history.ts";
 import { Infrastructure } from "./infrastructure.ts";
 import type { Circumstances } from "./jobs/job.ts";
-import { areJobsOver, type JobHistory, readJobs } from "./jobs/jobs.ts";
+import { areJobsOver, type JobHistory, publishedIn, readJobs } from "./jobs/jobs.ts";
 import type { Options } from "./options.ts";
 import { Replica } from "./processes.ts";
 import { Random } from "./random.ts";
@@ -40,6 +40,8 @@ export class System {
   readonly #blows: string;
   /** Everything that was published up to this time has arrived. */
   #settledThrough = 0;
+  /** Names are unique across apps. */
+  readonly #mayReturn: string[] = [];
   readonly #loadTimes = { beganAt: 0, endedAt: 0 };
 
   constructor(options: Options, folder: string) {
@@ -120,6 +122,7 @@ export class System {
     await eventually(async () => (await books.count("handled")) > handled + lackedAtLeast);
     await Promise.all(replicas.map((replica) => replica.stop()));
     const abandoned = await books.holdings();
+    if (this.#options.remote !== "mesh") this.#mayReturn.push(...(await publishedIn(books.evidence)));
     this.books.set(app, await books.restore(path));
     const gap = gapBetween(app, await this.booksOf(app).holdings(), abandoned);
     this.gaps.push(gap);
@@ -184,7 +187,8 @@ export class System {
   #circumstancesOf(app: AppName): Circumstances {
     const moves = this.#options.store === "sqlite" ? this.clocks.movesOf(app) : [];
     const { beganAt, endedAt } = this.#loadTimes;
-    return { app, beganAt, endedAt: moves.reduce((at, { byMs }) => at + byMs, endedAt), moves };
+    const endedBy = moves.reduce((at, { byMs }) => at + byMs, endedAt);
+    return { app, beganAt, endedAt: endedBy, moves, mayReturn: this.#mayReturn };
   }
 
   #statuses(): Promise<Status[]> {

@@ -22,6 +22,8 @@ export interface Circumstances {
   /** When the load ended, by the store's clock. */
   readonly endedAt: number;
   readonly moves: readonly Move[];
+  /** What a store had published when it was given up for a backup. A broker may bring it back, though its commit is undone. */
+  readonly mayReturn: readonly string[];
 }
 
 /** How often each case came up. One that never did, in any app, fails the run. */
@@ -31,6 +33,8 @@ export type Cases = Record<string, number>;
 export interface Job<Facts> {
   readonly tables: string;
   read(evidence: Evidence): Promise<Facts>;
+  /** The names of the messages whose publishes have committed, if `check` looks for ghosts among them. */
+  published?(facts: Facts): readonly string[];
   /** Whether all that the job will ask of the store has been asked, so that an empty store means the end. */
   isOver(evidence: Evidence, circumstances: Circumstances): Promise<boolean>;
   check(facts: Facts, circumstances: Circumstances, note: Note): Cases;

@@ -23,6 +23,12 @@ export async function readJobs(evidence: Evidence, circumstances: Circumstances)
   return { circumstances, facts };
 }
 
+export async function publishedIn(evidence: Evidence): Promise<string[]> {
+  const names: string[] = [];
+  for (const job of Object.values(jobs)) names.push(...(job.published?.(await job.read(evidence)) ?? []));
+  return names;
+}
+
 export async function areJobsOver(evidence: Evidence, circumstances: Circumstances): Promise<boolean> {
   for (const job of Object.values(jobs)) if (!(await job.isOver(evidence, circumstances))) return false;
   return true;

@@ -69,14 +69,16 @@ export const runs: Job<RunFacts> = {
   /** A run that has not ended always has a message in the store: a turn, a timer, its shipment or its cancel. */
   isOver: async () => true,
 
-  check({ orders, writes, charges, lapses }, { app }, note) {
+  published: ({ orders }) => orders.map(({ id }) => id),
+
+  check({ orders, writes, charges, lapses }, { app, mayReturn }, note) {
     const cases: Cases = { runsRedeployed: 0, stepsRepeated: 0 };
     const count = (name: string): void => {
       cases[name] = (cases[name] ?? 0) + 1;
     };
     for (const fate of runFates) cases[`${fate}Runs`] = 0;
     const [writesOf, chargesOf] = [byRun(writes), byRun(charges)];
-    const ordered = new Set(orders.map(({ id }) => id));
+    const ordered = new Set([...orders.map(({ id }) => id), ...mayReturn]);
     for (const id of new Set([...writesOf.keys(), ...chargesOf.keys()])) {
       if (!ordered.has(id)) note("ghosts", `Run ${id} at ${app} took a step, but its start never committed.`);
     }

@@ -57,9 +57,11 @@ export const slots: Job<SlotFacts> = {
     return (await numberFrom(evidence, "SELECT count(DISTINCT process) AS n FROM slot_sweeps")) >= replicasOfApp;
   },
 
+  published: ({ acts }) => fillsAmong(acts),
+
   check({ acts, delivered }, circumstances, note) {
-    const { app } = circumstances;
-    const filled = new Set(acts.filter(({ verb }) => verb === "replace" || verb === "keep").map(({ name }) => name));
+    const { app, mayReturn } = circumstances;
+    const filled = new Set([...fillsAmong(acts), ...mayReturn]);
     const arrived = new Set<string>();
     for (const name of delivered) {
       if (!filled.has(name)) note("ghosts", `${name} was delivered at ${app}, but never committed to a slot.`);
@@ -75,6 +77,10 @@ export const slots: Job<SlotFacts> = {
     return cases;
   },
 };
+
+function fillsAmong(acts: readonly Act[]): string[] {
+  return acts.filter(({ verb }) => verb === "replace" || verb === "keep").map(({ name }) => name);
+}
 
 /**
  * Follows one slot. An act that races with a message's due time has two readings, so this keeps each content that

@@ -72,7 +72,7 @@ const move = (at, byMs) => ({ from: at, to: at, byMs });
 /** The limits are 4 starts in 250 ms, and 2 at once for a tenant. Processes p and q fill both. */
 function soundJobs() {
   return {
-    circumstances: { app: "hub", beganAt: 500, endedAt: 3500, moves: [] },
+    circumstances: { app: "hub", beganAt: 500, endedAt: 3500, moves: [], mayReturn: [] },
     ticks: [1000, 2000, 3000],
     acts: [
       act("replace", "replaced", 0),
@@ -106,6 +106,17 @@ function checkJobsAfter(change) {
 
 const fifthStart = ({ entries }) => entries.push(start("r", 1, 200));
 const thirdAtOnce = ({ entries }) => entries.push(start("r", 1, 300, "t"), end("r", 1, 310), start("r", 2, 2000));
+
+test("a broker may bring back a fill that a restore undid, and no other", () => {
+  const deliver = (name) => (jobs) => {
+    jobs.circumstances.mayReturn.push("restored");
+    jobs.delivered.push(name);
+  };
+  expect([checkJobsAfter(deliver("restored")).kinds, checkJobsAfter(deliver("undone")).kinds]).toEqual([
+    [],
+    ["ghosts"],
+  ]);
+});
 
 test("sound jobs pass, and each case that they met is counted", () => {
   expect(checkJobsAfter(() => {})).toEqual({
