@@ -32,7 +32,10 @@ test.each(backends)(
     await shop.start();
     const unlock = await lockOutbox(shop.database.description);
     const controller = new AbortController();
-    const [patient, hasty] = [noted.publish("patient"), noted.publish("hasty", { signal: controller.signal })];
+    const patient = noted.publish("patient");
+    // Publishes of one turn share a write, so the second waits until the first's has begun.
+    for (let turn = 0; turn < 2; turn++) await new Promise(setImmediate);
+    const hasty = noted.publish("hasty", { signal: controller.signal });
     setImmediate(() => controller.abort());
     await expect(hasty).rejects.toMatchObject({ code: "cancelled" });
     await unlock();
