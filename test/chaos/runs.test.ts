@@ -38,7 +38,7 @@ function soundRuns() {
 function checkAfter(change) {
   const [facts, kinds] = [soundRuns(), new Set()];
   change(facts);
-  return { cases: runs.check(facts, { app: "hub" }, (kind) => kinds.add(kind)), kinds: [...kinds] };
+  return { cases: runs.check(facts, { app: "hub", mayReturn: [] }, (kind) => kinds.add(kind)), kinds: [...kinds] };
 }
 
 const chargeLate = ({ charges }) => charges.push(charge("silent", "again", 150));
