@@ -88,6 +88,11 @@ export function messageOf(error: unknown): string {
   return typeof error === "object" && error !== null ? "An object that is not an Error was thrown." : String(error);
 }
 
+/** The reason with which a stop ends work that is still going on. */
+export function appStopping(): WirepactError {
+  return new WirepactError("cancelled", "The app is stopping.");
+}
+
 const maxCauses = 5;
 
 /** The messages of an error's causes, a line each. It leaves out those already said, and objects, which may hold secrets. */

@@ -1,4 +1,4 @@
-import { WirepactError } from "../../contract/errors.ts";
+import { appStopping } from "../../contract/errors.ts";
 import { realPause } from "../../flow/real-time.ts";
 import type { Lane } from "../ports/rows.ts";
 import type { AppStore } from "../ports/store.ts";
@@ -34,7 +34,7 @@ export class CatchingUp {
     for (const stage of ["outbox", "inbox"] as const) {
       const through = await reports.lastSeq(stage);
       for (let restMs = 1; await reports.isPending(stage, this.#lanes, through); restMs *= 2) {
-        if (this.#isDraining()) throw new WirepactError("cancelled", "The app is stopping.");
+        if (this.#isDraining()) throw appStopping();
         await realPause(Math.min(maxRestMs, restMs));
       }
     }

@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import { WirepactError } from "../../contract/errors.ts";
+import { appStopping, WirepactError } from "../../contract/errors.ts";
 import { maxTimerMs, wholeNumber } from "../../contract/numbers.ts";
 import { checkOptions } from "../../contract/options.ts";
 import { finishesBefore } from "../../flow/waiting.ts";
@@ -161,7 +161,7 @@ export class Lifecycle {
   ): Promise<void> {
     const deadline = new AbortController();
     setMaxListeners(0, deadline.signal);
-    const timer = setTimeout(() => deadline.abort(new WirepactError("cancelled", "The app is stopping.")), ms);
+    const timer = setTimeout(() => deadline.abort(appStopping()), ms);
     await onAll(links, (link) => step(link, deadline.signal)).catch((err: unknown) =>
       this.#host.logger.error({ err }, "A transport did not stop cleanly."),
     );

@@ -12,6 +12,7 @@ import { checkSchemaVersion } from "../../durable/stores/schema-version.ts";
 import { type SqliteStore, sqlite } from "../../durable/stores/sqlite/store.ts";
 import { migrate as migrateSqlite } from "../../durable/stores/sqlite/tables/migrations.ts";
 import { survey as surveySqlite } from "../../durable/stores/sqlite/tables/survey.ts";
+import { ignore } from "../../flow/ignore.ts";
 import type { Logger } from "../../flow/logger.ts";
 import { realPause } from "../../flow/real-time.ts";
 import { type App, createApp } from "../../runtime/app/app.ts";
@@ -45,7 +46,6 @@ interface Driver {
   close(): void | Promise<void>;
 }
 
-const ignore = (): void => {};
 const silent: Logger = { debug: ignore, info: ignore, warn: ignore, error: ignore };
 
 /** A database seen from outside. Its apps are opened with no workers and no remote, so none joins its cluster. */

@@ -1,5 +1,5 @@
 import { setImmediate } from "node:timers/promises";
-import { WirepactError } from "../../../contract/errors.ts";
+import { appStopping } from "../../../contract/errors.ts";
 import { isTurnName } from "../../../contract/event.ts";
 import { logUnclaimed } from "../../../durable/runs/keeper.ts";
 import { realPause } from "../../../flow/real-time.ts";
@@ -148,7 +148,7 @@ export class HarnessRuns implements RunKeeper {
     const { commits, exchange } = this.#shared;
     await Promise.all([...commits].map((app) => app.check()));
     while (exchange.isFeeding(`${this.#plan.app}.${workflow}`)) {
-      if (this.#isDraining) throw new WirepactError("cancelled", "The app is stopping.");
+      if (this.#isDraining) throw appStopping();
       await setImmediate();
     }
   }

@@ -1,5 +1,5 @@
 import { json } from "../../../codec/json.ts";
-import { WirepactError } from "../../../contract/errors.ts";
+import { appStopping } from "../../../contract/errors.ts";
 import { InFlight } from "../../../flow/in-flight.ts";
 import type { Logger } from "../../../flow/logger.ts";
 import { finishesBefore } from "../../../flow/waiting.ts";
@@ -91,7 +91,7 @@ export class ServerLink implements Link, Site {
     if (this.#listing !== undefined) await this.#listing.withdraw(deadline);
     this.phase = "draining";
     // Subscriptions have stopped, so a page that stayed would get no updates until the deadline.
-    const stopping = new WirepactError("cancelled", "The app is stopping.");
+    const stopping = appStopping();
     for (const exchange of this.running.keys()) if (exchange.isReopened) exchange.interrupt(stopping);
     // The listener's deadline comes just after this one, so that interrupted callers still get their 503.
     const cutOff = new AbortController();
